@@ -1,0 +1,36 @@
+"""The one sample type that every reader returns."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+IGNORE = 255
+
+# CamVid's eleven classes. `streets` uses them too, so a model moves between the two.
+STREET_CLASSES = (
+    "sky",
+    "building",
+    "pole",
+    "road",
+    "pavement",
+    "tree",
+    "sign",
+    "fence",
+    "car",
+    "pedestrian",
+    "bicyclist",
+)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One frame, with whatever its data set knows about it."""
+
+    name: str
+    image: Tensor  # 3×H×W uint8, RGB
+    label: Tensor  # H×W uint8 class indices, IGNORE where unlabelled
+    instances: Tensor | None = None  # H×W int32; 0 is no object, k is row k-1 of `boxes`
+    boxes: Tensor | None = None  # K×4 float32 xyxy pixels, right and bottom exclusive
+    box_classes: Tensor | None = None  # K int64 class indices
+    depth: Tensor | None = None  # H×W float32 metres, inf for the sky
+    vanishing_point: tuple[float, float] | None = None  # x, y in pixels
