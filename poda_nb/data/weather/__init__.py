@@ -1,0 +1,43 @@
+"""Simulated weather and light, for photographs and rendered streets alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from poda_nb.data.sample import Sample
+from poda_nb.data.weather.air import fire, fog, sandstorm
+from poda_nb.data.weather.film import old_film
+from poda_nb.data.weather.night import night
+from poda_nb.data.weather.precipitation import rain, snow
+from poda_nb.data.weather.scene import Lights, Scene
+
+__all__ = ["CONDITIONS", "VERSION", "Lights", "simulate"]
+
+# Part of cache keys: raise it whenever a seed would give different pixels.
+VERSION = 1
+
+_EFFECTS: dict[str, Callable[[Scene, np.random.Generator], np.ndarray]] = {
+    "night": night,
+    "snow": snow,
+    "rain": rain,
+    "fog": fog,
+    "sandstorm": sandstorm,
+    "fire": fire,
+    "old-film": old_film,
+}
+CONDITIONS = tuple(_EFFECTS)
+
+
+def simulate(sample: Sample, condition: str, seed: int, lights: Lights | None = None) -> Sample:
+    """Return a daytime `sample`, labelled with STREET_CLASSES, as it would look in `condition`.
+
+    Only the image changes. Depth and `lights` are guessed from the labels when not given.
+    """
+    if condition not in _EFFECTS:
+        raise ValueError(f"unknown condition {condition!r}; choose from {', '.join(CONDITIONS)}")
+    rng = np.random.default_rng([seed % 2**64, CONDITIONS.index(condition)])
+    image = _EFFECTS[condition](Scene.of(sample, lights), rng)
+    pixels = (image.clip(0, 1) * 255 + 0.5).astype(np.uint8, order="C")
+    return replace(sample, image=torch.from_numpy(pixels))
