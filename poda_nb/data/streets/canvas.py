@@ -56,8 +56,10 @@ class Canvas:
 
         self.face_map = Image.new("I", (width * OVERSAMPLE, height * OVERSAMPLE))
         self.shadow_map = Image.new("L", self.face_map.size)
+        self.contact_map = Image.new("L", self.face_map.size)
         self._face_pen = ImageDraw.Draw(self.face_map)
         self._shadow_pen = ImageDraw.Draw(self.shadow_map)
+        self._contact_pen = ImageDraw.Draw(self.contact_map)
         # One entry a face, in each list. Face 0 is the sky.
         self.paints = [Paint(UNLIT)]
         self.owners = [(STREET_CLASSES.index("sky"), 0)]  # class and instance
@@ -97,16 +99,16 @@ class Canvas:
         )
         self._paint(points, normal, paint, casts)
 
-    def shadow(self, points: Sequence[Point], darkness: int = 150) -> None:
+    def shadow(self, points: Sequence[Point]) -> None:
         """Darken the ground where the sun would project these points."""
         sun_x, _, sun_z = self.sun
         floor = self._floor
         fallen = [(x - sun_x * (y - floor), floor, z - sun_z * (y - floor)) for x, y, z in points]
-        self._shadow_pen.polygon(self._project(fallen), darkness)
+        self._shadow_pen.polygon(self._project(fallen), 255)
 
     def contact_shadow(self, footprint: Outline) -> None:
         """The dark patch under an object, which stays when the sun is hidden."""
-        self.shadow([(x, self._floor, z) for x, z in footprint], darkness=255)
+        self._contact_pen.polygon(self._project([(x, self._floor, z) for x, z in footprint]), 255)
 
     def _project(self, points: Sequence[Point]) -> list[tuple[float, float]]:
         centre_x, centre_y = self.vanishing_point

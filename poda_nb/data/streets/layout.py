@@ -40,6 +40,15 @@ def _clear_of_junction(road: Road, z: float, margin: float = 0.5) -> bool:
     return not road.junction[0] - margin < z < road.junction[1] + margin
 
 
+def _brought_forward(road: Road, z: float, metres: float) -> float:
+    """A sort key for something on the road, which must cover what it is alongside further out.
+
+    Each step inwards (parked car, cyclist, traffic) adds half a car's length.
+    """
+    beyond = road.junction[1]
+    return max(z - metres, beyond + (z - metres) / 1000) if z > beyond else z - metres
+
+
 def _draw_skyline(canvas: Canvas, rng: Random, road: Road, storeys: int) -> None:
     for left in range(-63, 63, 14):
         height = storeys + rng.randint(0, 3)
@@ -116,11 +125,13 @@ def _kerbside(
     if side.has_parking:
         x, heading = side.kerb - 1.05 * side.outward, (0, rng.choice([-1, 1]))
         for z in spots((7, 65), (5.4, 10), margin=5):
-            yield z, partial(draw_car, canvas, rng, x, z, heading, parked=True)
+            key = _brought_forward(road, z, 2.4)
+            yield key, partial(draw_car, canvas, rng, x, z, heading, parked=True)
     if rng.random() < 0.6:
         x = side.kerb - side.outward * (0.5 + 2 * side.has_parking)
         for z in spots((6, 30), (5, 26)):
-            yield z, partial(draw_cyclist, canvas, rng, x, z, sideways=False)
+            key = _brought_forward(road, z, 4.8)
+            yield key, partial(draw_cyclist, canvas, rng, x, z, sideways=False)
 
 
 def _traffic(canvas: Canvas, rng: Random, road: Road) -> Iterator[Prop]:
@@ -129,7 +140,8 @@ def _traffic(canvas: Canvas, rng: Random, road: Road) -> Iterator[Prop]:
         for z in _spaced(rng, (10 if abs(centre) < 1 else 6.5, 85), (7, rng.uniform(18, 55))):
             if _clear_of_junction(road, z, margin=3):
                 x = centre + rng.uniform(-0.15, 0.15)
-                yield z, partial(draw_car, canvas, rng, x, z, heading, parked=False)
+                key = _brought_forward(road, z, 7.2)
+                yield key, partial(draw_car, canvas, rng, x, z, heading, parked=False)
 
 
 def _junction(canvas: Canvas, rng: Random, road: Road) -> Iterator[Prop]:

@@ -45,7 +45,8 @@ def draw_hedge(canvas: Canvas, rng: Random, x: float, along: Span) -> None:
     while z > max(along[0], 4):
         for height, light in ((0.7, 0.75), (1.4, 1.05)):
             paint = Paint(tint(green, light * rng.uniform(0.8, 1.15)), FOLIAGE)
-            canvas.front(z, _clump(rng, x, height * radius, radius * rng.uniform(0.8, 1)), paint)
+            bush = _clump(rng, x, height * radius, radius * rng.uniform(0.8, 1))
+            canvas.front(z, [(across, max(y, KERB_HEIGHT)) for across, y in bush], paint)
         z -= 0.5 + z / 25
 
 

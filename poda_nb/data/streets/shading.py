@@ -41,8 +41,11 @@ def shade(canvas: Canvas, rng: np.random.Generator, *, sunny: bool) -> Frame:
     sunshine = rng.uniform(0.35, 1) * sunny
     colours = np.array([paint.colour for paint in canvas.paints]) * _light(canvas, planes, sunshine)
     surfaces, cover = _antialiased(colours, fine_faces)
-    shadow = blur(np.asarray(canvas.shadow_map.reduce(OVERSAMPLE)), canvas.focal / 450) / 255
-    shadow = 0.42 * sunshine * ramp(shadow, 0, 0.58) + 0.5 * ramp(shadow, 0.6, 1)
+    cast, contact = (
+        blur(np.asarray(mask.reduce(OVERSAMPLE)), canvas.focal / 450) / 255
+        for mask in (canvas.shadow_map, canvas.contact_map)
+    )
+    shadow = 1 - (1 - 0.42 * sunshine * cast) * (1 - 0.6 * contact)
     shadow *= is_level & (altitude < 0.2)
     # Walls see less of the sky near their feet.
     texture *= np.where(is_level, 1, 0.84 + 0.16 * ramp(altitude, 0, 3))
