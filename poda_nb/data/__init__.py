@@ -1,0 +1,1 @@
+"""One sample type, the readers, the built-in scenes and simulated weather."""

@@ -1,0 +1,1 @@
+"""One training loop, the segmentation task and the baselines."""

@@ -1,0 +1,90 @@
+"""The built-in data sets by name. Opening one reads no image."""
+
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+
+from poda_nb.data import streets, weather
+from poda_nb.data.camvid import camvid_splits
+from poda_nb.data.sample import STREET_CLASSES, Sample
+from poda_nb.data.split import Dataset, Frame, Split
+from poda_nb.errors import InputError, unknown
+from poda_nb.locations import data_folder
+from poda_nb.settings.fields import DATASETS
+
+# Scene seeds. No scene is in two of these.
+_TRAIN_SCENES = range(256)
+_TEST_SCENES = range(10_000, 10_048)
+_TUNE_SCENES = range(20_000, 20_048)
+
+# Training comes back to each scene several times, and one takes about 2 MB.
+_render = lru_cache(maxsize=len(_TRAIN_SCENES))(streets.render_street)
+
+
+@dataclass(frozen=True)
+class StreetFrame:
+    seed: int
+    condition: str
+
+    def load(self) -> Sample:
+        shared = _render(self.seed, self.condition)
+        return replace(shared, image=shared.image.clone(), label=shared.label.clone())
+
+    def fingerprint(self) -> str:
+        return f"streets {streets.VERSION} {weather.VERSION} {self.seed} {self.condition}"
+
+
+@dataclass(frozen=True)
+class WeatheredFrame:
+    clear: Frame
+    condition: str
+    seed: int
+
+    def load(self) -> Sample:
+        return weather.simulate(self.clear.load(), self.condition, self.seed)
+
+    def fingerprint(self) -> str:
+        return f"{self.clear.fingerprint()} {weather.VERSION} {self.condition} {self.seed}"
+
+
+def _street_split(name: str, scenes: range, condition: str) -> Split:
+    frames = tuple(StreetFrame(seed, condition) for seed in scenes)
+    return Split(name, STREET_CLASSES, frames, simulated=True)
+
+
+def _weathered(clear: Split, condition: str) -> Split:
+    frames = tuple(WeatheredFrame(frame, condition, i) for i, frame in enumerate(clear.frames))
+    return Split(f"sim-{condition}", clear.classes, frames, simulated=True)
+
+
+@cache
+def _streets() -> Dataset:
+    splits = [
+        _street_split("day-train", _TRAIN_SCENES, "day"),
+        _street_split("day-test", _TEST_SCENES, "day"),
+        _street_split("sim-night-tune", _TUNE_SCENES, "night"),
+        *(_street_split(f"sim-{name}", _TEST_SCENES, name) for name in weather.CONDITIONS),
+    ]
+    return Dataset("streets", {s.name: s for s in splits}, "sim-night", "sim-night-tune")
+
+
+@cache
+def _camvid(root: Path) -> Dataset:
+    real = {split.name: split for split in camvid_splits(root)}
+    simulated = [_weathered(real["day-test"], name) for name in weather.CONDITIONS]
+    return Dataset("camvid", real | {s.name: s for s in simulated}, "dusk-test", "dusk-tune")
+
+
+def open_dataset(name: str) -> Dataset:
+    if name not in DATASETS:
+        raise unknown("data set", name, DATASETS)
+    return _streets() if name == "streets" else _camvid(data_folder() / "camvid")
+
+
+def find_split(dataset: Dataset, name: str) -> Split:
+    """A split of `dataset`, or of another with the same classes, as in `streets/day-test`."""
+    other, _, split = name.rpartition("/")
+    found = open_dataset(other)[split] if other else dataset[name]
+    if found.classes != dataset.classes:
+        raise InputError(f"{name} does not have the classes of {dataset.name}.")
+    return found

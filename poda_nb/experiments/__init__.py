@@ -1,0 +1,1 @@
+"""Named experiments, the run store, records and sweeps."""

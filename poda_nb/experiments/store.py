@@ -1,0 +1,113 @@
+"""The run store: each stage's result, kept under a hash of all that decides it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from poda_nb.errors import InputError
+from poda_nb.files import replacing
+from poda_nb.locations import store_folder
+
+FORMAT_VERSION = 1
+# In the order in which they feed one another. Raise a version when that stage's maths changes:
+# it and every later stage are then made again.
+STAGE_VERSIONS = {"styles": 1, "stylised": 1, "features": 1, "model": 1, "scores": 1}
+# Features are large and quick to make again, so only the most recently used are kept.
+FEATURE_BUDGET_BYTES = 4 * 2**30
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Key:
+    stage: str
+    decided_by: Mapping[str, Any]
+
+    @property
+    def hash(self) -> str:
+        versions = list(STAGE_VERSIONS.items())[: list(STAGE_VERSIONS).index(self.stage) + 1]
+        return digest([versions, self.decided_by])
+
+
+@dataclass(frozen=True)
+class Entry:
+    tensors: dict[str, Tensor]
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+class Store:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or store_folder()
+
+    def path(self, key: Key) -> Path:
+        return self.folder / key.stage / f"{key.hash}.safetensors"
+
+    def get(self, key: Key) -> Entry | None:
+        """The stored entry. One that is unreadable counts as missing, and is made again."""
+        try:
+            with safe_open(self.path(key), "pt") as file:
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                return Entry(tensors, json.loads(file.metadata()["notes"]))
+        except (FileNotFoundError, SafetensorError):
+            return None
+
+    def get_or_make(self, key: Key, make: Callable[[], Entry]) -> Entry:
+        """Runs that share the store wait for one another, so an entry is made once."""
+        if (entry := self.get(key)) is None:
+            with self._lock(key):
+                if (entry := self.get(key)) is None:
+                    entry = make()
+                    self._write(key, entry)
+        if key.stage == "features":
+            self._drop_old_features(self.path(key))
+        return entry
+
+    def _lock(self, key: Key) -> FileLock:
+        try:
+            self.path(key).parent.mkdir(parents=True, exist_ok=True)
+        except OSError as failure:
+            raise self._unwritable(failure) from failure
+        return FileLock(self.path(key).with_suffix(".lock"))
+
+    def _write(self, key: Key, entry: Entry) -> None:
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "stage": key.stage,
+            "settings": json.dumps(key.decided_by),
+            "notes": json.dumps(entry.notes),
+        }
+        tensors = {name: t.detach().cpu().contiguous() for name, t in entry.tensors.items()}
+        try:
+            with replacing(self.path(key)) as partial:
+                save_file(tensors, partial, metadata)
+        except (OSError, SafetensorError) as failure:
+            raise self._unwritable(failure) from failure
+
+    def _unwritable(self, failure: Exception) -> InputError:
+        return InputError(
+            f"The run store {self.folder} cannot be written: {failure}. Free some space, or "
+            "set PODA_NB_CACHE to another folder. Finished stages are kept."
+        )
+
+    def _drop_old_features(self, in_use: Path) -> None:
+        # Another run may be dropping, or on Windows reading, the same files.
+        with suppress(OSError):
+            os.utime(in_use)
+            files = {path: path.stat() for path in in_use.parent.glob("*.safetensors")}
+            total = 0
+            for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
+                total += files[path].st_size
+                if total > FEATURE_BUDGET_BYTES and path != in_use:
+                    path.unlink()

@@ -1,0 +1,80 @@
+"""The styles stage: which frames a seed mines, and mining each of them only once.
+
+The source frames stand in one fixed, shuffled order, cut into blocks that are mined and stored
+whole. Seed `s` with `n` styles takes places `s·n` to `s·n + n - 1`, wrapping round. So seeds
+differ in their styles, yet every style count and every experiment draws on the same blocks.
+"""
+
+import torch
+from torch import Tensor
+
+from poda_nb.data.crops import Crops
+from poda_nb.data.split import Split
+from poda_nb.experiments.store import Entry, Key
+from poda_nb.experiments.workbench import Workbench
+from poda_nb.settings.recipe import MiningSettings
+from poda_nb.styles.mining import Styles, mine_styles
+from poda_nb.styles.pin import channel_statistics
+
+
+def _places(bench: Workbench, frames: Split) -> list[int]:
+    count = min(bench.settings.styles or len(frames), len(frames))
+    return [(bench.settings.style_draw * count + i) % len(frames) for i in range(count)]
+
+
+def _crops(bench: Workbench, frames: Split) -> Crops:
+    return Crops(frames, bench.settings.mining_crop, ("mining",), bench.settings.scale)
+
+
+def _block_key(bench: Workbench, layer: int, block: int, steps: int) -> Key:
+    mining = bench.settings.only(MiningSettings) | {"mining_steps": steps}
+    place = {"scale": bench.settings.scale, "layer": layer, "block": block}
+    return Key("styles", bench.inputs | mining | place)
+
+
+def _mine_block(bench: Workbench, layer: int, block: int) -> Styles:
+    settings, frames = bench.settings, bench.source_frames
+
+    def mine() -> Entry:
+        # Going on from fewer stored steps gives exactly what a single longer run would.
+        keys = (_block_key(bench, layer, block, n) for n in range(settings.mining_steps, 0, -1))
+        earlier = next((Styles(**e.tensors) for e in map(bench.store.get, keys) if e), None)
+        first = block * settings.mining_batch
+        places = range(first, min(first + settings.mining_batch, len(frames)))
+        styles = mine_styles(
+            bench.clip,
+            _crops(bench, frames).images(places),
+            settings.prompt,
+            settings.mining_steps - (earlier.loss.shape[1] if earlier else 0),
+            layer=layer,
+            learning_rate=settings.mining_rate,
+            start=settings.mining_start,
+            resume=earlier,
+            batch_size=settings.mining_batch,
+            pool_first=settings.pool_first,
+            seed=block,
+        )
+        return Entry(vars(styles))
+
+    key = _block_key(bench, layer, block, settings.mining_steps)
+    return Styles(**bench.store.get_or_make(key, mine).tensors)
+
+
+def mined_styles(bench: Workbench, layer: int) -> Styles:
+    spots = [divmod(p, bench.settings.mining_batch) for p in _places(bench, bench.source_frames)]
+    blocks = {block: _mine_block(bench, layer, block) for block in dict(spots)}
+    return Styles.join([blocks[block][[row]] for block, row in spots])
+
+
+def mined_images(bench: Workbench) -> Tensor:
+    """The crops that `mined_styles` starts from, in the same order."""
+    crops = _crops(bench, bench.source_frames)
+    return torch.stack([crops[place][0] for place in _places(bench, bench.source_frames)])
+
+
+def photographed_styles(bench: Workbench, frames: Split, layer: int) -> tuple[Tensor, Tensor]:
+    """The frames' own styles, with no mining."""
+    crops = _crops(bench, frames)
+    features = (bench.clip.features(crops[p][0][None], layer) for p in _places(bench, frames))
+    means, stds = zip(*map(channel_statistics, features))
+    return torch.cat(means), torch.cat(stds)

@@ -1,0 +1,1 @@
+"""CLIP, split at any layer, and the heads that sit on it."""

@@ -1,0 +1,102 @@
+"""CLIP with a ResNet image encoder, ready to be split at any layer."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, normalize
+
+from poda_nb.errors import InputError, unknown
+from poda_nb.models.attention_pool import attention_pool
+from poda_nb.models.hardware import choose_device, choose_dtype, mining_dtype
+from poda_nb.models.text import embed_prompt
+from poda_nb.models.trunk import Trunk
+from poda_nb.models.weights import find_weights, load_open_clip
+
+BACKBONES = ("RN50", "RN101")
+SMALLEST_SIDE = 32
+# Images pass through the first layers in chunks of about this many pixels, to bound memory.
+_PIXELS_PER_CHUNK = 2**20
+
+
+def check_images(images: Tensor) -> None:
+    if not isinstance(images, Tensor):
+        raise InputError(f"Images must be an N×3×H×W tensor; got a {type(images).__name__}.")
+    if images.ndim != 4 or images.shape[1] != 3 or len(images) == 0:
+        raise InputError(f"Images must be N×3×H×W with N ≥ 1; got {tuple(images.shape)}.")
+    if min(images.shape[2:]) < SMALLEST_SIDE:
+        raise InputError(f"Images need {SMALLEST_SIDE} pixels a side; got {tuple(images.shape)}.")
+    if images.dtype == torch.uint8:
+        return
+    if not images.is_floating_point():
+        raise InputError(f"Images must be uint8, or floats from 0 to 1; got {images.dtype}.")
+    low, high = (float(value) for value in images.detach().aminmax())
+    # Resampling overshoots a little; normalised or 0-255 images miss by far more.
+    if not (low >= -0.25 and high <= 1.25):
+        raise InputError(
+            f"Float images must run from 0 to 1, without normalisation; got {low:.3g} to {high:.3g}."
+        )
+
+
+def in_chunks(images: Tensor) -> tuple[Tensor, ...]:
+    return images.split(max(1, _PIXELS_PER_CHUNK // images[0, 0].numel()))
+
+
+class Clip:
+    """A frozen CLIP. `model` is open_clip's own, in float32; `trunk` is its fast copy."""
+
+    def __init__(self, model: Any, device: torch.device, dtype: torch.dtype) -> None:
+        self.model = model.to(device)
+        self.device = device
+        self.dtype = dtype
+        self.trunk = Trunk(model.visual, dtype)
+        self._pool = deepcopy(model.visual.attnpool).to(dtype)
+
+    def embed_prompt(self, prompt: str, templates: bool = True) -> Tensor:
+        """The prompt's unit embedding, averaged over the 80 ImageNet templates."""
+        return embed_prompt(self.model, prompt, templates)
+
+    @torch.no_grad()
+    def features(self, images: Tensor, layer: int = 1) -> Tensor:
+        """The output of `layer` (1 to 4) in float32, for N×3×H×W images, uint8 or 0-1."""
+        check_images(images)
+        if layer not in (1, 2, 3, 4):
+            raise unknown("layer", layer, (1, 2, 3, 4))
+        outputs = [self.trunk(chunk, last=layer)[layer] for chunk in in_chunks(images)]
+        return torch.cat(outputs).float()
+
+    def pool_to_native_size(self, features: Tensor, layer: int = 1) -> Tensor:
+        """Average-pool to the size that a 224×224 image has at `layer`: 56×56 at layer 1."""
+        side = 112 >> layer
+        if features.shape[2:] == (side, side):
+            return features
+        # MPS pools adaptively only between sizes that divide evenly.
+        where = "cpu" if features.is_mps else features.device
+        return adaptive_avg_pool2d(features.to(where), side).to(features.device)
+
+    def embed_features(self, features: Tensor, layer: int = 1) -> Tensor:
+        """Unit embeddings, N×D, of the output of `layer`. Gradients flow back to `features`."""
+        last = self.trunk.finish(self.pool_to_native_size(features, layer), after=layer)
+        return normalize(attention_pool(self._pool, last.to(self.dtype)).float(), dim=1)
+
+    @torch.no_grad()
+    def embed_images(self, images: Tensor) -> Tensor:
+        """Unit embeddings, N×D, of images of any size, by the route that mining takes."""
+        check_images(images)
+        return torch.cat([self.embed_features(self.features(part)) for part in in_chunks(images)])
+
+
+def load_clip(
+    name: str = "RN50",
+    weights: str | Path | None = None,
+    device: str | torch.device = "auto",
+    precision: str = "auto",
+) -> Clip:
+    """OpenAI's CLIP `name`, downloaded once, or read from the local file `weights`."""
+    if name not in BACKBONES:
+        raise unknown("CLIP model (a local file goes in `weights=`)", name, BACKBONES)
+    chosen = choose_device(device)
+    dtype = mining_dtype(choose_dtype(chosen, precision))
+    return Clip(load_open_clip(name, find_weights(name, weights)), chosen, dtype)

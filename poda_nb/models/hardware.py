@@ -1,0 +1,48 @@
+"""Choosing the device and the number format."""
+
+import torch
+
+from poda_nb.errors import InputError, unknown
+from poda_nb.settings.fields import check_device_name
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    name = check_device_name(str(name))
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    device = torch.device(name)
+    if (device.index or 0) >= torch.get_device_module(device).device_count():
+        raise InputError(f"This machine has no device {name!r}. Use 'auto' or 'cpu'.")
+    return device
+
+
+def choose_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """16 bits where the hardware computes in them; emulated, they are slower than 32."""
+    if precision not in ("auto", "float32"):
+        raise unknown("precision", precision, ("auto", "float32"))
+    if precision == "auto" and device.type == "cuda":
+        return torch.float16
+    if precision == "auto" and device.type == "cpu":
+        features = torch.cpu.get_capabilities()
+        if features.get("avx512_bf16") or features.get("amx_bf16"):
+            return torch.bfloat16
+    return torch.float32
+
+
+def mining_dtype(dtype: torch.dtype) -> torch.dtype:
+    """In bfloat16, mining's loss curve drifts up to 0.016 from the authors'; we allow 0.01."""
+    return torch.float32 if dtype == torch.bfloat16 else dtype
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    enabled = dtype != torch.float32
+    return torch.autocast(device.type, dtype if enabled else None, enabled=enabled)
+
+
+def describe(device: torch.device, dtype: torch.dtype) -> str:
+    name = device.type
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    elif device.type == "cpu":
+        name = f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')} x{torch.get_num_threads()}"
+    return f"{name} {str(dtype).removeprefix('torch.')}"

@@ -1,0 +1,1 @@
+"""Typed, validated parameters and the profiles."""

@@ -1,0 +1,89 @@
+"""Profiles: how much to compute. Each lists where it departs from the paper."""
+
+from typing import Any
+
+from poda_nb.errors import unknown
+from poda_nb.settings.fields import validated
+from poda_nb.settings.recipe import Settings
+
+_LAPTOP: dict[str, Any] = {
+    "head": "slim",
+    "dilate": False,
+    "frames": 96,
+    "crop": 352,
+    "copies": 2,
+    "optimiser": "adamw",
+    "source_steps": 600,
+    "source_batch": 8,
+    "source_rate": 0.01,
+    "styles": 8,
+    "mining_crop": 352,
+    "mining_batch": 8,
+    "adapt_steps": 100,
+    "adapt_rate": 0.002,
+    "styler_networks": 1,
+    "styler_size": 256,
+    "styler_patches": 8,
+    "styler_content": "clip",
+}
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "smoke": _LAPTOP
+    | {
+        "frames": 4,
+        "test_frames": 2,
+        "scale": 0.25,
+        "crop": 64,
+        "copies": 1,
+        "points": 128,
+        "source_steps": 4,
+        "source_batch": 2,
+        "styles": 2,
+        "mining_steps": 2,
+        "mining_crop": 64,
+        "mining_batch": 2,
+        "adapt_steps": 2,
+        "adapt_batch": 2,
+        "styler_steps": 1,
+        "styler_size": 64,
+        "styler_patches": 1,
+    },
+    "laptop": _LAPTOP,
+    "gpu": {
+        "crop": 352,
+        "source_steps": 2_500,
+        "source_batch": 8,
+        "mining_crop": 352,
+        "adapt_steps": 500,
+        "styler_networks": 8,
+        "styler_size": 352,
+    },
+    "paper": {},
+}
+
+# A trunk that trains, or a head with 3×3 convolutions at stride 4, cannot use the cache.
+# These changes keep such runs within the profile's time.
+_WITHOUT_CACHE: dict[str, dict[str, Any]] = {
+    "smoke": {"copies": None},
+    "laptop": {
+        "copies": None,
+        "scale": 0.5,
+        "crop": 160,
+        "mining_crop": 160,
+        "source_steps": 300,
+        "source_batch": 4,
+        "adapt_batch": 4,
+    },
+}
+
+
+def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
+    """The profile's settings with `changes` applied, validated."""
+    if profile not in PROFILES:
+        raise unknown("profile", profile, PROFILES)
+    values = PROFILES[profile] | {"profile": profile}
+    wanted = values | changes
+    cacheable = wanted.get("head") == "slim" and wanted.get("frozen_layers", 4) == 4
+    if not (cacheable and wanted.get("copies")):
+        values |= _WITHOUT_CACHE.get(profile, {})
+    return validated(Settings, values | changes, "setting")

@@ -1,0 +1,1 @@
+"""PIN and style mining, as plain tensor code."""

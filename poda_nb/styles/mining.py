@@ -1,0 +1,153 @@
+"""Style mining (PØDA, Algorithm 1): move each image's style towards a prompt."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from poda_nb.errors import InputError
+from poda_nb.models.clip import Clip, check_images, in_chunks
+from poda_nb.progress import progress
+from poda_nb.settings import fields as types
+from poda_nb.styles.pin import channel_statistics, rescale
+
+MOMENTUM = 0.9
+WEIGHT_DECAY = 1e-4
+# The authors descend the mean loss of 16 images. A fixed 1/16 gives every image that same
+# step, whatever the batch it is in.
+IMAGES_PER_MEAN = 16
+# Keeps float16 gradients above the smallest number it can hold. A power of two, so it is exact.
+LOSS_SCALE = 1024.0
+
+
+@dataclass(frozen=True)
+class Styles:
+    """One mined style per image, in float32 on the CPU."""
+
+    mean: Tensor  # N×C
+    std: Tensor  # N×C
+    loss: Tensor  # N×steps: the cosine distance to the prompt before each step
+    velocity: Tensor  # N×2×C: the optimiser's momentum, so that mining can go on
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def __getitem__(self, rows: slice | list[int]) -> Self:
+        return type(self)(**{name: tensor[rows] for name, tensor in vars(self).items()})
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in names})
+
+
+class _Options(types.Validated):
+    steps: types.MiningSteps
+    layer: types.Layer
+    learning_rate: types.Rate
+    start: types.Start
+    batch_size: types.Count
+    pool_first: bool
+    seed: types.Seed
+
+
+def mine_styles(
+    clip: Clip,
+    images: Tensor,
+    prompt: str,
+    steps: int = 100,
+    *,
+    layer: int = 1,
+    learning_rate: float = 1.0,
+    start: str = "source",
+    resume: Styles | None = None,
+    batch_size: int | None = None,
+    pool_first: bool = True,
+    seed: int = 0,
+) -> Styles:
+    """Mine one style for each of N×3×H×W images (uint8 or 0-1).
+
+    `start` is the image's own style, `identity` (mean 0, std 1) or `random` (drawn with `seed`).
+    `resume` goes on from earlier styles of the same images, for `steps` more steps.
+    `pool_first` pools to CLIP's native size once, before the ReLU; False pools after it at every
+    step, exactly as the authors do.
+    """
+    if batch_size is None:
+        batch_size = 128 if clip.device.type == "cuda" else 16
+    given = {name: value for name, value in locals().items() if name in _Options.model_fields}
+    options = types.validated(_Options, given, "argument")
+    check_images(images)
+    target = clip.embed_prompt(prompt)
+
+    channels = 128 << options.layer
+    if resume is None and options.start != "source":
+        resume = _fixed_start(options, len(images), channels)
+    if resume is not None and resume.mean.shape != (len(images), channels):
+        raise InputError(
+            f"`resume` must hold {len(images)}×{channels} styles; got {tuple(resume.mean.shape)}."
+        )
+    parts = []
+    for first in range(0, len(images), options.batch_size):
+        rows = slice(first, first + options.batch_size)
+        label = f"Mining styles {first + 1}-{first + len(images[rows])} of {len(images)}"
+        begun = None if resume is None else resume[rows]
+        parts.append(_mine_batch(clip, images[rows], target, begun, options, label))
+    return Styles.join(parts)
+
+
+def _unmined(mean: Tensor, std: Tensor) -> Styles:
+    count, channels = mean.shape
+    return Styles(mean, std, torch.empty(count, 0), torch.zeros(count, 2, channels))
+
+
+def _fixed_start(options: _Options, count: int, channels: int) -> Styles:
+    if options.start == "identity":
+        return _unmined(torch.zeros(count, channels), torch.ones(count, channels))
+    noise = torch.randn(count, 2, channels, generator=torch.Generator().manual_seed(options.seed))
+    return _unmined(noise[:, 0], noise[:, 1].clamp(min=0))
+
+
+def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor, Styles]:
+    """The features with their style taken out, and that style."""
+    contents, styles = [], []
+    for chunk in in_chunks(images):
+        features = clip.features(chunk, options.layer)
+        mean, std = channel_statistics(features)
+        if options.pool_first:
+            features = clip.pool_to_native_size(features, options.layer)
+        contents.append(
+            rescale(features, (mean, std), torch.zeros_like(mean), torch.ones_like(std))
+        )
+        styles.append(_unmined(mean.cpu(), std.cpu()))
+    return torch.cat(contents), Styles.join(styles)
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _mine_batch(
+    clip: Clip, images: Tensor, target: Tensor, begun: Styles | None, options: _Options, label: str
+) -> Styles:
+    content, own = _standardised(clip, images, options)
+    begun = own if begun is None else begun
+    target = target.clone()
+    style = torch.stack([begun.mean, begun.std], 1).to(clip.device)
+    velocity = begun.velocity.to(clip.device)
+    losses = torch.empty(len(images), options.steps, device=clip.device)
+
+    for step in progress(range(options.steps), label):
+        mean, std = style.requires_grad_()[..., None, None].unbind(1)
+        styled = torch.addcmul(mean, content, std).relu_()
+        loss = 1 - clip.embed_features(styled, options.layer) @ target
+        (gradient,) = torch.autograd.grad(loss.sum() * LOSS_SCALE, style)
+
+        style, losses[:, step] = style.detach(), loss.detach()
+        gradient = gradient / (LOSS_SCALE * IMAGES_PER_MEAN) + WEIGHT_DECAY * style
+        velocity = MOMENTUM * velocity + gradient
+        style = style - options.learning_rate * velocity
+        style[:, 1].clamp_(min=0)
+
+    if not style.isfinite().all():
+        raise InputError("Mining diverged. Lower its learning rate, or use precision 'float32'.")
+    mean, std = (part.contiguous() for part in style.cpu().unbind(1))
+    return Styles(mean, std, torch.cat([begun.loss, losses.cpu()], 1), velocity.cpu())
