@@ -16,6 +16,7 @@ from poda_nb.settings.fields import DATASETS
 _TRAIN_SCENES = range(256)
 _TEST_SCENES = range(10_000, 10_048)
 _TUNE_SCENES = range(20_000, 20_048)
+_SIMULATED = {condition: f"sim-{condition}" for condition in weather.CONDITIONS}
 
 # Training comes back to each scene several times, and one takes about 2 MB.
 _render = lru_cache(maxsize=len(_TRAIN_SCENES))(streets.render_street)
@@ -65,14 +66,16 @@ def _streets() -> Dataset:
         _street_split("sim-night-tune", _TUNE_SCENES, "night"),
         *(_street_split(f"sim-{name}", _TEST_SCENES, name) for name in weather.CONDITIONS),
     ]
-    return Dataset("streets", {s.name: s for s in splits}, "sim-night", "sim-night-tune")
+    return Dataset("streets", {s.name: s for s in splits}, _SIMULATED, "sim-night-tune")
 
 
 @cache
 def _camvid(root: Path) -> Dataset:
     real = {split.name: split for split in camvid_splits(root)}
     simulated = [_weathered(real["day-test"], name) for name in weather.CONDITIONS]
-    return Dataset("camvid", real | {s.name: s for s in simulated}, "dusk-test", "dusk-tune")
+    targets = {"night": "dusk-test", "deep-night": "sim-night", "game": "streets/day-test"}
+    splits = real | {split.name: split for split in simulated}
+    return Dataset("camvid", splits, _SIMULATED | targets, "dusk-tune")
 
 
 def open_dataset(name: str) -> Dataset:

@@ -51,8 +51,9 @@ class Split:
 class Dataset:
     name: str
     splits: Mapping[str, Split]
-    target_test: str  # where "driving at night" is scored
-    target_tune: str  # the same condition, for choosing settings and for one-shot methods
+    # Condition to the split that tests it, here or in another data set ("streets/day-test").
+    targets: Mapping[str, str]
+    target_tune: str | None = None  # night frames for choosing settings and one-shot methods
     source_train: str = "day-train"
     source_test: str = "day-test"
 
@@ -64,3 +65,8 @@ class Dataset:
     @property
     def classes(self) -> tuple[str, ...]:
         return self[self.source_train].classes
+
+    def target(self, condition: str) -> str:
+        if condition not in self.targets:
+            raise unknown(f"{self.name} condition", condition, self.targets)
+        return self.targets[condition]

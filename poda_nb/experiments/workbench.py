@@ -8,6 +8,7 @@ import torch
 
 from poda_nb.data.catalogue import find_split, open_dataset
 from poda_nb.data.split import Split
+from poda_nb.errors import InputError
 from poda_nb.experiments.store import Store
 from poda_nb.models.clip import Clip
 from poda_nb.models.hardware import choose_device, choose_dtype, mining_dtype
@@ -44,7 +45,11 @@ class Workbench:
     @property
     def target_frames(self) -> Split:
         """Unlabelled target images, for the baselines that are allowed some."""
-        return self.dataset[self.dataset.target_tune]
+        if self.dataset.target_tune is None:
+            raise InputError(
+                f"{self.settings.method} needs target images, and {self.dataset.name} has none."
+            )
+        return find_split(self.dataset, self.dataset.target_tune)
 
     def test_frames(self, split: str) -> Split:
         return find_split(self.dataset, split).thinned(self.settings.test_frames)

@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+BOOK = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_store(tmp_path_factory):
+    """Tests share one store, and never touch the user's."""
+    folder = tmp_path_factory.mktemp("store")
+    os.environ["PODA_NB_CACHE"] = str(folder)
+    return folder
+
+
+@pytest.fixture
+def empty_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / "store"))
+    return tmp_path / "store"
+
+
+@pytest.fixture(scope="session")
+def clip():
+    import poda_nb
+
+    return poda_nb.load_clip("RN50", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def camvid_folder():
+    from poda_nb.locations import data_folder
+
+    folder = data_folder() / "camvid"
+    if not folder.is_dir():
+        pytest.skip("CamVid is not in PODA_NB_DATA; run `python data_scripts/camvid.py`")
+    return folder
