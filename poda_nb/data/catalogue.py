@@ -6,11 +6,12 @@ from pathlib import Path
 
 from poda_nb.data import streets, weather
 from poda_nb.data.camvid import camvid_splits
+from poda_nb.data.folder import open_folder
 from poda_nb.data.sample import STREET_CLASSES, Sample
-from poda_nb.data.split import Dataset, Frame, Split
-from poda_nb.errors import InputError, unknown
+from poda_nb.data.split import Dataset, Frame, Labels, Split
+from poda_nb.errors import InputError
 from poda_nb.locations import data_folder
-from poda_nb.settings.fields import DATASETS
+from poda_nb.settings.datasets import DATASETS, name_or_folder
 
 # Scene seeds. No scene is in two of these.
 _TRAIN_SCENES = range(256)
@@ -78,16 +79,23 @@ def _camvid(root: Path) -> Dataset:
     return Dataset("camvid", splits, _SIMULATED | targets, "dusk-tune")
 
 
-def open_dataset(name: str) -> Dataset:
+def open_dataset(wanted: str | Path) -> Dataset:
+    """A data set by its name, or the user's own by its folder."""
+    name = name_or_folder(wanted)
     if name not in DATASETS:
-        raise unknown("data set", name, DATASETS)
+        return open_folder(Path(name))
     return _streets() if name == "streets" else _camvid(data_folder() / "camvid")
 
 
-def find_split(dataset: Dataset, name: str) -> Split:
-    """A split of `dataset`, or of another with the same classes, as in `streets/day-test`."""
+def find_split(dataset: Dataset, name: str, labels: Labels | None = "masks") -> Split:
+    """A split of `dataset`, or of another with the same classes, as in `streets/day-test`.
+
+    It must have `labels`, unless it is the tuning split, of which methods see only the images.
+    """
     other, _, split = name.rpartition("/")
     found = open_dataset(other)[split] if other else dataset[name]
-    if found.classes != dataset.classes:
+    if labels and name != dataset.target_tune:
+        found.require(labels)
+    if other and labels == "masks" and found.labels and found.classes != dataset.classes:
         raise InputError(f"{name} does not have the classes of {dataset.name}.")
     return found

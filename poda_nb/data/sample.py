@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 IGNORE = 255
+Colour = tuple[int, int, int]
 
 # CamVid's eleven classes. `streets` uses them too, so a model moves between the two.
 STREET_CLASSES = (
@@ -34,3 +35,4 @@ class Sample:
     box_classes: Tensor | None = None  # K int64 class indices
     depth: Tensor | None = None  # H×W float32 metres, inf for the sky
     vanishing_point: tuple[float, float] | None = None  # x, y in pixels
+    image_class: int | None = None  # the class index of the whole image

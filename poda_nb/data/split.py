@@ -1,13 +1,22 @@
 """Data sets as named splits of frames that load on demand."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
-from poda_nb.data.sample import Sample
-from poda_nb.errors import unknown
+import torch
+
+from poda_nb.data.sample import Colour, Sample
+from poda_nb.errors import InputError, unknown
+from poda_nb.progress import progress
+
+Labels = Literal["masks", "boxes", "image classes"]
+Finding = TypeVar("Finding")
+# Each holds a decoded frame in memory.
+_MOST_CHECKING_THREADS = 8
 
 
 class Frame(Protocol):
@@ -17,12 +26,40 @@ class Frame(Protocol):
         """Changes whenever the content does. Raises InputError if the frame cannot be had."""
 
 
+class BadFiles(InputError):
+    def __init__(self, problems: Sequence[str]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        count = f"{len(self.problems):,} problem{'s' if len(self.problems) > 1 else ''}"
+        super().__init__("\n  ".join([f"{count} in the data:", *self.problems]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.problems,)
+
+
+class ListedOnUse(Sequence[Frame]):
+    """Frames that are looked for only when needed, so a data set opens without its files."""
+
+    def __init__(self, find: Callable[[], Sequence[Frame]]) -> None:
+        self._find = find
+
+    @cached_property
+    def _frames(self) -> Sequence[Frame]:
+        return self._find()
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._frames[index]
+
+
 @dataclass(frozen=True)
 class Split:
     name: str
     classes: tuple[str, ...]
-    frames: tuple[Frame, ...]
+    frames: Sequence[Frame]
     simulated: bool = False
+    labels: tuple[Labels, ...] = ("masks",)  # none for bare images
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -41,9 +78,36 @@ class Split:
             self, frames=tuple(self.frames[i * len(self) // count] for i in range(count))
         )
 
+    def require(self, labels: Labels) -> None:
+        if labels not in self.labels:
+            held = " and ".join(self.labels) or "only images"
+            raise InputError(f"This task needs {labels}, and the split {self.name!r} has {held}.")
+
+    def examine(self, look: Callable[[Frame], Finding]) -> Iterator[Finding]:
+        """`look` at every frame in order, then raise one error for all that it refused."""
+
+        def attempt(frame: Frame) -> Finding | InputError:
+            try:
+                return look(frame)
+            except InputError as problem:
+                # A new error, since the traceback would keep the decoded frame alive.
+                return InputError(str(problem))
+
+        problems = []
+        with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_CHECKING_THREADS)) as pool:
+            findings = pool.map(attempt, list(self.frames))
+            for finding in progress(findings, f"Checking {self.name}", len(self)):
+                if isinstance(finding, InputError):
+                    problems += str(finding).splitlines()
+                else:
+                    yield finding
+        if problems:
+            raise BadFiles(problems)
+
     @cached_property
     def fingerprint(self) -> str:
-        parts = (*self.classes, *(frame.fingerprint() for frame in self.frames))
+        """A hash of the content. Making it checks every frame, and names all the bad files."""
+        parts = (*self.classes, *self.examine(lambda frame: frame.fingerprint()))
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
@@ -55,16 +119,27 @@ class Dataset:
     targets: Mapping[str, str]
     target_tune: str | None = None  # night frames for choosing settings and one-shot methods
     source_train: str = "day-train"
-    source_test: str = "day-test"
+    source_test: str = "day-test"  # a user's folder may lack either
+    colours: tuple[Colour, ...] | None = None
+    notes: tuple[str, ...] = ()  # oddities that do not stop a run
 
     def __getitem__(self, split: str) -> Split:
+        if split not in self.splits and split in (self.source_train, self.source_test):
+            use = "train on" if split == self.source_train else "score on"
+            raise InputError(
+                f"{self.name} has no {split!r} split to {use}. It has: {', '.join(self.splits)}."
+            )
         if split not in self.splits:
             raise unknown(f"{self.name} split", split, self.splits)
         return self.splits[split]
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self[self.source_train].classes
+        """The classes of its masks. For boxes or whole images, ask a split."""
+        first = next(iter(self.splits.values()))
+        split = next((s for s in self.splits.values() if "masks" in s.labels), first)
+        split.require("masks")
+        return split.classes
 
     def target(self, condition: str) -> str:
         if condition not in self.targets:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from poda_nb.errors import InputError, unknown
+from poda_nb.settings.datasets import name_or_folder
 
 MAX_PROMPT_CHARACTERS = 2_000
 
@@ -51,12 +52,11 @@ def _parse_layers(value: object) -> object:
 
 
 _Profile = Literal["smoke", "laptop", "gpu", "paper"]
-_Dataset = Literal["streets", "camvid"]
 _Head = Literal["slim", "deeplab", "fpn"]
 _Backbone = Literal["RN50", "RN101"]
 _Start = Literal["source", "identity", "random"]
 _Optimiser = Literal["sgd", "adamw"]
-_Precision = Literal["auto", "float32"]
+_Precision = Literal["auto", "fastest", "float32"]
 _Content = Literal["vgg19", "clip"]
 _Method = Literal[
     "source-only",
@@ -70,12 +70,12 @@ _Method = Literal[
 ]
 
 Profile = Annotated[_Profile, one_of("profile", _Profile)]
-DATASETS = get_args(_Dataset)
-Dataset = Annotated[_Dataset, one_of("data set", _Dataset)]
+Dataset = Annotated[str, BeforeValidator(name_or_folder)]
 Head = Annotated[_Head, one_of("head", _Head)]
 Backbone = Annotated[_Backbone, one_of("backbone", _Backbone)]
 Start = Annotated[_Start, one_of("starting style", _Start)]
 Optimiser = Annotated[_Optimiser, one_of("optimiser", _Optimiser)]
+PRECISIONS = get_args(_Precision)
 Precision = Annotated[_Precision, one_of("precision", _Precision)]
 ContentNetwork = Annotated[_Content, one_of("content network", _Content)]
 Method = Annotated[_Method, one_of("method", _Method)]

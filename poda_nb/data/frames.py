@@ -1,0 +1,124 @@
+"""A frame on disk: an image file and its annotations."""
+
+import hashlib
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import pooch
+import torch
+
+from poda_nb.data.images import read_image
+from poda_nb.data.memory import READER_VERSION, remembered
+from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.errors import InputError
+
+
+class Annotation(Protocol):
+    @property
+    def path(self) -> Path | None:
+        """The file that annotates this frame alone, if there is one."""
+
+    @property
+    def meaning(self) -> str:
+        """Everything besides that file's bytes that decides the labels."""
+
+    def read(self) -> object:
+        """Raises InputError if the annotation is bad in itself."""
+
+    def annotate(self, sample: Sample, image: Path) -> Sample: ...
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a frame holds, as (class index, count) pairs."""
+
+    fingerprint: str
+    size: tuple[int, int]  # width, height
+    pixels: list[tuple[int, int]]
+    boxes: list[tuple[int, int]]
+    image_class: int | None
+    image_hash: str | None = None
+
+    @classmethod
+    def of(cls, sample: Sample, fingerprint: str) -> "Contents":
+        counts = torch.bincount(sample.label.flatten()).tolist()
+        boxes = Counter([] if sample.box_classes is None else sample.box_classes.tolist())
+        pixels = [(index, count) for index, count in enumerate(counts) if count]
+        height, width = sample.label.shape
+        return cls(fingerprint, (width, height), pixels, list(boxes.items()), sample.image_class)
+
+
+@dataclass(frozen=True)
+class FileFrame:
+    name: str
+    image: Path
+    annotations: tuple[Annotation, ...] = ()
+
+    def load(self) -> Sample:
+        pixels = read_image(self.image)
+        sample = Sample(self.name, pixels, torch.full_like(pixels[0], IGNORE))
+        for annotation in self.annotations:
+            sample = annotation.annotate(sample, self.image)
+        return sample
+
+    def fingerprint(self) -> str:
+        return self.contents().fingerprint
+
+    def contents(self) -> Contents:
+        files = [self.image, *(note.path for note in self.annotations if note.path)]
+        meaning = repr([(type(note).__name__, note.meaning) for note in self.annotations])
+
+        def decode() -> dict[str, object]:
+            sample = self.load()
+            hashes = [pooch.file_hash(path) for path in files]
+            fingerprint = hashlib.sha256(repr([READER_VERSION, meaning, hashes]).encode())
+            contents = Contents.of(sample, fingerprint.hexdigest())
+            return asdict(replace(contents, image_hash=hashes[0]))
+
+        try:
+            return Contents(**remembered(meaning, files, decode))
+        except InputError as first:
+            raise InputError("\n".join(self._problems_of_each_file()) or str(first)) from None
+
+    def _problems_of_each_file(self) -> list[str]:
+        """Loading stops at a bad image, and its mask may be bad too."""
+        problems = []
+        for read in (partial(read_image, self.image), *(note.read for note in self.annotations)):
+            try:
+                read()
+            except InputError as problem:
+                problems.append(str(problem))
+        return problems
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Stands in for an annotation that is missing or ambiguous, so the check can name it."""
+
+    meaning: str
+    path: None = None
+
+    def read(self) -> Sample:
+        raise InputError(self.meaning)
+
+    def annotate(self, sample: Sample, image: Path) -> Sample:
+        return self.read()
+
+
+@dataclass(frozen=True)
+class ImageClass:
+    index: int
+    path: None = None
+
+    @property
+    def meaning(self) -> str:
+        return str(self.index)
+
+    def read(self) -> int:
+        return self.index
+
+    def annotate(self, sample: Sample, image: Path) -> Sample:
+        return replace(sample, image_class=self.index)

@@ -1,0 +1,167 @@
+"""Index, palette, 16-bit and colour masks, read as class indices."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import ImageOps
+from torch import Tensor
+
+from poda_nb.data.images import exif_orientation, opened_picture
+from poda_nb.data.legend import MAX_MASK_CLASSES, UNLABELLED_IDS, Legend, colour_name, is_grey
+from poda_nb.data.memory import remembered
+from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.errors import InputError
+from poda_nb.progress import progress
+
+_TRANSPARENT = -1
+# The EXIF orientations that swap width and height, and the axes to flip after the swap.
+_SIDEWAYS = {5: (), 6: (1,), 7: (0, 1), 8: (0,)}
+
+
+@dataclass(frozen=True)
+class _RawMask:
+    """Each pixel's place in a list of the distinct ids, or colours, or (from a palette) both."""
+
+    places: np.ndarray
+    ids: list[int] | None
+    colours: list[int] | None
+
+
+def _packed(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = (rgb[..., channel].astype(np.int32) for channel in range(3))
+    return red << 16 | green << 8 | blue
+
+
+def _read_raw(path: Path) -> _RawMask:
+    with opened_picture(path) as picture:
+        if picture.format in ("JPEG", "MPO"):
+            raise InputError(f"{path}: JPEG blurs labels. Export the mask again as PNG.")
+        # Pillow would keep only the high byte of each channel, which turns small ids into 0.
+        deep = picture.mode.startswith("RGB") and ";16" in str(getattr(picture, "tile", ""))
+        if deep or picture.mode in ("F", "CMYK"):
+            raise InputError(f"{path}: a mask needs one channel of whole numbers, or 8-bit RGB.")
+        ImageOps.exif_transpose(picture, in_place=True)
+        coloured = len(picture.getbands()) > 1
+        if coloured:
+            rgba = np.asarray(picture.convert("RGBA"))
+            pixels = np.where(rgba[..., 3] == 0, _TRANSPARENT, _packed(rgba))
+        else:
+            pixels = np.asarray(picture).astype(np.int32)
+        palette = picture.getpalette() if picture.mode == "P" else None
+    values = np.unique(pixels)
+    places = np.searchsorted(values, pixels)
+    if coloured:
+        return _RawMask(places, None, values.tolist())
+    if not palette:
+        return _RawMask(places, values.tolist(), None)
+    entries = _packed(np.array(palette + [0] * (768 - len(palette))).reshape(-1, 3))
+    return _RawMask(places, values.tolist(), entries[values].tolist())
+
+
+def _greys(colours: Sequence[int]) -> list[int] | None:
+    """The ids of an index mask that was saved as RGB."""
+    if all(colour == _TRANSPARENT or is_grey(colour) for colour in colours):
+        return [colour if colour == _TRANSPARENT else colour & 255 for colour in colours]
+    return None
+
+
+def _palette_ids(ids: list[int], colours: list[int], legend: Legend) -> list[int] | None:
+    """Editors renumber a palette and keep its colours, so listed colours outrank its indices."""
+    for index, colour in zip(ids, colours):
+        listed = legend.by_colour.get(colour)
+        if index != 255 and listed is not None and listed != legend.by_id.get(index):
+            return None
+    greys = _greys(colours) or []
+    renumbered = set(greys) - {0, 255} and None not in map(legend.index_of_id, greys)
+    return greys if renumbered else ids
+
+
+def _interpret(raw: _RawMask, legend: Legend) -> list[tuple[str, int | None]]:
+    """Each distinct value as a message would name it, and its class index if it has one."""
+    ids, colours = raw.ids, raw.colours
+    if ids and colours:
+        ids = _palette_ids(ids, colours, legend)
+    elif ids and legend.by_colour and all(map(is_grey, legend.by_colour)):
+        # A black-and-white colour mask is usually saved with one channel.
+        shades = [value * 0x010101 for value in ids]
+        if set(shades) <= legend.by_colour.keys():
+            ids, colours = None, shades
+    listed = {**legend.by_colour, _TRANSPARENT: IGNORE}
+    if colours and not ids and not set(colours) <= listed.keys():
+        ids = _greys(colours)
+    if ids:
+        return [(str(value), legend.index_of_id(value)) for value in ids]
+    return [(colour_name(colour), listed.get(colour)) for colour in colours or []]
+
+
+def read_mask(path: Path, legend: Legend) -> Tensor:
+    """H×W uint8 class indices."""
+    raw = _read_raw(path)
+    meanings = _interpret(raw, legend)
+    if strangers := [name for name, index in meanings if index is None]:
+        more = f" and {len(strangers) - 5:,} more" if len(strangers) > 5 else ""
+        hint = " Resizing or lossy compression may have blended its labels." if more else ""
+        raise InputError(
+            f"{path}: label outside the class list: {', '.join(strangers[:5])}{more}.{hint}"
+        )
+    return torch.from_numpy(np.array([index for _, index in meanings], np.uint8)[raw.places])
+
+
+def with_label(sample: Sample, label: Tensor, path: Path) -> Sample:
+    if label.shape != sample.image.shape[1:]:
+        mask, image = (f"{size[-1]}×{size[-2]}" for size in (label.shape, sample.image.shape))
+        raise InputError(f"{path}: size mismatch: the mask is {mask} and its image is {image}.")
+    return replace(sample, label=label)
+
+
+@dataclass(frozen=True)
+class Mask:
+    path: Path
+    legend: Legend
+
+    @property
+    def meaning(self) -> str:
+        return repr(self.legend)
+
+    def read(self) -> Tensor:
+        return read_mask(self.path, self.legend)
+
+    def annotate(self, sample: Sample, image: Path) -> Sample:
+        label = self.read()
+        # A tool that ignores EXIF draws on the pixels as stored, and the mask's shape shows it.
+        if label.shape != sample.image.shape[1:] and label.T.shape == sample.image.shape[1:]:
+            flips = _SIDEWAYS.get(exif_orientation(image))
+            label = label if flips is None else label.T.flip(flips).contiguous()
+        return with_label(sample, label, self.path)
+
+
+def _values_used(path: Path) -> tuple[list[int], list[int]]:
+    raw = _read_raw(path)
+    values = raw.ids or raw.colours or []
+    if len(values) > MAX_MASK_CLASSES + 1:
+        raise InputError(f"{path} has too many values to be a mask.")
+    return (values, []) if raw.ids else ([], values)
+
+
+def discover_legend(paths: Sequence[Path], folder: Path) -> Legend:
+    """One class for each id, or each colour, that the masks use."""
+    ids: set[int] = set()
+    colours: set[int] = set()
+    for path in progress(paths, "Finding classes"):
+        with suppress(InputError):  # the check of its frame names a bad mask, with all the others
+            used_ids, used_colours = remembered("values", [path], partial(_values_used, path))
+            ids.update(used_ids)
+            colours.update(used_colours)
+    greys = _greys(list(colours))
+    if greys is None and ids:
+        raise InputError(f"{folder} mixes index and colour masks. Add a classes.csv with both.")
+    values = colours - {_TRANSPARENT} if greys is None else ids.union(greys) - {*UNLABELLED_IDS}
+    indices = {value: index for index, value in enumerate(sorted(values))}
+    if greys is None:
+        return Legend(tuple(map(colour_name, indices)), {}, indices)
+    return Legend(tuple(f"class {value}" for value in indices), indices)
