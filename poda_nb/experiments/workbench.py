@@ -22,11 +22,13 @@ from poda_nb.settings.recipe import Settings
 def _shared_clip(
     name: str, file: Path, fingerprint: str, device: torch.device, dtype: torch.dtype
 ) -> Clip:
-    return Clip(load_open_clip(name, file), device, mining_dtype(dtype))
+    return Clip(load_open_clip(name, file), device, dtype)
 
 
 @lru_cache(maxsize=2)
 def _shared_trunk(clip: Clip, dtype: torch.dtype, dilate: bool) -> Trunk:
+    if dtype == clip.dtype and not dilate:
+        return clip.trunk
     return Trunk(clip.model.visual, dtype, dilate)
 
 
@@ -58,7 +60,8 @@ class Workbench:
     def clip(self) -> Clip:
         name = self.settings.backbone
         file = find_weights(name)
-        return _shared_clip(name, file, weights_fingerprint(file), self.device, self.dtype)
+        dtype = mining_dtype(self.device, self.settings.precision)
+        return _shared_clip(name, file, weights_fingerprint(file), self.device, dtype)
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
@@ -66,7 +69,7 @@ class Workbench:
         return {
             "data": self.source_frames.fingerprint,
             "weights": weights_fingerprint(find_weights(self.settings.backbone)),
-            "hardware": f"{self.device.type} {self.dtype}",
+            "hardware": f"{self.device.type} {self.dtype} {self.settings.precision}",
         }
 
     def new_segmenter(self) -> Segmenter:

@@ -10,7 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d, normalize
 
 from poda_nb.errors import InputError, unknown
 from poda_nb.models.attention_pool import attention_pool
-from poda_nb.models.hardware import choose_device, choose_dtype, mining_dtype
+from poda_nb.models.hardware import choose_device, mining_dtype
 from poda_nb.models.text import embed_prompt
 from poda_nb.models.trunk import Trunk
 from poda_nb.models.weights import find_weights, load_open_clip
@@ -98,5 +98,5 @@ def load_clip(
     if name not in BACKBONES:
         raise unknown("CLIP model (a local file goes in `weights=`)", name, BACKBONES)
     chosen = choose_device(device)
-    dtype = mining_dtype(choose_dtype(chosen, precision))
+    dtype = mining_dtype(chosen, precision)
     return Clip(load_open_clip(name, find_weights(name, weights)), chosen, dtype)

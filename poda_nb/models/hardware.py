@@ -3,7 +3,7 @@
 import torch
 
 from poda_nb.errors import InputError, unknown
-from poda_nb.settings.fields import check_device_name
+from poda_nb.settings.fields import PRECISIONS, check_device_name
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -18,20 +18,21 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
 
 def choose_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """16 bits where the hardware computes in them; emulated, they are slower than 32."""
-    if precision not in ("auto", "float32"):
-        raise unknown("precision", precision, ("auto", "float32"))
-    if precision == "auto" and device.type == "cuda":
+    if precision not in PRECISIONS:
+        raise unknown("precision", precision, PRECISIONS)
+    if precision != "float32" and device.type == "cuda":
         return torch.float16
-    if precision == "auto" and device.type == "cpu":
+    if precision != "float32" and device.type == "cpu":
         features = torch.cpu.get_capabilities()
         if features.get("avx512_bf16") or features.get("amx_bf16"):
             return torch.bfloat16
     return torch.float32
 
 
-def mining_dtype(dtype: torch.dtype) -> torch.dtype:
-    """In bfloat16, mining's loss curve drifts up to 0.016 from the authors'; we allow 0.01."""
-    return torch.float32 if dtype == torch.bfloat16 else dtype
+def mining_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """bfloat16 moves the loss curve up to 0.02 from the authors', so only `fastest` takes it."""
+    dtype = choose_dtype(device, precision)
+    return torch.float32 if dtype == torch.bfloat16 and precision != "fastest" else dtype
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -9,9 +9,10 @@ from poda_nb.settings.recipe import Settings
 _LAPTOP: dict[str, Any] = {
     "head": "slim",
     "dilate": False,
-    "frames": 96,
+    "precision": "fastest",
+    "frames": 128,
     "crop": 352,
-    "copies": 2,
+    "copies": 1,
     "optimiser": "adamw",
     "source_steps": 600,
     "source_batch": 8,

@@ -16,7 +16,7 @@ class TrunkSettings(fields.Validated):
     backbone: fields.Backbone = Field("RN50", description="CLIP image encoder")
     dilate: bool = Field(True, description="Keep layer 4 at stride 16")
     frozen_layers: fields.FrozenLayers = Field(4, description="Layers that do not train")
-    precision: fields.Precision = Field("auto", description="`auto` uses 16 bits where faster")
+    precision: fields.Precision = Field("auto", description="`auto`, `fastest` or `float32`")
 
 
 class FrameSettings(fields.Validated):

@@ -1,0 +1,54 @@
+"""CLIPstyler's content loss: how far a stylised image has drifted from its original."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+from torchvision.models import VGG19_Weights, vgg19
+from torchvision.transforms.v2.functional import normalize
+
+from poda_nb.errors import InputError
+from poda_nb.models.trunk import Trunk
+
+ContentLoss = Callable[[Tensor, Tensor], Tensor]
+
+# Where torchvision's VGG-19 has passed the ReLUs after conv4_2 and conv5_2.
+_CONV4_2, _CONV5_2 = 23, 32
+# The substitute's errors are relative, so an unrelated image costs a few tenths per layer. This
+# brings that near the CLIP losses once weighted. Set by eye on `streets`, never on a score.
+_SUBSTITUTE_SCALE = 30.0
+
+
+def load_vgg19() -> nn.Sequential:
+    try:
+        return vgg19(weights=VGG19_Weights.IMAGENET1K_V1).features.requires_grad_(False)
+    except OSError as failure:
+        raise InputError(
+            "VGG-19's weights could not be downloaded. Check the connection, or set "
+            "'styler_content' to 'clip' to use CLIP's own layers instead."
+        ) from failure
+
+
+def vgg_content_loss(features: nn.Sequential) -> ContentLoss:
+    preprocessing = VGG19_Weights.IMAGENET1K_V1.transforms()
+
+    def taps(images: Tensor) -> tuple[Tensor, Tensor]:
+        middle = features[:_CONV4_2](normalize(images, preprocessing.mean, preprocessing.std))
+        return middle, features[_CONV4_2:_CONV5_2](middle)
+
+    def loss(stylised: Tensor, original: Tensor) -> Tensor:
+        return torch.stack([mse_loss(*pair) for pair in zip(taps(stylised), taps(original))]).sum()
+
+    return loss
+
+
+def clip_content_loss(trunk: Trunk) -> ContentLoss:
+    """A substitute with no further download: CLIP's layers 2 and 3, at VGG's strides 8 and 16."""
+
+    def loss(stylised: Tensor, original: Tensor) -> Tensor:
+        new, old = trunk(stylised, last=3), trunk(original, last=3)
+        errors = [mse_loss(new[n], old[n]) / old[n].float().square().mean() for n in (2, 3)]
+        return _SUBSTITUTE_SCALE * torch.stack(errors).sum()
+
+    return loss

@@ -1,0 +1,71 @@
+"""Running an experiment's cells, or reading them from the records."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from poda_nb.experiments.catalogue import Cell, find_experiment, plan
+from poda_nb.experiments.records import (
+    add_records,
+    arranged,
+    describe_cell,
+    read_records,
+    rows_for,
+)
+from poda_nb.experiments.run import Run
+from poda_nb.experiments.scoring import score_all
+
+_MEASURED = ["metric", "value", "images", "device", "seconds", "versions", "commit"]
+
+
+def measure(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
+    """Score the cells on this machine. Only stages missing from the store are computed."""
+    runs = {s: Run(**s.model_dump()) for s in dict.fromkeys(cell.settings for cell in cells)}
+    scored = score_all([(runs[cell.settings], cell.split) for cell in cells])
+    by_class = find_experiment(name).by_class
+    rows = [
+        row
+        for cell, (scores, provenance) in zip(cells, scored)
+        for row in rows_for(name, cell, scores, provenance, by_class)
+    ]
+    return arranged(pd.DataFrame(rows))
+
+
+def recorded(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
+    """The records of those cells that have any."""
+    wanted = pd.DataFrame([describe_cell(name, cell) for cell in cells])
+    keys = ["profile", "recipe", "split"]
+    return arranged(wanted.merge(read_records(name)[keys + _MEASURED], on=keys))
+
+
+def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
+    """An experiment's rows: from the records where they exist, and computed here where not.
+
+    `options` are those of `plan`. The added column `origin` says which is which.
+    """
+    cells = plan(name, **options)
+    found = recorded(name, cells).assign(origin="records")
+    if recompute:
+        found = found[:0]
+    known = set(zip(found["recipe"], found["split"]))
+    missing = [cell for cell in cells if (cell.recipe, cell.split) not in known]
+    if not missing:
+        return found
+    computed = measure(name, missing).assign(origin="computed")
+    rows = arranged(pd.concat([part for part in (found, computed) if len(part)]))
+    rows = rows.reindex(columns=found.columns, fill_value="")
+    order = {(cell.recipe, cell.split): place for place, cell in enumerate(cells)}
+    places = pd.Series([order[key] for key in zip(rows["recipe"], rows["split"])])
+    return rows.loc[places.sort_values(kind="stable").index].reset_index(drop=True)
+
+
+def sweep(name: str, **options: Any) -> tuple[pd.DataFrame, Path | None]:
+    """Measure an experiment and record it, unless the profile is `smoke`."""
+    cells = plan(name, **options)
+    if cells[0].settings.profile == "smoke":
+        return measure(name, cells), None
+    read_records(name)  # a damaged file is reported before the work, not after it
+    rows = measure(name, cells)
+    return rows, add_records(name, rows)

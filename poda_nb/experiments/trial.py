@@ -1,0 +1,26 @@
+"""What an experiment is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One method with some settings changed, scored on some splits. It is run once per seed."""
+
+    method: str
+    splits: tuple[str, ...]
+    changes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    # Takes the data set, then the grid as keyword arguments with defaults.
+    trials: Callable[..., list[Trial]]
+    seeds: int
+    by_class: bool = False
+
+    @property
+    def summary(self) -> str:
+        return (self.trials.__doc__ or "").splitlines()[0]
