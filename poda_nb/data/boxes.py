@@ -129,6 +129,7 @@ class Boxes:
     source: Path
     indices: ClassIndices
     drawing: Drawing | None = None  # none where `source` is this frame's own VOC file
+    forgiving: bool = False  # for published files, which are not the user's to mend
 
     @property
     def path(self) -> Path | None:
@@ -136,7 +137,7 @@ class Boxes:
 
     @property
     def meaning(self) -> str:
-        return repr((self.indices, self.drawing))
+        return repr((self.indices, self.drawing, self.forgiving))
 
     def read(self) -> Drawing:
         return self.drawing or read_voc(self.source)
@@ -144,7 +145,7 @@ class Boxes:
     def annotate(self, sample: Sample, image: Path) -> Sample:
         drawing, (height, width) = self.read(), sample.label.shape
         where = f"{self.source}, for {image.name}"
-        if drawing.size not in (None, (width, height)):
+        if drawing.size not in (None, (width, height)) and not self.forgiving:
             drawn = "×".join(map(str, drawing.size or ()))
             raise InputError(
                 f"{where}: size mismatch: the boxes are for {drawn} and the image is "
@@ -152,14 +153,16 @@ class Boxes:
             )
         if strangers := sorted({box.name for box in drawing.boxes} - self.indices.keys()):
             raise InputError(f"{where}: label outside the class list: {strangers}.")
-        kept = [box for box in drawing.boxes if self.indices[box.name] is not None]
-        for name, (left, top, right, bottom) in kept:
+        kept = []
+        for box in (box for box in drawing.boxes if self.indices[box.name] is not None):
+            left, top, right, bottom = box.corners
             inside = left < width and top < height and right > 0 and bottom > 0
-            finite = math.isfinite(left + top + right + bottom)
-            if not (inside and finite and left <= right and top <= bottom):
-                raise InputError(f"{where}: a box of {name!r} is inside out or off the image.")
-        # A stray click leaves a box with no area, which no detector can learn from.
-        kept = [b for b in kept if b.corners[0] < b.corners[2] and b.corners[1] < b.corners[3]]
+            sound = inside and left <= right and top <= bottom and math.isfinite(sum(box.corners))
+            if not sound and not self.forgiving:
+                raise InputError(f"{where}: a box of {box.name!r} is inside out or off the image.")
+            # A stray click leaves a box with no area, which no detector can learn from.
+            if sound and left < right and top < bottom:
+                kept.append(box)
         corners = torch.tensor([box.corners for box in kept], dtype=torch.float32).view(-1, 4)
         classes = torch.tensor([self.indices[box.name] for box in kept], dtype=torch.int64)
         corners = clip_boxes_to_image(corners, (height, width))

@@ -1,4 +1,4 @@
-"""The built-in data sets by name. Opening one reads no image."""
+"""Data sets by name or folder. Opening a named one reads none of its files."""
 
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -7,6 +7,7 @@ from pathlib import Path
 from poda_nb.data import streets, weather
 from poda_nb.data.camvid import camvid_splits
 from poda_nb.data.folder import open_folder
+from poda_nb.data.published import PUBLISHED
 from poda_nb.data.sample import STREET_CLASSES, Sample
 from poda_nb.data.split import Dataset, Frame, Labels, Split
 from poda_nb.errors import InputError
@@ -82,6 +83,8 @@ def _camvid(root: Path) -> Dataset:
 def open_dataset(wanted: str | Path) -> Dataset:
     """A data set by its name, or the user's own by its folder."""
     name = name_or_folder(wanted)
+    if name in PUBLISHED:
+        return PUBLISHED[name].open(data_folder())
     if name not in DATASETS:
         return open_folder(Path(name))
     return _streets() if name == "streets" else _camvid(data_folder() / "camvid")

@@ -1,12 +1,12 @@
 """Checking every file of a data set, and counting what it holds."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from poda_nb.data.frames import Contents, FileFrame
-from poda_nb.data.split import BadFiles, Dataset, Frame, Split
+from poda_nb.data.split import BadFiles, Dataset, Frame, NotDownloaded, Split
 from poda_nb.errors import InputError
 
 Result = TypeVar("Result")
@@ -43,18 +43,22 @@ def take_census(split: Split) -> Census:
     return census
 
 
-def for_each_split(splits: Iterable[Split], work: Callable[[Split], Result]) -> list[Result]:
-    """Goes on past a bad split, and then raises one error for them all."""
-    results, problems = [], []
-    for split in splits:
+def for_each_split(dataset: Dataset, work: Callable[[Split], Result]) -> dict[str, Result]:
+    """Goes on past a bad split, then raises one error for all. Skips those not downloaded."""
+    results, problems, absent = {}, [], []
+    for name, split in dataset.splits.items():
         try:
-            results.append(work(split))
+            results[name] = work(split)
+        except NotDownloaded as missing:
+            absent.append(missing)
         except BadFiles as bad:
             problems += bad.problems
-        except InputError as missing:
-            problems.append(str(missing))
+        except InputError as problem:
+            problems.append(str(problem))
     if problems:
         raise BadFiles(problems)
+    if not results:
+        raise absent[0]
     return results
 
 
@@ -65,4 +69,4 @@ def check_split(split: Split) -> str:
 
 def check_dataset(dataset: Dataset) -> None:
     """Raise one InputError that names every bad file of every split."""
-    for_each_split(dataset.splits.values(), check_split)
+    for_each_split(dataset, check_split)

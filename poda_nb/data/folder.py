@@ -15,6 +15,7 @@ from poda_nb.data.folder_layout import (
     Part,
     children,
     find_parts,
+    unused_folders,
 )
 from poda_nb.data.frames import Annotation, FileFrame, Flaw, ImageClass
 from poda_nb.data.images import frame_name
@@ -80,7 +81,7 @@ def _coco_frames(part: Part, indices: Mapping[str, int | None]) -> Iterator[File
 def _class_folders(part: Part) -> list[str]:
     """The first folder of each image's path, if every image lies in one."""
     steps = [frame_name(image, part.image_folder).split("/") for image in part.images]
-    return [path[0] for path in steps] if part.may_hold_classes and min(map(len, steps)) > 1 else []
+    return [path[0] for path in steps] if min(map(len, steps)) > 1 else []
 
 
 def _names_used(part: Part) -> Iterator[str]:
@@ -137,11 +138,19 @@ def _split(name: str, part: Part, legend: Legend, classifying: bool) -> Split:
     return Split(name, legend.classes, tuple(frames), labels=labels)
 
 
-def _notes(part: Part) -> Iterator[str]:
-    names = _by_name(part.images, part.image_folder)
-    labels = [*(part.masks or ()), *part.voc]
-    spare = [path for path in labels if frame_name(path, part.label_folder) not in names]
-    for paths, reason in ((spare, "no image of that stem"), (part.unread, "not a format in use")):
+def _notes(root: Path, parts: dict[str, Part]) -> Iterator[str]:
+    spare, unread = [], []
+    for part in parts.values():
+        names = _by_name(part.images, part.image_folder)
+        labels = [*(part.masks or ()), *part.voc]
+        spare += [path for path in labels if frame_name(path, part.label_folder) not in names]
+        unread += part.unread
+    left_out = {
+        "no image has its stem": spare,
+        "not a format that is read": unread,
+        "not a split": unused_folders(root, parts),
+    }
+    for reason, paths in left_out.items():
         if paths:
             more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
             yield f"Left out, {reason}: {paths[0]}{more}."
@@ -164,5 +173,5 @@ def open_folder(root: Path) -> Dataset:
         source_train=train,
         source_test=test,
         colours=legend.colours,
-        notes=tuple(note for part in parts.values() for note in _notes(part)),
+        notes=tuple(_notes(root, parts)),
     )

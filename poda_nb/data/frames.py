@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -57,6 +58,10 @@ class FileFrame:
     image: Path
     annotations: tuple[Annotation, ...] = ()
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.image, *(note.path for note in self.annotations if note.path)]
+
     def load(self) -> Sample:
         pixels = read_image(self.image)
         sample = Sample(self.name, pixels, torch.full_like(pixels[0], IGNORE))
@@ -68,25 +73,25 @@ class FileFrame:
         return self.contents().fingerprint
 
     def contents(self) -> Contents:
-        files = [self.image, *(note.path for note in self.annotations if note.path)]
         meaning = repr([(type(note).__name__, note.meaning) for note in self.annotations])
 
         def decode() -> dict[str, object]:
             sample = self.load()
-            hashes = [pooch.file_hash(path) for path in files]
+            hashes = [pooch.file_hash(path) for path in self.files]
             fingerprint = hashlib.sha256(repr([READER_VERSION, meaning, hashes]).encode())
             contents = Contents.of(sample, fingerprint.hexdigest())
             return asdict(replace(contents, image_hash=hashes[0]))
 
         try:
-            return Contents(**remembered(meaning, files, decode))
+            return Contents(**remembered(meaning, self.files, decode))
         except InputError as first:
             raise InputError("\n".join(self._problems_of_each_file()) or str(first)) from None
 
     def _problems_of_each_file(self) -> list[str]:
         """Loading stops at a bad image, and its mask may be bad too."""
         problems = []
-        for read in (partial(read_image, self.image), *(note.read for note in self.annotations)):
+        readers: list[Callable[[], object]] = [note.read for note in self.annotations]
+        for read in (partial(read_image, self.image), *readers):
             try:
                 read()
             except InputError as problem:

@@ -112,11 +112,10 @@ def read_mask(path: Path, legend: Legend) -> Tensor:
     return torch.from_numpy(np.array([index for _, index in meanings], np.uint8)[raw.places])
 
 
-def with_label(sample: Sample, label: Tensor, path: Path) -> Sample:
-    if label.shape != sample.image.shape[1:]:
-        mask, image = (f"{size[-1]}×{size[-2]}" for size in (label.shape, sample.image.shape))
+def check_size(sample: Sample, shape: tuple[int, ...], path: Path) -> None:
+    if shape != sample.label.shape:
+        mask, image = (f"{size[1]}×{size[0]}" for size in (shape, sample.label.shape))
         raise InputError(f"{path}: size mismatch: the mask is {mask} and its image is {image}.")
-    return replace(sample, label=label)
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,8 @@ class Mask:
         if label.shape != sample.image.shape[1:] and label.T.shape == sample.image.shape[1:]:
             flips = _SIDEWAYS.get(exif_orientation(image))
             label = label if flips is None else label.T.flip(flips).contiguous()
-        return with_label(sample, label, self.path)
+        check_size(sample, label.shape, self.path)
+        return replace(sample, label=label)
 
 
 def _values_used(path: Path) -> tuple[list[int], list[int]]:

@@ -26,11 +26,20 @@ class Frame(Protocol):
         """Changes whenever the content does. Raises InputError if the frame cannot be had."""
 
 
+def printable(text: str) -> str:
+    """File and class names must not be able to steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+class NotDownloaded(InputError):
+    """None of a split is there. People often download only the splits that they need."""
+
+
 class BadFiles(InputError):
     def __init__(self, problems: Sequence[str]) -> None:
         self.problems = list(dict.fromkeys(problems))
         count = f"{len(self.problems):,} problem{'s' if len(self.problems) > 1 else ''}"
-        super().__init__("\n  ".join([f"{count} in the data:", *self.problems]))
+        super().__init__(printable("\n  ".join([f"{count} in the data:", *self.problems])))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.problems,)
@@ -60,6 +69,7 @@ class Split:
     frames: Sequence[Frame]
     simulated: bool = False
     labels: tuple[Labels, ...] = ("masks",)  # none for bare images
+    whole_count: int | None = None  # frames in a whole download of a published set
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -5,7 +5,11 @@ from pathlib import Path
 
 from poda_nb.errors import InputError, unknown
 
-DATASETS = ("streets", "camvid")
+DATASETS = (
+    *("streets", "camvid", "dawn", "cityscapes", "foggy-cityscapes", "acdc", "gta5", "synthia"),
+    *("dark-zurich", "nighttime-driving", "nightcity", "bdd100k", "diverse-weather", "dense"),
+    *("cub", "cub-paintings"),
+)
 
 
 def name_or_folder(value: object) -> str:

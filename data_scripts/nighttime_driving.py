@@ -1,0 +1,6 @@
+"""Unpack the archives of Nighttime Driving into PODA_NB_DATA, and count its frames."""
+
+from poda_nb.data.published.unpack import prepare
+
+if __name__ == "__main__":
+    prepare("nighttime-driving")

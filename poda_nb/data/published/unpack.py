@@ -1,0 +1,78 @@
+"""What every data script does: unpack the official archives, then count the frames."""
+
+import argparse
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from poda_nb.data.check import for_each_split
+from poda_nb.data.download import download_files
+from poda_nb.data.frames import FileFrame
+from poda_nb.data.published import PUBLISHED
+from poda_nb.data.split import BadFiles, Split
+from poda_nb.errors import InputError
+from poda_nb.locations import data_folder
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Nothing lands outside `folder`: zipfile strips such paths and tarfile's filter refuses."""
+    try:
+        if archive.suffix.lower() == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                zipped.extractall(folder)
+        else:
+            with tarfile.open(archive) as tarred:
+                tarred.extractall(folder, filter="data")
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tarfile.TarError) as e:
+        raise InputError(
+            f"{archive} cannot be unpacked: {e}\nIf it is whole but is not a zip or tar file, "
+            f"unpack it into {folder} yourself and run this again without it."
+        ) from None
+
+
+def count_frames(split: Split) -> str:
+    """Looks only for the files. `poda-nb data check` decodes them."""
+    frames = [frame for frame in split.frames if isinstance(frame, FileFrame)]
+    missing = (path for frame in frames for path in frame.files if not path.is_file())
+    problems = [f"{path}: there is no such file." for path in missing]
+    if split.whole_count not in (None, len(split)):
+        problems.append(f"{split.name} has {len(split):,} frames, not {split.whole_count:,}.")
+    if problems:
+        raise BadFiles(problems)
+    return f"{len(split):,} frames"
+
+
+def prepare(
+    name: str,
+    lists_url: str = "",
+    lists: Mapping[str, str] | None = None,
+    arguments: Sequence[str] | None = None,
+) -> None:
+    """Run a data script. `lists` are small files to download, each with its SHA-256."""
+    published = PUBLISHED[name]
+    about = f"{name}: {published.credit}.\nTerms: {published.terms}\nGet {published.download}."
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument("archives", nargs="*", type=Path, help="with none, only count the frames")
+    parser.add_argument("--data", type=Path, default=data_folder(), help="the data folder")
+    if lists:
+        parser.add_argument("--url", default=lists_url, help="a mirror of the split lists")
+    options = parser.parse_args(arguments)
+    folder = published.folder(options.data)
+    print(about)
+    try:
+        for archive in options.archives:
+            print(f"Unpacking {archive} into {folder}", flush=True)
+            unpack(archive, folder)
+        if not folder.is_dir():
+            raise InputError(f"There is no {folder}. Give this script the archives' paths.")
+        if lists:
+            download_files(options.url.rstrip("/") + "/", lists, folder)
+        dataset = published.open(options.data)
+        counts = for_each_split(dataset, count_frames)
+    except InputError as error:
+        raise SystemExit(str(error)) from None
+    for split in dataset.splits:
+        print(f"{split}: {counts.get(split, 'not downloaded')}")
+    print(f"`poda-nb data check {name}` decodes every file.")
