@@ -23,4 +23,4 @@ def check(
     from poda_nb.data.summary import summarise
 
     opened = open_dataset(name)
-    print(summarise(opened, for_each_split(opened, take_census)))
+    typer.echo(summarise(opened, for_each_split(opened, take_census)))

@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 
 import pooch
-from torchvision.io import decode_image
 
+from poda_nb.data.images import read_image
 from poda_nb.data.sample import IGNORE, STREET_CLASSES, Sample
 from poda_nb.data.split import Split
 from poda_nb.errors import InputError
@@ -37,6 +37,8 @@ class CamvidFrame:
         }
 
     def fingerprint(self) -> str:
+        if not self.root.is_dir():
+            raise InputError(f"CamVid is missing: there is no {self.root}. {_REMEDY}")
         for name, checksum in self.checksums().items():
             path = self.root / name
             if not path.is_file():
@@ -47,7 +49,7 @@ class CamvidFrame:
 
     def load(self) -> Sample:
         self.fingerprint()
-        image, label = (decode_image(str(self.root / name)) for name in self.checksums())
+        image, label = (read_image(self.root / name) for name in self.checksums())
         label = label[0].masked_fill(label[0] >= len(STREET_CLASSES), IGNORE)
         return Sample(Path(self.name).stem, image, label)
 

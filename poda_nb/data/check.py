@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from poda_nb.data.catalogue import WeatheredFrame
 from poda_nb.data.frames import Contents, FileFrame
 from poda_nb.data.split import BadFiles, Dataset, Frame, NotDownloaded, Split
 from poda_nb.errors import InputError
@@ -25,6 +26,8 @@ class Census:
 
 
 def _contents(frame: Frame) -> Contents:
+    if isinstance(frame, WeatheredFrame):
+        frame = frame.clear  # the same files and labels, without the cost of the weather
     if isinstance(frame, FileFrame):
         return frame.contents()
     return Contents.of(frame.load(), frame.fingerprint())

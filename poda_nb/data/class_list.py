@@ -9,6 +9,7 @@ from pathlib import Path
 
 from poda_nb.data.legend import Legend
 from poda_nb.data.sample import IGNORE
+from poda_nb.data.split import printable
 from poda_nb.errors import InputError
 
 MAX_CLASS_LIST_BYTES = 1_000_000
@@ -71,7 +72,7 @@ def _row(where: str, cells: dict[str, str]) -> _Row:
     # "1.000" could be one or a thousand.
     if not (whole := re.fullmatch(r"([+-]?\d{1,9})([.,]00?)?", number)):
         raise InputError(f"{where}: the id {number!r} is not a plain whole number.")
-    if not name or not name.isprintable():
+    if not name or printable(name) != name:
         raise InputError(f"{where}: class {number} needs a printable name; got {name!r}.")
     if colour and not re.fullmatch(r"#?[0-9a-fA-F]{6}", colour):
         raise InputError(f"{where}: the colour {colour!r} is not of the form #rrggbb.")

@@ -158,6 +158,11 @@ def discover_legend(paths: Sequence[Path], folder: Path) -> Legend:
             ids.update(used_ids)
             colours.update(used_colours)
     greys = _greys(list(colours))
+    if greys is not None and ids.union(greys) == {0, 255}:
+        raise InputError(
+            f"The masks in {folder} hold only 0 and 255, and 255 may be a class or unlabelled. "
+            "Add a classes.csv that says which."
+        )
     if greys is None and ids:
         raise InputError(f"{folder} mixes index and colour masks. Add a classes.csv with both.")
     values = colours - {_TRANSPARENT} if greys is None else ids.union(greys) - {*UNLABELLED_IDS}

@@ -1,6 +1,7 @@
 """Data sets as named splits of frames that load on demand."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ Labels = Literal["masks", "boxes", "image classes"]
 Finding = TypeVar("Finding")
 # Each holds a decoded frame in memory.
 _MOST_CHECKING_THREADS = 8
+# Control codes other than the line break, changes of direction, and undecodable bytes.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Frame(Protocol):
@@ -28,7 +31,7 @@ class Frame(Protocol):
 
 def printable(text: str) -> str:
     """File and class names must not be able to steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class NotDownloaded(InputError):

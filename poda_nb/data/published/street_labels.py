@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import av
 import numpy as np
 import torch
 from scipy.ndimage import find_objects
 from torch import Tensor
 from torchvision.datasets import Cityscapes
-from torchvision.io import decode_image
 from torchvision.transforms.v2.functional import center_crop
 
 from poda_nb.data.crops import resize_labels
@@ -43,7 +43,9 @@ class SynthiaMask(Mask):
     def read(self) -> Tensor:
         with opened_picture(self.path) as picture:
             picture.load()  # finds a damaged file, and names it
-        ids = decode_image(str(self.path))[0].long()
+        with av.open(str(self.path), format="png_pipe") as png:
+            channels = next(png.decode(video=0)).to_ndarray(format="rgb48le")
+        ids = torch.from_numpy(channels[..., 0].astype(np.int64))
         if (largest := int(ids.max())) not in self.legend.by_id:
             raise InputError(f"{self.path}: label outside the class list: {largest}.")
         return torch.tensor(list(self.legend.by_id.values()), dtype=torch.uint8)[ids]

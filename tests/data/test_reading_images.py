@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from data_trees import noise, orientation, save, save_deep_png, write
+from PIL import Image
+
+from poda_nb.data.images import MAX_FOLDER_DEPTH, MAX_PIXELS, list_images, read_image
+from poda_nb.errors import InputError
+
+RGB = noise()
+GREY = RGB[..., 0]
+GREY_RGB = np.dstack([GREY] * 3)
+
+
+def pixels(path):
+    return read_image(path).permute(1, 2, 0).numpy()
+
+
+@pytest.mark.parametrize(
+    ("name", "picture", "expected"),
+    [
+        ("a.PNG", RGB, RGB),
+        ("a.TIFF", RGB, RGB),
+        ("a.WEBP", RGB, RGB),
+        ("grey.png", GREY, GREY_RGB),
+        ("alpha.png", np.dstack([RGB, GREY]), RGB),
+        ("deep.png", GREY.astype(np.uint16) * 257, GREY_RGB),
+        ("deep.tif", GREY.astype(np.uint16) * 257, GREY_RGB),
+        ("cmyk.tif", Image.fromarray(RGB).convert("CMYK"), RGB),
+    ],
+)
+def test_every_form_gives_the_same_pixels(tmp_path, name, picture, expected):
+    assert np.array_equal(pixels(save(tmp_path / name, picture, lossless=True)), expected)
+
+
+def test_sixteen_bit_colour_is_scaled(tmp_path):
+    assert np.array_equal(pixels(save_deep_png(tmp_path / "a.png", RGB.astype(int) * 257)), RGB)
+
+
+def test_cmyk_jpeg_is_not_inverted(tmp_path):
+    orange = Image.new("RGB", (8, 8), (250, 120, 10)).convert("CMYK")
+    assert np.allclose(pixels(save(tmp_path / "a.JPG", orange)), (250, 120, 10), atol=3)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+@pytest.mark.parametrize(("code", "turns"), [(3, 2), (6, 1), (8, 3)])
+def test_exif_rotation_is_applied_once(tmp_path, suffix, code, turns):
+    stored = np.rot90(RGB, turns).copy()
+    path = save(tmp_path / f"a.{suffix}", stored, exif=orientation(code), lossless=True)
+    assert np.array_equal(pixels(path), RGB)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "tif"])
+@pytest.mark.parametrize("kept", [0, 0.02, 0.7])
+def test_a_truncated_file_is_named(tmp_path, suffix, kept):
+    path = save(tmp_path / f"cut.{suffix}", noise(height=64, width=64))
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    with pytest.raises(InputError, match=path.name):
+        read_image(path)
+
+
+@pytest.mark.parametrize("side", [8001, 60_000])
+def test_the_pixel_limit_is_enforced_from_the_header(tmp_path, side):
+    assert MAX_PIXELS > 8192 * 4320
+    with pytest.raises(InputError, match="64,000,000 pixels"):
+        read_image(save_deep_png(tmp_path / "a.png", RGB, size=(side, side)))
+
+
+def test_a_program_disguised_as_a_picture_is_refused(tmp_path):
+    path = write(tmp_path / "a.png", "%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n")
+    with pytest.raises(InputError, match="not a readable"):
+        read_image(path)
+
+
+def test_listing_skips_what_the_system_left(tmp_path):
+    wanted = [save(tmp_path / name) for name in ("a.JPG", "b é.png", "c/d.tif")]
+    for stray in (".DS_Store", "._a.JPG", "Thumbs.db", "__MACOSX/a.jpg", ".cache/a.png", "a.txt"):
+        write(tmp_path / stray, "x")
+    assert list_images(tmp_path) == wanted
+
+
+def test_deep_nesting_is_refused(tmp_path):
+    save(tmp_path.joinpath(*"a" * (MAX_FOLDER_DEPTH + 1), "a.png"))
+    with pytest.raises(InputError, match="folders deep"):
+        list_images(tmp_path)
