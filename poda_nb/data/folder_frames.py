@@ -2,27 +2,20 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from poda_nb.data.boxes import Boxes, ClassIndices, Drawing, read_coco, read_voc
-from poda_nb.data.class_list import UNLABELLED_NAMES, read_class_list
+from poda_nb.data.boxes import Boxes, ClassIndices, Drawing, read_coco
+from poda_nb.data.class_list import UNLABELLED_NAMES
 from poda_nb.data.folder_layout import (
-    SCORING_NAMES,
     TARGET_NAME,
-    TRAINING_NAMES,
-    WHOLE_FOLDER,
     Part,
-    children,
-    find_parts,
-    unused_folders,
 )
 from poda_nb.data.frames import Annotation, FileFrame, Flaw, ImageClass
 from poda_nb.data.images import frame_name
-from poda_nb.data.legend import MAX_MASK_CLASSES, Legend
-from poda_nb.data.masks import Mask, discover_legend
-from poda_nb.data.split import Dataset, Labels, Split
+from poda_nb.data.legend import Legend
+from poda_nb.data.masks import Mask
+from poda_nb.data.split import Labels, Split
 from poda_nb.errors import InputError
 
 

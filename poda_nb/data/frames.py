@@ -91,7 +91,8 @@ class FileFrame:
         """Loading stops at a bad image, and its mask may be bad too."""
         problems = []
         readers: list[Callable[[], object]] = [note.read for note in self.annotations]
-        for read in (partial(read_image, self.image), *readers):
+        readers.insert(0, partial(read_image, self.image))
+        for read in readers:
             try:
                 read()
             except InputError as problem:

@@ -107,13 +107,16 @@ class Split:
                 return InputError(str(problem))
 
         problems = []
-        with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_CHECKING_THREADS)) as pool:
+        pool = ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_CHECKING_THREADS))
+        try:
             findings = pool.map(attempt, list(self.frames))
             for finding in progress(findings, f"Checking {self.name}", len(self)):
                 if isinstance(finding, InputError):
                     problems += str(finding).splitlines()
                 else:
                     yield finding
+        finally:
+            pool.shutdown(cancel_futures=True)  # so that Ctrl-C need not wait for the rest
         if problems:
             raise BadFiles(problems)
 
