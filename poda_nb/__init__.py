@@ -4,19 +4,53 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from poda_nb.adapt.prediction import predict_files
+    from poda_nb.experiments.adaptation import Adaptation
+    from poda_nb.experiments.evaluation import evaluate_model
+    from poda_nb.experiments.run import Run
+    from poda_nb.experiments.saving import save_model
     from poda_nb.models.clip import load_clip
+    from poda_nb.models.onnx_export import export_onnx
+    from poda_nb.models.saved_model import load_model, read_model
     from poda_nb.styles.mining import Styles, mine_styles
     from poda_nb.styles.pin import channel_statistics, pin
+    from poda_nb.styles.saved_styles import load_styles, save_styles
 
-__all__ = ["Styles", "channel_statistics", "load_clip", "mine_styles", "pin"]
+__all__ = [
+    "Adaptation",
+    "Run",
+    "Styles",
+    "channel_statistics",
+    "evaluate_model",
+    "export_onnx",
+    "load_clip",
+    "load_model",
+    "load_styles",
+    "mine_styles",
+    "pin",
+    "predict_files",
+    "read_model",
+    "save_model",
+    "save_styles",
+]
 
 # Imported on first use, so that commands which need no PyTorch start at once.
 _HOMES = {
+    "Adaptation": "experiments.adaptation",
+    "Run": "experiments.run",
     "Styles": "styles.mining",
     "channel_statistics": "styles.pin",
+    "evaluate_model": "experiments.evaluation",
+    "export_onnx": "models.onnx_export",
     "load_clip": "models.clip",
+    "load_model": "models.saved_model",
+    "load_styles": "styles.saved_styles",
     "mine_styles": "styles.mining",
     "pin": "styles.pin",
+    "predict_files": "adapt.prediction",
+    "read_model": "models.saved_model",
+    "save_model": "experiments.saving",
+    "save_styles": "styles.saved_styles",
 }
 
 

@@ -1,9 +1,11 @@
 """Training batches: straight from the trunk, or from a cache of its outputs."""
 
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -11,12 +13,20 @@ from torch import Tensor
 from poda_nb.data.crops import Crops, resize_labels
 from poda_nb.models.hardware import autocast
 from poda_nb.models.heads import Features
-from poda_nb.models.trunk import Trunk
+from poda_nb.models.trunk import CHANNELS, Trunk
 from poda_nb.progress import progress
 from poda_nb.seeding import generator_for
 from poda_nb.styles.augment import Augment
 
-_CACHING_BATCH = 4
+CACHING_BATCH = 4
+
+
+class Column(Protocol):
+    """One of a cache's tensors, with a row per crop, in memory or on disk."""
+
+    def __len__(self) -> int: ...
+
+    def index_select(self, dim: int, index: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -26,16 +36,16 @@ class Batch:
 
 
 def live_batches(
-    trunk: Trunk, crops: Crops, augment: Augment, count: int, size: int
+    trunk: Trunk, crops: Crops, augment: Augment, count: int, size: int, first: int = 0
 ) -> Iterator[Batch]:
-    """`count` crops in batches of `size`, each passed through the trunk when it is asked for."""
+    """Crops `first` to `count` in batches of `size`, passed through the trunk when asked for."""
     on_gpu = trunk.device.type == "cuda"
     # On a CPU, workers would only take cores from the trunk.
     workers = min(8, (os.cpu_count() or 1) - 1) if on_gpu else 0
     loader = torch.utils.data.DataLoader(
-        crops, size, sampler=range(count), num_workers=workers, pin_memory=on_gpu
+        crops, size, sampler=range(first, count), num_workers=workers, pin_memory=on_gpu
     )
-    for step, (images, labels) in enumerate(loader):
+    for step, (images, labels) in enumerate(loader, first // size):
         generator = generator_for(crops.stream, "augment", step)
         with autocast(trunk.device, trunk.dtype):
             levels = trunk(images, partial(_restyle, augment, generator))
@@ -62,27 +72,34 @@ def _keep_points(batch: Batch, count: int, generator: torch.Generator) -> dict[s
 
 @torch.no_grad()
 def build_cache(
-    trunk: Trunk, crops: Crops, augment: Augment, count: int, points: int
+    trunk: Trunk, crops: Crops, augment: Augment, count: int, points: int, first: int = 0
 ) -> dict[str, Tensor]:
-    """Layer 4, and layer 1 at `points` random positions, for `count` crops.
+    """Layer 4, and layer 1 at `points` random positions, for crops `first` to `count`.
 
     Neighbouring positions teach the head almost the same thing, so a sample of them saves most
     of the memory and time at little cost.
     """
     cache: dict[str, Tensor] = {}
-    starts = range(0, count, _CACHING_BATCH)
-    batches = live_batches(trunk, crops, augment, count, _CACHING_BATCH)
+    starts = range(first, count, CACHING_BATCH)
+    batches = live_batches(trunk, crops, augment, count, CACHING_BATCH, first)
     for start, batch in progress(zip(starts, batches), "Caching features", len(starts)):
         kept = _keep_points(batch, points, generator_for(crops.stream, "points", start))
         for name, tensor in kept.items():
             if name not in cache:
-                cache[name] = torch.empty(count, *tensor.shape[1:], dtype=tensor.dtype)
-            cache[name][start : start + len(tensor)] = tensor
+                cache[name] = torch.empty(count - first, *tensor.shape[1:], dtype=tensor.dtype)
+            cache[name][start - first : start - first + len(tensor)] = tensor
     return cache
 
 
+def cached_crop_bytes(side: int, points: int, dilate: bool, dtype: torch.dtype) -> int:
+    """About what `build_cache` keeps of one crop."""
+    detail = CHANNELS[1] * min(points, math.ceil(side / 4) ** 2)
+    context = CHANNELS[4] * math.ceil(side / (16 if dilate else 32)) ** 2
+    return (detail + context) * dtype.itemsize
+
+
 def cached_batches(
-    cache: dict[str, Tensor], steps: int, size: int, stream: object, device: torch.device
+    cache: Mapping[str, Column], steps: int, size: int, stream: object, device: torch.device
 ) -> Iterable[Batch]:
     count = len(cache["labels"])
     laps = range(steps * size // count + 1)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from poda_nb.cli import chapters, data, models, sweeps
+from poda_nb.cli import adapt, chapters, data, models, store, sweeps
 from poda_nb.errors import InputError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (chapters, sweeps, data, models):
+for group in (chapters, sweeps, data, adapt, models, store):
     app.add_typer(group.commands)
 
 

@@ -1,3 +1,77 @@
+"""`poda-nb evaluate`, `predict` and `export`: using a saved model."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 commands = typer.Typer()
+
+Model = Annotated[
+    Path, typer.Argument(help="A model from `adapt`, or a .pth checkpoint of the authors'.")
+]
+Dataset = Annotated[
+    str, typer.Option(metavar="NAME_OR_FOLDER", help="A data set's name, or your own folder.")
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Precision = Annotated[str, typer.Option(help="auto (16 bits where faster) or float32.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
+
+
+@commands.command()
+def evaluate(
+    model: Model,
+    dataset: Dataset,
+    split: Annotated[
+        str | None, typer.Option(help="The split to score. Default: the held-out source split.")
+    ] = None,
+    frames: Annotated[int | None, typer.Option(help="Score at most this many frames.")] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Print a model's mIoU and each class's IoU, in percent."""
+    from poda_nb.experiments.evaluation import evaluate_model
+
+    result = evaluate_model(
+        model, dataset, split, frames=frames, device=device, precision=precision
+    )
+    if result.trained_on:
+        warning = f"Warning: the model was trained on {result.trained_on:,} of these frames."
+        print(warning, file=sys.stderr)
+    print(f"Split {result.split!r}: {result.images:,} {'simulated ' * result.simulated}frames")
+    width = max(len("mIoU"), *map(len, result.classes))
+    for name, score in (*result.iou.items(), ("mIoU", result.miou)):
+        print(f"{name:<{width}}  {'absent' if math.isnan(score) else f'{score:6.2f}'}")
+
+
+@commands.command()
+def predict(
+    model: Model,
+    images: Annotated[list[Path], typer.Argument(help="Images, videos or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the results go.")],
+    device: Device = "auto",
+    precision: Precision = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a mask and an overlay for each image or video, and a legend."""
+    from poda_nb.adapt.prediction import predict_files
+
+    jobs = predict_files(
+        model, images, out, overwrite=overwrite, device=device, precision=precision
+    )
+    print(f"Wrote masks, overlays and a legend to {out}. Files read: {len(jobs):,}.")
+
+
+@commands.command()
+def export(
+    model: Model,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Export a model to ONNX, for any image size, and check it against PyTorch."""
+    from poda_nb.models.onnx_export import export_onnx
+
+    difference = export_onnx(model, out, overwrite)
+    print(f"Wrote {out}. Its logits differ from PyTorch's by {difference:.1e} of the largest.")

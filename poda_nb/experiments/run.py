@@ -8,9 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poda_nb.adapt.batches import Batch, build_cache, cached_batches, live_batches
+from poda_nb.adapt.batches import (
+    Batch,
+    build_cache,
+    cached_batches,
+    cached_crop_bytes,
+    live_batches,
+)
 from poda_nb.adapt.loop import Schedule, train
 from poda_nb.data.crops import Crops
+from poda_nb.experiments.feature_cache import feature_cache
 from poda_nb.experiments.methods import SEES_TARGET_IMAGES, Method, prepare_method
 from poda_nb.experiments.store import Entry, Key
 from poda_nb.experiments.style_bank import mined_images, mined_styles
@@ -68,6 +75,12 @@ class Run(Workbench):
             inputs["target_data"] = self.target_frames.fingerprint
         return inputs
 
+    def _source_model(self) -> Segmenter:
+        return self.but(method="source-only").model()
+
+    def _prepare_method(self, model: Segmenter) -> Method:
+        return prepare_method(self, model)
+
     def _train(self) -> Entry:
         settings = self.settings
         fine_tuning = settings.method != "source-only" and settings.pretrain
@@ -82,8 +95,8 @@ class Run(Workbench):
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             # Seeds the new head and its dropout. Crops and styles have streams of their own.
             torch.manual_seed(derive_seed("head", settings.seed))
-            model = self.but(method="source-only").model() if fine_tuning else self.new_segmenter()
-            method = prepare_method(self, model)
+            model = self._source_model() if fine_tuning else self.new_segmenter()
+            method = self._prepare_method(model)
             started = time.perf_counter()
             batches = self._batches(model, method, steps, size)
             losses = train(model, batches, method.loss, schedule, f"Training {settings.method}")
@@ -110,8 +123,13 @@ class Run(Workbench):
         decided_by |= {"seed": settings.seed, "jitter": jitter}
         if is_source:
             decided_by["style_noise_db"] = settings.style_noise_db
-        cache = self.store.get_or_make(
+        cache = feature_cache(
+            self.store,
             Key("features", decided_by),
-            lambda: Entry(build_cache(model.trunk, crops, method.augment, count, settings.points)),
+            lambda first, stop: build_cache(
+                model.trunk, crops, method.augment, stop, settings.points, first
+            ),
+            count,
+            cached_crop_bytes(settings.crop, settings.points, settings.dilate, self.dtype),
         )
-        return cached_batches(cache.tensors, steps, size, stream, self.device)
+        return cached_batches(cache, steps, size, stream, self.device)

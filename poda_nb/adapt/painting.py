@@ -1,0 +1,78 @@
+"""Predictions as pictures: masks, overlays and their legend."""
+
+import colorsys
+import csv
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from PIL import Image
+from torch import Tensor
+
+from poda_nb.data.sample import STREET_CLASSES, Colour
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_LEGEND_ROWS = 24
+_LONGEST_LABEL = 60
+# Close to Cityscapes' colours, which readers of segmentation papers know.
+_STREET_COLOURS = (
+    *((112, 170, 220), (80, 80, 80), (200, 200, 200), (128, 64, 128), (244, 35, 232)),
+    *((107, 142, 35), (240, 220, 0), (190, 153, 153), (0, 0, 160), (220, 20, 60), (255, 140, 0)),
+)
+
+
+def distinct_colours(count: int) -> tuple[Colour, ...]:
+    """For classes that have no colours: neighbours in the list lie far apart in hue."""
+    shades = (
+        colorsys.hsv_to_rgb(i * _GOLDEN_RATIO % 1, (0.85, 0.55)[i % 2], (0.95, 0.75, 0.55)[i % 3])
+        for i in range(count)
+    )
+    return tuple((round(255 * r), round(255 * g), round(255 * b)) for r, g, b in shades)
+
+
+def class_colours(classes: Sequence[str]) -> tuple[Colour, ...]:
+    return _STREET_COLOURS if tuple(classes) == STREET_CLASSES else distinct_colours(len(classes))
+
+
+def mask_picture(mask: Tensor, colours: Sequence[Colour]) -> Image.Image:
+    """A palette image: its values are class indices, and it shows in the classes' colours."""
+    picture = Image.fromarray(mask.to(torch.uint8).numpy())
+    picture.putpalette([channel for colour in colours for channel in colour])
+    return picture
+
+
+def overlay(image: Tensor, mask: Tensor, colours: Sequence[Colour]) -> Tensor:
+    """Half image and half class colour, 3×H×W uint8."""
+    paint = torch.tensor(colours, dtype=torch.uint8)[mask].permute(2, 0, 1)
+    return image // 2 + paint // 2
+
+
+def _hex(colour: Colour) -> str:
+    return f"#{bytes(colour).hex()}"
+
+
+def write_legend(path: Path, classes: Sequence[str], colours: Sequence[Colour]) -> None:
+    shown = (n if len(n) <= _LONGEST_LABEL else f"{n[:_LONGEST_LABEL]}…" for n in classes)
+    figure = Figure(figsize=(1, 1))
+    legend = figure.legend(
+        [Patch(facecolor=_hex(colour), edgecolor="grey") for colour in colours],
+        [f"{index}  {name}" for index, name in enumerate(shown)],
+        ncols=math.ceil(len(classes) / _LEGEND_ROWS),
+        frameon=False,
+    )
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
+    figure.savefig(path, format="png", dpi=150, bbox_inches="tight")
+
+
+def write_class_list(path: Path, classes: Sequence[str], colours: Sequence[Colour]) -> None:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["id", "name", "color"])
+        for index, (name, colour) in enumerate(zip(classes, colours)):
+            # A spreadsheet would run such a name as a formula.
+            is_formula = name.lstrip().startswith(("=", "+", "-", "@"))
+            rows.writerow([index, f"'{name}" if is_formula else name, _hex(colour)])

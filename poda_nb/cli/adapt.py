@@ -1,0 +1,117 @@
+"""`poda-nb adapt`: from labelled frames and a prompt to a saved model."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from poda_nb.cli.models import Dataset, Device, Overwrite
+from poda_nb.errors import InputError, unknown
+from poda_nb.settings.fields import clean_prompt
+from poda_nb.settings.recipe import Settings
+
+commands = typer.Typer()
+
+_OWN_OPTIONS = ("dataset", "prompt", "method", "profile", "seed", "device")
+_PROMPTED_METHODS = ("poda", "clipstyler")
+
+
+def _value(text: str) -> Any:
+    if text.lower() == "none":
+        return None
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _parse_changes(pairs: list[str]) -> dict[str, Any]:
+    changes = {}
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"--set takes NAME=VALUE, such as styles=16; got {pair!r}.")
+        if name in _OWN_OPTIONS:
+            raise InputError(f"Give the {name} with --{name}, not with --set.")
+        if name not in Settings.model_fields:
+            raise unknown("setting", name, Settings.model_fields)
+        changes[name] = _value(text)
+    return changes
+
+
+@commands.command()
+def adapt(
+    dataset: Dataset,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    prompt: Annotated[
+        str | None, typer.Option(help="Describes the target, as in 'driving at night'.")
+    ] = None,
+    method: Annotated[
+        str, typer.Option(help="poda, source-only (no adapting), control or a baseline.")
+    ] = "poda",
+    source: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Start from this saved model or authors' checkpoint."),
+    ] = None,
+    styles: Annotated[
+        Path | None,
+        typer.Option(help="Use saved styles, or a folder of the authors' pickles; do not mine."),
+    ] = None,
+    mine_from: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Mine these unlabelled images.")
+    ] = None,
+    save_styles: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the styles to this file.")
+    ] = None,
+    profile: Annotated[
+        str | None,
+        typer.Option(help="smoke, laptop, gpu or paper. Default: the source's, else laptop."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Seeds the head, crops and choice of styles.")] = 0,
+    device: Device = "auto",
+    pairs: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change any setting. Repeatable."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a segmenter on labelled frames, adapt it to a prompt and save it."""
+    changes = _parse_changes(pairs or [])
+    changes |= {"dataset": dataset, "method": method, "seed": seed, "device": device}
+    if prompt is not None:
+        changes["prompt"] = clean_prompt(prompt)
+    elif method in _PROMPTED_METHODS and styles is None:
+        raise InputError("Give a --prompt, or --method source-only to train without adapting.")
+    if save_styles and method != "poda":
+        raise InputError(f"Only the method 'poda' has styles to save; got {method!r}.")
+    if save_styles and save_styles.expanduser().resolve() == out.expanduser().resolve():
+        raise InputError("--out and --save-styles name the same file.")
+
+    import poda_nb
+    from poda_nb.models.outputs import check_output
+    from poda_nb.models.saved_model import check_model_output
+
+    check_model_output(out, overwrite)
+    if save_styles:
+        check_output(save_styles, overwrite)
+    run = poda_nb.Adaptation(
+        profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
+    )
+    settings, held = run.settings, len(run.dataset[run.dataset.source_train])
+    print(
+        f"Training {method} with the {settings.profile} profile, on {len(run.source_frames):,} of "
+        f"{held:,} frames and {len(run.dataset.classes)} classes.",
+        flush=True,
+    )
+    poda_nb.save_model(run, out, overwrite)
+    print(f"Saved the model to {out}.")
+    if save_styles:
+        poda_nb.save_styles(
+            {layer: run.styles(layer) for layer in settings.layers},
+            save_styles,
+            prompt=run.saved_styles.card.prompt if run.saved_styles else prompt,
+            backbone=settings.backbone,
+            overwrite=overwrite,
+        )
+        print(f"Saved the styles to {save_styles}.")

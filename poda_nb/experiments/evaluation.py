@@ -1,0 +1,80 @@
+"""Scoring a saved model on a data set."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from poda_nb.adapt.segment import Scores, evaluate
+from poda_nb.data.catalogue import find_split, open_dataset
+from poda_nb.data.folder_layout import WHOLE_FOLDER
+from poda_nb.data.frames import FileFrame
+from poda_nb.data.split import Dataset, Frame
+from poda_nb.errors import InputError
+from poda_nb.experiments.store import digest
+from poda_nb.models.saved_model import read_model
+from poda_nb.settings import fields
+
+
+@dataclass(frozen=True)
+class Evaluation(Scores):
+    split: str
+    simulated: bool
+    trained_on: int  # how many of the frames the model was trained on
+
+
+class _Options(fields.Validated):
+    frames: fields.Count | None
+
+
+def frame_identity(frame: Frame) -> str:
+    """Follows the image's bytes, so renaming or relabelling does not hide a training frame."""
+    known = frame.contents().image_hash if isinstance(frame, FileFrame) else frame.fingerprint()
+    return digest(known)[:16]
+
+
+def check_classes(of_model: tuple[str, ...], of_data: tuple[str, ...], data: str) -> None:
+    for index, (ours, theirs) in enumerate(zip_longest(of_model, of_data)):
+        if ours != theirs:
+            raise InputError(
+                f"{data} does not have the model's classes. The model has {len(of_model)} and the "
+                f"data {len(of_data)}; class {index} is {ours!r} in the model and {theirs!r} in "
+                f"the data. The model's are, in order: {', '.join(of_model)}."
+            )
+
+
+def _held_out_split(dataset: Dataset) -> str:
+    """A folder with no splits may be a test set; the model's own record shows whether it is."""
+    return WHOLE_FOLDER if list(dataset.splits) == [WHOLE_FOLDER] else dataset.source_test
+
+
+def evaluate_model(
+    model: str | Path,
+    dataset: str | Path,
+    split: str | None = None,
+    *,
+    frames: int | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> Evaluation:
+    """Score the model file on `split`, or on at most `frames` evenly spaced frames of it.
+
+    Frames that the model was trained on are scored only if `split` is named.
+    """
+    frames = fields.validated(_Options, {"frames": frames}, "argument").frames
+    saved, data = read_model(model), open_dataset(dataset)
+    name = _held_out_split(data) if split is None else split
+    whole = find_split(data, name)
+    whole.require("masks")
+    check_classes(saved.card.classes, whole.classes, data.name)
+
+    scored, training = whole.thinned(frames), set(saved.card.training_frames)
+    seen = sum(identity in training for identity in scored.examine(frame_identity))
+    if seen and split is None:
+        raise InputError(
+            f"The model was trained on {seen:,} of the {len(scored):,} frames of {name!r}, so its "
+            f"score there would flatter it. Keep other frames in val/, or pass --split {name}."
+        )
+    (scores,) = evaluate([saved.segmenter(device, precision)], scored)
+    if not scores.confusion.any():
+        raise InputError(f"The split {name!r} has no labelled pixel to score.")
+    return Evaluation(**vars(scores), split=name, simulated=whole.simulated, trained_on=seen)

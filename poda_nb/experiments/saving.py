@@ -1,0 +1,40 @@
+"""Saving a run's model for use outside the store."""
+
+from pathlib import Path
+from typing import Any
+
+from poda_nb.experiments.adaptation import Adaptation
+from poda_nb.experiments.evaluation import frame_identity
+from poda_nb.experiments.run import Run
+from poda_nb.models.model_card import Architecture, ModelCard, Preprocessing
+from poda_nb.models.saved_model import SavedModel, check_model_output
+from poda_nb.settings.recipe import MiningSettings
+
+
+def _recorded_settings(run: Run) -> dict[str, Any]:
+    """What decided the model. A folder is named without the path to it."""
+    settings = run.settings.model_settings()
+    settings |= {"profile": run.settings.profile, "method": run.settings.method}
+    settings["dataset"] = Path(run.settings.dataset).name
+    if isinstance(run, Adaptation) and run.saved_styles:
+        settings = {k: v for k, v in settings.items() if k not in MiningSettings.model_fields}
+        settings["prompt"] = run.saved_styles.card.prompt
+        settings["styles"] = len(run.styles(run.settings.layers[0]))
+    return settings
+
+
+def save_model(run: Run, file: str | Path, overwrite: bool = False) -> None:
+    """Write the run's model to `file`, training first whatever the store lacks."""
+    check_model_output(file, overwrite)
+    source = run.source if isinstance(run, Adaptation) else None
+    seen = {*run.source_frames.examine(frame_identity)}
+    card = ModelCard(
+        classes=run.dataset.classes,
+        colours=run.dataset.colours,
+        architecture=Architecture(**run.settings.model_dump(include={*Architecture.model_fields})),
+        preprocessing=Preprocessing.of_clip(run.settings.scale),
+        settings=_recorded_settings(run),
+        training_frames=tuple(sorted(seen.union(source.card.training_frames if source else ()))),
+    )
+    backbone = source.network.backbone if source else run.clip.model.visual
+    SavedModel.of(card, backbone, run.model()).save(file, overwrite)

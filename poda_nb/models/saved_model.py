@@ -1,0 +1,132 @@
+"""A model as a file: its card and all its weights, so it needs nothing else to run.
+
+The backbone is kept as open_clip has it, unfolded and in float32, so the file is the same for
+every device and precision.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import open_clip
+import torch
+from open_clip.modified_resnet import ModifiedResNet
+from torch import Tensor, nn
+
+from poda_nb.errors import InputError
+from poda_nb.models.authors_checkpoint import CHECKPOINT_SUFFIXES, read_authors_checkpoint
+from poda_nb.models.described_file import read_described, write_described
+from poda_nb.models.hardware import choose_device, choose_dtype
+from poda_nb.models.heads import HEADS
+from poda_nb.models.model_card import ModelCard
+from poda_nb.models.outputs import check_output
+from poda_nb.models.segmenter import Segmenter
+from poda_nb.models.trunk import Trunk
+
+# A trunk's names for its weights, and open_clip's.
+_BACKBONE_NAMES = {
+    **{f"trunk.layers.0.{3 * n}.": f"backbone.conv{n + 1}." for n in range(3)},
+    **{f"trunk.layers.0.{3 * n + 1}.": f"backbone.bn{n + 1}." for n in range(3)},
+    "trunk.layers.0.10.": "backbone.layer1.",
+    **{f"trunk.layers.{n}.": f"backbone.layer{n + 1}." for n in (1, 2, 3)},
+}
+
+
+def _saved_name(name: str) -> str:
+    prefix = next((prefix for prefix in _BACKBONE_NAMES if name.startswith(prefix)), None)
+    return name if prefix is None else _BACKBONE_NAMES[prefix] + name.removeprefix(prefix)
+
+
+def _empty_network(card: ModelCard) -> nn.ModuleDict:
+    """The shapes of the card's architecture, with no weights in them."""
+    config = open_clip.get_model_config(card.architecture.backbone)
+    with torch.device("meta"):
+        backbone = ModifiedResNet(config["vision_cfg"]["layers"], config["embed_dim"], heads=32)
+        del backbone.attnpool
+        head = HEADS[card.architecture.head](len(card.classes))
+    return nn.ModuleDict({"backbone": backbone, "head": head}).eval()
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    card: ModelCard
+    weights: dict[str, Tensor]  # "backbone." and "head."
+
+    @classmethod
+    def of(cls, card: ModelCard, backbone: nn.Module, model: Segmenter) -> Self:
+        """`model`, whose frozen layers came from `backbone`."""
+        start = backbone.state_dict(prefix="backbone.")
+        weights = {name: t for name, t in start.items() if ".attnpool." not in name}
+        return cls(card, weights | {_saved_name(n): t for n, t in model.learned_state().items()})
+
+    @cached_property
+    def network(self) -> Any:
+        """`backbone` and `head` as plain modules."""
+        network = _empty_network(self.card)
+        network.load_state_dict(self.weights, assign=True)
+        return network.float()
+
+    def segmenter(self, device: str | torch.device = "auto", precision: str = "auto") -> Segmenter:
+        card, built = self.card, self.card.architecture
+        chosen = choose_device(device)
+        dtype = choose_dtype(chosen, precision)
+        trunk = Trunk(self.network.backbone, dtype, built.dilate, built.frozen_layers).to(chosen)
+        with torch.random.fork_rng([]):
+            model = Segmenter(trunk, built.head, card.classes, card.preprocessing.scale)
+        model.head.load_state_dict(self.network.head.state_dict())
+        return model.eval()
+
+    def save(self, file: str | Path, overwrite: bool = False) -> None:
+        path = check_model_output(file, overwrite)
+        write_described(path, "model", self.card, self.weights, overwrite)
+
+
+def check_model_output(file: str | Path, overwrite: bool = False) -> Path:
+    if Path(file).suffix.lower() in CHECKPOINT_SUFFIXES:
+        raise InputError(
+            f"{file}: that ending marks the authors' checkpoints. End the name in .safetensors."
+        )
+    return check_output(file, overwrite)
+
+
+def _check_weights(path: Path, card: ModelCard, weights: dict[str, Tensor]) -> None:
+    wanted = _empty_network(card).state_dict()
+    problems = [f"{name} is missing" for name in wanted if name not in weights]
+    for name, tensor in weights.items():
+        if name not in wanted:
+            problems.append(f"{name!r} is not part of it")
+        elif tensor.shape != wanted[name].shape:
+            problems.append(f"{name} is {list(tensor.shape)}, not {list(wanted[name].shape)}")
+        elif tensor.is_floating_point() != wanted[name].is_floating_point():
+            problems.append(f"{name} holds {tensor.dtype}")
+        elif not tensor.float().isfinite().all():
+            problems.append(f"{name} holds NaN or infinity")
+    if problems:
+        built = card.architecture
+        more = f", and {len(problems) - 1:,} more" if len(problems) > 1 else ""
+        raise InputError(
+            f"{path} does not hold a {built.head} head for {len(card.classes)} classes on "
+            f"{built.backbone}: {problems[0]}{more}."
+        )
+
+
+def read_model(file: str | Path) -> SavedModel:
+    """A model from `save_model` or, by the ending .pth or .pt, a checkpoint of the authors'."""
+    path = Path(file).expanduser()
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for an overlong name)
+        raise InputError(f"There is no model file {path}. `poda-nb adapt` makes one.")
+    if path.suffix.lower() in CHECKPOINT_SUFFIXES:
+        card, weights = read_authors_checkpoint(path)
+    else:
+        card, weights = read_described(path, "model", ModelCard)
+    _check_weights(path, card, weights)
+    return SavedModel(card, weights)
+
+
+def load_model(
+    file: str | Path, device: str | torch.device = "auto", precision: str = "auto"
+) -> Segmenter:
+    """The model in `file`, ready to `predict`. Nothing in the file is run."""
+    return read_model(file).segmenter(device, precision)

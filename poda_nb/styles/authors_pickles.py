@@ -1,0 +1,58 @@
+"""Reading the authors' mined styles, one pickle per image, without running what is in them."""
+
+import io
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poda_nb.data.images import list_files
+from poda_nb.errors import InputError
+from poda_nb.models.trunk import CHANNELS
+from poda_nb.styles.mining import Styles
+
+_MAX_PICKLE_BYTES = 1_000_000  # a style takes about 3 kB
+
+
+class _TensorsOnly(pickle.Unpickler):
+    """Knows the three names in a pickled tensor, and gives each a harmless stand-in."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        match f"{module}.{name}":
+            case "torch.storage._load_from_bytes":
+                # PyTorch's own would unpickle these nested bytes with no restriction.
+                return lambda data: torch.load(io.BytesIO(data), "cpu", weights_only=True)
+            case "torch._utils._rebuild_tensor_v2":
+                return lambda storage, offset, size, stride, *_: (
+                    torch.empty(0, dtype=storage.dtype)
+                    .set_(storage)
+                    .as_strided(size, stride, offset)
+                )
+            case "collections.OrderedDict":
+                return lambda: None
+        raise pickle.UnpicklingError(f"{module}.{name} is not part of a tensor")
+
+
+def _read_style(path: Path) -> Tensor:
+    """The mean and the standard deviation, 2×C."""
+    try:
+        with path.open("rb") as file:
+            style = _TensorsOnly(io.BytesIO(file.read(_MAX_PICKLE_BYTES))).load()
+        parts = [style[name].view(CHANNELS[1]) for name in ("mu_f1", "std_f1")]
+        return torch.stack(parts).float()
+    except Exception as failure:  # damaged pickles fail with errors of every type
+        raise InputError(
+            f"{path} is not one of the authors' styles: a pickle of the tensors mu_f1 and std_f1, "
+            f"with {CHANNELS[1]} values each, and nothing else. Nothing in it was run."
+        ) from failure
+
+
+def read_authors_styles(folder: Path) -> Styles:
+    """Layer 1 styles in order of file name. Their files keep no loss and no momentum."""
+    if not (paths := list_files(folder, (".pkl",))):
+        raise InputError(f"{folder} holds none of the authors' styles (.pkl files).")
+    styles = torch.stack([_read_style(path) for path in paths])
+    mean, std = (part.contiguous() for part in styles.unbind(1))
+    return Styles(mean, std, torch.empty(len(styles), 0), torch.zeros_like(styles))

@@ -1,0 +1,88 @@
+"""Mined styles as a file."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from torch import Tensor
+
+from poda_nb.errors import InputError, unknown
+from poda_nb.models.described_file import read_described, write_described
+from poda_nb.models.trunk import CHANNELS
+from poda_nb.settings import fields as types
+from poda_nb.styles.authors_pickles import read_authors_styles
+from poda_nb.styles.mining import Styles
+
+
+class StyleCard(types.Validated):
+    layers: types.Layers
+    prompt: types.Prompt | None = None
+    backbone: types.Backbone | None = None
+
+
+@dataclass(frozen=True)
+class SavedStyles:
+    card: StyleCard
+    by_layer: dict[int, Styles]
+
+
+def _check_styles(styles: Styles, layer: int, where: object) -> None:
+    shape = (styles.mean.numel() // CHANNELS[layer], CHANNELS[layer])
+    if not (shape[0] and styles.mean.shape == styles.std.shape == shape):
+        raise InputError(
+            f"{where}: styles of layer {layer} are N×{CHANNELS[layer]} with N ≥ 1; got means of "
+            f"{list(styles.mean.shape)} and deviations of {list(styles.std.shape)}."
+        )
+    if not (styles.mean.isfinite().all() and styles.std.isfinite().all()):
+        raise InputError(f"{where}: the styles hold NaN or infinity.")
+
+
+def save_styles(
+    styles: Styles | Mapping[int, Styles],
+    file: str | Path,
+    *,
+    prompt: str | None = None,
+    backbone: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write one layer's styles, or several by layer, with what they were mined for."""
+    if isinstance(styles, Styles):
+        layer_of = {channels: layer for layer, channels in CHANNELS.items()}
+        styles = {layer_of.get(styles.mean.shape[-1], 1): styles}
+    described = {"layers": tuple(styles), "prompt": prompt, "backbone": backbone}
+    card = types.validated(StyleCard, described, "argument")
+    tensors: dict[str, Tensor] = {}
+    for layer, bank in styles.items():
+        _check_styles(bank, layer, "save_styles")
+        tensors |= {f"layer{layer}.{name}": t.clone() for name, t in vars(bank).items()}
+    write_described(file, "styles", card, tensors, overwrite)
+
+
+def read_styles(file_or_folder: str | Path) -> SavedStyles:
+    path = Path(file_or_folder).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for an overlong name)
+        raise InputError(f"There is no styles file or folder {path}.")
+    if path.is_dir():
+        saved = SavedStyles(StyleCard(layers=(1,)), {1: read_authors_styles(path)})
+    else:
+        card, tensors = read_described(path, "styles", StyleCard)
+        try:
+            by_layer = {
+                layer: Styles(*(tensors[f"layer{layer}.{f.name}"].float() for f in fields(Styles)))
+                for layer in card.layers
+            }
+        except KeyError as missing:
+            raise InputError(f"{path} is incomplete: {missing} is missing.") from None
+        saved = SavedStyles(card, by_layer)
+    for layer, styles in saved.by_layer.items():
+        _check_styles(styles, layer, path)
+    return saved
+
+
+def load_styles(file_or_folder: str | Path, layer: int | None = None) -> Styles:
+    """Saved styles, or a folder of the authors' pickles. `layer` defaults to the lowest held."""
+    by_layer = read_styles(file_or_folder).by_layer
+    if layer is not None and layer not in by_layer:
+        raise unknown("layer of these styles", layer, by_layer)
+    return by_layer[layer or min(by_layer)]

@@ -1,0 +1,118 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import poda_nb
+from poda_nb.errors import InputError
+
+
+@pytest.fixture
+def images(streets):
+    return streets["day-test"][0].image[None]
+
+
+def test_a_loaded_model_equals_the_run_and_needs_no_clip(model_file, own_run, images, monkeypatch):
+    expected = own_run.model()(images)
+    monkeypatch.setenv("PODA_NB_WEIGHTS", str(model_file.parent))
+    before = torch.get_rng_state()
+    loaded = poda_nb.load_model(model_file, "cpu")
+    assert torch.equal(torch.get_rng_state(), before)
+    assert torch.equal(loaded(images), expected)
+    assert loaded.classes == own_run.dataset.classes
+
+
+def test_the_backbone_is_saved_in_full_precision(model_file, clip):
+    saved = poda_nb.read_model(model_file).weights["backbone.layer4.2.conv3.weight"]
+    assert torch.equal(saved, clip.model.visual.layer4[2].conv3.weight)
+
+
+def test_a_trunk_that_trained_is_saved(own_run, images, tmp_path, clip):
+    changes = {"method": "source-only", "frozen_layers": 0, "source_steps": 1, "head": "fpn"}
+    run = own_run.but(**changes)
+    poda_nb.save_model(run, tmp_path / "m")
+    saved = poda_nb.read_model(tmp_path / "m")
+    assert not torch.equal(saved.weights["backbone.conv1.weight"], clip.model.visual.conv1.weight)
+    assert torch.equal(saved.segmenter("cpu")(images), run.model()(images))
+
+
+def test_the_card_describes_the_model_and_names_no_path(model_file, own_run, own_folder):
+    card = poda_nb.read_model(model_file).card
+    assert card.colours == own_run.dataset.colours
+    assert (card.architecture.head, card.preprocessing.scale) == ("slim", own_run.settings.scale)
+    assert (card.settings["dataset"], card.settings["prompt"]) == ("my frames", "driving at night")
+    assert own_folder.parent.name not in card.model_dump_json()
+
+
+def test_an_existing_file_is_kept_unless_asked(own_run, tmp_path):
+    path = tmp_path / "m"
+    path.write_text("mine")
+    with pytest.raises(InputError, match="already exists"):
+        poda_nb.save_model(own_run, path)
+    assert path.read_text() == "mine"
+    poda_nb.save_model(own_run, path, overwrite=True)
+    assert poda_nb.read_model(path).card.classes == own_run.dataset.classes
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_missing_foreign_and_truncated_files_are_errors(model_file, tmp_path):
+    (tmp_path / "cut").write_bytes(model_file.read_bytes()[:1_000_000])
+    (tmp_path / "empty").touch()
+    save_file({"weight": torch.zeros(1)}, tmp_path / "foreign")
+    causes = {"absent": "no model file", "cut": "cut short", "empty": "cut short"}
+    for name, cause in (causes | {"foreign": "not a model file"}).items():
+        with pytest.raises(InputError, match=cause):
+            poda_nb.load_model(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("version", "change", "cause"),
+    [
+        ("2", {}, "format version '2'"),
+        ("1", {"classes": ["one", "two"], "colours": None}, "for 2 classes"),
+        ("1", {"classes": ["\x1b[2J"] * 11}, "not printable"),
+        ("1", {"colours": [[0, 0, 0]]}, "one colour for each"),
+        (
+            "1",
+            {"preprocessing": {"colour": "BGR", "mean": [0] * 3, "std": [1] * 3, "scale": 1}},
+            "other preprocessing",
+        ),
+    ],
+)
+def test_a_description_that_does_not_fit_is_an_error(model_file, tmp_path, version, change, cause):
+    with safe_open(model_file, "pt") as file:
+        metadata = file.metadata()
+    card = json.dumps(json.loads(metadata["card"]) | change)
+    metadata |= {"format_version": version, "card": card}
+    save_file(load_file(model_file), tmp_path / "m", metadata)
+    with pytest.raises(InputError, match=cause):
+        poda_nb.load_model(tmp_path / "m")
+
+
+def test_missing_or_broken_weights_are_errors(model_file, tmp_path):
+    saved, name = poda_nb.read_model(model_file), "head.classifier.1.bias"
+    without = {key: tensor for key, tensor in saved.weights.items() if key != name}
+    broken = saved.weights | {name: saved.weights[name] * torch.nan}
+    for weights, cause in ((without, "is missing"), (broken, "holds NaN")):
+        replace(saved, weights=weights).save(tmp_path / "m", overwrite=True)
+        with pytest.raises(InputError, match=f"{name} {cause}"):
+            poda_nb.load_model(tmp_path / "m")
+
+
+def test_styles_come_back_as_they_were_saved(own_run, tmp_path, model_file):
+    styles = own_run.styles()
+    poda_nb.save_styles(styles, tmp_path / "s", prompt="driving at night")
+    torch.testing.assert_close(
+        vars(poda_nb.load_styles(tmp_path / "s")), vars(styles), rtol=0, atol=0
+    )
+    with pytest.raises(InputError, match="already exists"):
+        poda_nb.save_styles(styles, tmp_path / "s")
+    with pytest.raises(InputError, match="layer of these styles"):
+        poda_nb.load_styles(tmp_path / "s", layer=2)
+    with pytest.raises(InputError, match="not a model file"):
+        poda_nb.load_model(tmp_path / "s")
+    with pytest.raises(InputError, match="not a styles file"):
+        poda_nb.load_styles(model_file)

@@ -1,0 +1,81 @@
+import os
+
+import pytest
+import torch
+
+import poda_nb
+from poda_nb.adapt.batches import cached_crop_bytes
+from poda_nb.experiments import feature_cache
+from poda_nb.experiments.store import Entry, Key, Store
+
+
+@pytest.mark.parametrize("method", ["source-only", "darken"])
+def test_a_cache_past_the_budget_trains_the_same_model(clip, tmp_path, monkeypatch, method):
+    def trained(store):
+        monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / store))
+        changes = {"method": method, "pretrain": False, "frames": 5, "copies": 2}
+        return (
+            poda_nb.Adaptation("smoke", source_steps=6, device="cpu", **changes).trained().tensors
+        )
+
+    in_memory = trained("roomy")
+    monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 1)
+    # With no room on disk either, the store drops each shard while it is still in use.
+    if method == "darken" and os.name == "posix":
+        monkeypatch.setattr("poda_nb.experiments.store.FEATURE_BUDGET_BYTES", 1)
+    torch.testing.assert_close(trained("tight"), in_memory, rtol=0, atol=0)
+    assert len(list(tmp_path.glob("roomy/features/*.safetensors"))) == 1
+    kept = len(list(tmp_path.glob("tight/features/*.safetensors")))
+    assert kept == (1 if method == "darken" and os.name == "posix" else 3)
+
+
+def test_no_more_than_the_budget_is_built_at_once(empty_store, monkeypatch):
+    monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 20 * 8)
+    built = []
+
+    def build(first, stop):
+        built.append(stop - first)
+        return {"labels": torch.arange(first, stop)}
+
+    cache = feature_cache.feature_cache(Store(), Key("features", {}), build, 101, row_bytes=8)
+    rows = torch.randperm(101)
+    assert torch.equal(cache["labels"].index_select(0, rows), rows)
+    assert (sum(built), max(built)) == (101, 8)
+
+
+def test_the_size_of_a_cached_crop_is_foreseen(empty_store):
+    run = poda_nb.Run("smoke", method="source-only", source_steps=1)
+    run.trained()
+    (file,) = empty_store.glob("features/*.safetensors")
+    settings = run.settings
+    foreseen = cached_crop_bytes(settings.crop, settings.points, settings.dilate, run.dtype)
+    assert file.stat().st_size == pytest.approx(settings.frames * foreseen, rel=0.05)
+
+
+def test_list_and_prune_touch_only_the_stores_own_files(cli, empty_store):
+    store, entries = Store(), {}
+    for stage in ("features", "model", "scores"):
+        store.get_or_make(Key(stage, {}), lambda: Entry({"values": torch.zeros(250_000)}))
+        entries[stage] = store.path(Key(stage, {}))
+    stale, fresh = (empty_store / f"model/.{'a' * 32}.safetensors.{pid}.partial" for pid in (1, 2))
+    mine = [empty_store / name for name in ("notes.txt", "features/mine.safetensors", ".partial")]
+    for path in (stale, fresh, *mine):
+        path.touch()
+    for path in (stale, entries["scores"], *mine):
+        os.utime(path, (0, 0))
+
+    listed = [line.split() for line in cli("store", "list").out.splitlines()]
+    assert ["features", "1", "1.0"] in listed
+    assert listed[-1] == ["total", "5", "3.0"]
+
+    def left_after(*options):
+        assert cli("store", "prune", *options).code == 0
+        return [stage for stage, path in entries.items() if path.exists()]
+
+    assert "Did you mean 'model'" in cli("store", "prune", "--stage", "models").err
+    assert left_after("--all", "--dry-run") == ["features", "model", "scores"]
+    assert left_after() == ["model", "scores"]
+    assert left_after("--all", "--older-than", "30") == ["model"]
+    assert left_after("--stage", "model") == []
+    assert not stale.exists()
+    assert all(path.exists() for path in (fresh, *mine))
