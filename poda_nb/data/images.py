@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 from torch import Tensor
 
 from poda_nb.errors import InputError
@@ -18,6 +18,15 @@ MAX_FOLDER_DEPTH = 8
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp")
 # Pillow also knows formats, such as PostScript, that are programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _STRAYS = ("thumbs.db", "desktop.ini", "__macosx", "@eadir")
 
 
@@ -79,6 +88,13 @@ def exif_orientation(path: Path) -> int:
         return picture.getexif().get(ExifTags.Base.Orientation, 1)
 
 
+def upright(picture: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the metadata, and fails on a malformed tag."""
+    picture.load()  # this turns a TIFF, and clears its tag
+    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return picture if turn is None else picture.transpose(turn)
+
+
 def read_image(path: Path | str) -> Tensor:
     """3×H×W uint8 RGB, turned upright as an image viewer shows it."""
     with opened_picture(Path(path)) as picture:
@@ -86,7 +102,7 @@ def read_image(path: Path | str) -> Tensor:
             raise InputError(
                 f"{path}: signed or 32-bit pixels have no fixed white. Save it with 8 or 16 bits."
             )
-        ImageOps.exif_transpose(picture, in_place=True)
+        picture = upright(picture)
         if picture.mode.startswith("I;16"):
             # Pillow's own conversion would clip at 255, not scale.
             pixels = (np.asarray(picture) >> 8).astype(np.uint8)[..., None].repeat(3, 2)

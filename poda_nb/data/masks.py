@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import ImageOps
 from torch import Tensor
 
-from poda_nb.data.images import exif_orientation, opened_picture
+from poda_nb.data.images import exif_orientation, opened_picture, upright
 from poda_nb.data.legend import MAX_MASK_CLASSES, UNLABELLED_IDS, Legend, colour_name, is_grey
 from poda_nb.data.memory import remembered
 from poda_nb.data.sample import IGNORE, Sample
@@ -45,7 +44,7 @@ def _read_raw(path: Path) -> _RawMask:
         deep = picture.mode.startswith("RGB") and ";16" in str(getattr(picture, "tile", ""))
         if deep or picture.mode in ("F", "CMYK"):
             raise InputError(f"{path}: a mask needs one channel of whole numbers, or 8-bit RGB.")
-        ImageOps.exif_transpose(picture, in_place=True)
+        picture = upright(picture)
         coloured = len(picture.getbands()) > 1
         if coloured:
             rgba = np.asarray(picture.convert("RGBA"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from data_trees import noise, orientation, save, save_deep_png, write
-from PIL import Image
+from PIL import Image, ImageOps
 
 from poda_nb.data.images import MAX_FOLDER_DEPTH, MAX_PIXELS, list_images, read_image
 from poda_nb.errors import InputError
@@ -42,11 +42,20 @@ def test_cmyk_jpeg_is_not_inverted(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
-@pytest.mark.parametrize(("code", "turns"), [(3, 2), (6, 1), (8, 3)])
-def test_exif_rotation_is_applied_once(tmp_path, suffix, code, turns):
-    stored = np.rot90(RGB, turns).copy()
-    path = save(tmp_path / f"a.{suffix}", stored, exif=orientation(code), lossless=True)
-    assert np.array_equal(pixels(path), RGB)
+@pytest.mark.parametrize("code", range(1, 9))
+def test_exif_rotation_is_applied_once(tmp_path, suffix, code):
+    path = save(tmp_path / f"a.{suffix}", RGB, exif=orientation(code), lossless=True)
+    shown = ImageOps.exif_transpose(Image.open(save(tmp_path / "b.png", exif=orientation(code))))
+    assert np.array_equal(pixels(path), shown)
+
+
+def test_a_malformed_tag_does_not_stop_the_rotation(tmp_path):
+    exif = orientation(6)
+    exif[0x010F] = "a camera"
+    # The maker's name, moved to the tag for the width, which must be a number.
+    raw = exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x00\x00\x02")
+    assert raw != exif.tobytes()
+    assert np.array_equal(pixels(save(tmp_path / "a.png", exif=raw)), np.rot90(RGB, -1))
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "tif"])
