@@ -12,7 +12,7 @@ from poda_nb.adapt.prediction_plan import Job, plan_jobs
 from poda_nb.adapt.video import read_video, video_writer
 from poda_nb.data.images import read_image
 from poda_nb.data.sample import Colour
-from poda_nb.data.split import BadFiles
+from poda_nb.data.split import BadFiles, printable
 from poda_nb.errors import InputError
 from poda_nb.models.outputs import check_output, writing
 from poda_nb.models.saved_model import read_model
@@ -30,7 +30,8 @@ def _check_outputs(jobs: list[Job], out: Path, overwrite: bool) -> None:
     inputs = {job.source.resolve() for job in jobs}
     for target in targets:
         if check_output(target, overwrite=True).resolve() in inputs:
-            raise InputError(f"{target} is an input, and would be replaced. Choose another --out.")
+            shown = printable(str(target))
+            raise InputError(f"{shown} is an input, and would be replaced. Choose another --out.")
         check_output(target, overwrite)
 
 

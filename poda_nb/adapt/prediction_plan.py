@@ -9,6 +9,7 @@ from pathlib import Path
 
 from poda_nb.adapt.video import VIDEO_SUFFIXES
 from poda_nb.data.images import IMAGE_SUFFIXES, list_files
+from poda_nb.data.split import printable
 from poda_nb.errors import InputError
 
 MASKS, OVERLAYS = "masks", "overlays"
@@ -71,14 +72,18 @@ def plan_jobs(inputs: Iterable[str | Path], out: Path) -> list[Job]:
     if not found:
         raise InputError("Give at least one image, video or folder.")
     stems = Counter(_on_any_disk(name.with_suffix("")) for name in found.values())
+    # A video's masks make a folder, which its extracted frames may already have.
+    folders = {_on_any_disk(name.parent) for name in found.values()}
     jobs: dict[str, Job] = {}
     for source, name in found.items():
-        if stems[_on_any_disk(name.with_suffix(""))] == 1:
+        stem = _on_any_disk(name.with_suffix(""))
+        if stems[stem] == 1 and not (name.suffix.lower() in VIDEO_SUFFIXES and stem in folders):
             name = name.with_suffix("")
         job = Job(source, name.as_posix(), out)
         if (other := jobs.setdefault(_on_any_disk(name), job)) is not job:
+            both = printable(f"{other.source} and {source}")
             raise InputError(
-                f"{other.source} and {source} would share their results' name. Rename one, or "
+                f"{both} would share their results' name. Rename one, or "
                 "give a folder that holds both."
             )
     return list(jobs.values())

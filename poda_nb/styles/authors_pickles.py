@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.data.images import list_files
+from poda_nb.data.split import printable
 from poda_nb.errors import InputError
 from poda_nb.models.trunk import CHANNELS
 from poda_nb.styles.mining import Styles
@@ -44,8 +45,9 @@ def _read_style(path: Path) -> Tensor:
         return torch.stack(parts).float()
     except Exception as failure:  # damaged pickles fail with errors of every type
         raise InputError(
-            f"{path} is not one of the authors' styles: a pickle of the tensors mu_f1 and std_f1, "
-            f"with {CHANNELS[1]} values each, and nothing else. Nothing in it was run."
+            f"{printable(str(path))} is not one of the authors' styles: a pickle of the tensors "
+            f"mu_f1 and std_f1, with {CHANNELS[1]} values each, and nothing else. Nothing in it "
+            "was run."
         ) from failure
 
 

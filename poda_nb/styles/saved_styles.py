@@ -61,7 +61,8 @@ def save_styles(
 
 def read_styles(file_or_folder: str | Path) -> SavedStyles:
     path = Path(file_or_folder).expanduser()
-    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises for an overlong name)
+    # Path's own methods raise for an overlong name.
+    if not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
         raise InputError(f"There is no styles file or folder {path}.")
     if path.is_dir():
         saved = SavedStyles(StyleCard(layers=(1,)), {1: read_authors_styles(path)})

@@ -109,6 +109,13 @@ def test_a_video_gives_a_mask_per_frame_and_a_video(model_file, tmp_path):
     assert times == pytest.approx([0, 0.1, 0.2])
 
 
+def test_a_video_and_its_extracted_frames_do_not_collide(model_file, tmp_path):
+    write_image(tmp_path / "in/drive/000000.png")
+    write_video(tmp_path / "in/drive.mp4", 1)
+    poda_nb.predict_files(model_file, tmp_path / "in", tmp_path / "out")
+    assert names_in(tmp_path / "out/masks") == ["drive.mp4/000000.png", "drive/000000.png"]
+
+
 def test_a_phone_video_is_turned_upright(tmp_path):
     ((image, _),) = read_video(write_video(tmp_path / "upright.mp4", 1, rotation=90))
     assert np.array_equal(image.permute(1, 2, 0), np.rot90(noise(45, 67)))
