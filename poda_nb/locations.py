@@ -7,6 +7,9 @@ from platformdirs import user_cache_path
 
 from poda_nb.errors import InputError
 
+# `poda-nb` names a file here to learn which results a chapter reads, and so when it goes stale.
+READ_LOG_VARIABLE = "PODA_NB_READ_LOG"
+
 
 def _folder(variable: str, default: str) -> Path:
     chosen = os.environ.get(variable)
@@ -28,3 +31,12 @@ def book_folder() -> Path:
         if (folder / "notebooks" / "quickstart.py").is_file():
             return folder
     raise InputError("The book's chapters were not found. Run this inside a clone of the book.")
+
+
+def results_file(kind: str, name: str) -> Path:
+    """results/KIND/NAME.csv, where KIND is `measured` or `published`."""
+    relative = f"results/{kind}/{name}.csv"
+    if log := os.environ.get(READ_LOG_VARIABLE):
+        with Path(log).open("a", encoding="utf-8") as file:
+            print(relative, file=file)
+    return book_folder() / relative

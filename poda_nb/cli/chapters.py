@@ -1,3 +1,107 @@
+"""`poda-nb list`, `run`, `book` and `refresh`."""
+
+import itertools
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from poda_nb.cli.pairs import TAKES_PAIRS, parameter_pairs
+from poda_nb.errors import InputError, unknown
+
 commands = typer.Typer()
+
+
+@commands.command("list")
+def list_chapters() -> None:
+    """Show the chapters with their parameters and running times, and the experiments."""
+    from poda_nb.book.chapters import all_chapters
+    from poda_nb.experiments.catalogue import EXPERIMENTS
+
+    print("Chapters, for `poda-nb run`. Times are with the defaults, run in this order:")
+    for name, chapter in all_chapters().items():
+        ran = (chapter.committed() or {}).get("metadata", {}).get("poda_nb")
+        timing = f"{ran['seconds']} s on {ran['cores']} cores" if ran else "not timed"
+        print(f"\n{name} ({timing})")
+        for parameter, default in chapter.defaults.items():
+            print(f"    {parameter} = {default!r}")
+    print("\nExperiments, for `poda-nb sweep`:\n")
+    for name, experiment in EXPERIMENTS.items():
+        print(f"{name:22}{experiment.summary}")
+
+
+def _unused_path(name: str) -> Path:
+    numbered = (Path("runs", f"{name}-{number}.ipynb") for number in itertools.count(1))
+    return next(path for path in numbered if not path.exists())
+
+
+@commands.command(context_settings=TAKES_PAIRS)
+def run(
+    context: typer.Context,
+    chapter: Annotated[str, typer.Argument(help="A name from `poda-nb list`.")],
+    out: Annotated[
+        Path | None, typer.Option("-o", "--out", help="Default: a new file in runs/.")
+    ] = None,
+) -> None:
+    """Execute a chapter. Change its parameters with `-p NAME VALUE`, as often as needed."""
+    from poda_nb.book.chapters import find_chapter
+    from poda_nb.book.execute import execute, printed_results, save
+    from poda_nb.models.outputs import check_output
+
+    found, given = find_chapter(chapter), parameter_pairs(context.args)
+    if out and out.suffix != ".ipynb":
+        raise InputError(f"The output is a notebook, so its name must end in .ipynb; got {out}.")
+    out = check_output(out or _unused_path(chapter), overwrite=True)
+    notebook = execute(found, given)
+    save(notebook, out)
+    print(f"{printed_results(notebook)}\nSaved {out}.".lstrip())
+
+
+@commands.command()
+def book(
+    execute: Annotated[str, typer.Option(help="A chapter's name, all or none.")] = "quickstart",
+    dataset: Annotated[
+        str | None, typer.Option(help="Execute every chapter with pictures from this data set.")
+    ] = None,
+    profile: Annotated[str | None, typer.Option(help="For the chapters executed.")] = None,
+) -> None:
+    """Execute the quickstart, print its scores and build the site in _build/html."""
+    from poda_nb.book import execute as executor
+    from poda_nb.book.chapters import all_chapters
+    from poda_nb.book.site import build_site
+
+    chapters = all_chapters()
+    if execute not in (choices := ("all", "none", *chapters)):
+        raise unknown("choice for --execute", execute, choices)
+    fresh = {}
+    for name, chapter in chapters.items():
+        given: dict[str, Any] = {}
+        # Table chapters already stand on CamVid's records; only their pictures follow --dataset.
+        shown = "pictures" if "pictures" in chapter.defaults else "dataset"
+        if dataset and chapter.defaults.get(shown) == "streets":
+            given[shown] = dataset
+        # An output that is stale, crashed or missing is never published.
+        if given or execute in ("all", name) or chapter.fault():
+            if profile and "profile" in chapter.defaults:
+                given["profile"] = profile
+            print(f"Executing {name}...", file=sys.stderr)
+            fresh[name] = executor.execute(chapter, given)
+            if name == "quickstart":
+                print(executor.printed_results(fresh[name]), flush=True)
+    print("Building the site...", file=sys.stderr)
+    print(f"Open {build_site(fresh)}")
+
+
+@commands.command()
+def refresh(
+    names: Annotated[list[str] | None, typer.Argument(help="Default: the stale ones.")] = None,
+) -> None:
+    """For authors: execute chapters with their defaults and rewrite notebooks/NAME.ipynb."""
+    from poda_nb.book.chapters import all_chapters, find_chapter
+    from poda_nb.book.execute import execute, save
+
+    stale = (chapter for chapter in all_chapters().values() if chapter.fault())
+    for chapter in [find_chapter(name) for name in names] if names else stale:
+        print(f"Executing {chapter.name}...", file=sys.stderr)
+        save(execute(chapter, {}), chapter.executed)

@@ -4,11 +4,14 @@ from typing import Annotated
 
 import typer
 
+from poda_nb.cli.pairs import TAKES_PAIRS, parameter_pairs
+
 commands = typer.Typer()
 
 
-@commands.command()
+@commands.command(context_settings=TAKES_PAIRS)
 def sweep(
+    context: typer.Context,
     experiment: Annotated[str, typer.Argument(help="A name from `poda-nb list`.")],
     profile: Annotated[str, typer.Option(help="smoke, laptop, gpu or paper.")] = "laptop",
     dataset: Annotated[str, typer.Option(help="The source data set.")] = "camvid",
@@ -17,14 +20,20 @@ def sweep(
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
 ) -> None:
-    """Measure an experiment and record it in results/measured. Run it again to resume."""
-    from poda_nb.experiments import sweep as sweeps
-    from poda_nb.experiments.records import FIRST_COLUMNS, LAST_COLUMNS
+    """Measure an experiment and record it in results/measured. Run it again to resume.
 
+    `-p NAME VALUE` changes the grid, as it does in the chapter of the same name.
+    """
+    from poda_nb.experiments import sweep as sweeps
+    from poda_nb.experiments.catalogue import find_experiment
+    from poda_nb.experiments.records import varied_columns
+    from poda_nb.settings.parameters import check_parameters
+
+    grid = check_parameters(parameter_pairs(context.args), find_experiment(experiment).grid)
     rows, path = sweeps.sweep(
-        experiment, dataset=dataset, profile=profile, seeds=seeds, device=device
+        experiment, dataset=dataset, profile=profile, seeds=seeds, device=device, **grid
     )
-    varied = [name for name in rows.columns if name not in FIRST_COLUMNS + LAST_COLUMNS]
+    varied = varied_columns(rows)
     groups = rows[rows["metric"] == "miou"].groupby(["split", "method", *varied], sort=False)
     table = groups["value"].agg(miou="mean", sd="std", seeds="count").round(1).reset_index()
     print(table.sort_values("split", kind="stable").to_string(index=False, na_rep="-"))

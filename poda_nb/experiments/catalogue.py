@@ -1,5 +1,6 @@
 """The experiments by name, and the cells that each one asks for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +62,7 @@ def plan(
     name: str,
     dataset: str = "camvid",
     profile: str = "laptop",
-    seeds: int | None = None,
+    seeds: int | Sequence[int] | None = None,
     device: str = "auto",
     **grid: Any,
 ) -> list[Cell]:
@@ -72,7 +73,7 @@ def plan(
     if seeds is None:
         seeds = experiment.seeds if profile == "laptop" else max(experiment.seeds, 5)
     cells: dict[tuple[str, str], Cell] = {}
-    for seed in range(seeds):
+    for seed in range(seeds) if isinstance(seeds, int) else seeds:
         for trial in trials:
             changes = common | trial.changes | {"method": trial.method, "seed": seed}
             settings = make_settings(profile, **changes)

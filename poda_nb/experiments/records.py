@@ -10,7 +10,8 @@ from poda_nb.adapt.segment import Scores
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import Cell
 from poda_nb.files import replacing
-from poda_nb.locations import book_folder
+from poda_nb.locations import results_file
+from poda_nb.settings.recipe import Settings
 
 FIRST_COLUMNS = ["experiment", "method", "dataset", "split", "profile", "seed", "metric", "value"]
 LAST_COLUMNS = ["images", "device", "seconds", "versions", "commit", "recipe"]
@@ -52,6 +53,14 @@ def rows_for(
     return [shared | {"metric": name, "value": round(value, 3)} for name, value in metrics.items()]
 
 
+def varied_columns(rows: pd.DataFrame) -> list[str]:
+    return [
+        name
+        for name in rows.columns
+        if name not in FIRST_COLUMNS + LAST_COLUMNS and name in Settings.model_fields
+    ]
+
+
 def arranged(rows: pd.DataFrame) -> pd.DataFrame:
     """Columns in the documented order. A varied setting is "" where a trial does not set it."""
     varied = [name for name in rows.columns if name not in FIRST_COLUMNS + LAST_COLUMNS]
@@ -59,12 +68,8 @@ def arranged(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.fillna(dict.fromkeys(varied, "")).astype(_NUMBERS).reset_index(drop=True)
 
 
-def records_path(experiment: str) -> Path:
-    return book_folder() / "results" / "measured" / f"{experiment}.csv"
-
-
 def read_records(experiment: str) -> pd.DataFrame:
-    path = records_path(experiment)
+    path = results_file("measured", experiment)
     if not path.exists():
         return arranged(pd.DataFrame())
     try:
@@ -81,7 +86,7 @@ def read_records(experiment: str) -> pd.DataFrame:
 
 def add_records(experiment: str, new: pd.DataFrame) -> Path:
     """Add rows, replacing those of the same cells. Every other row is kept."""
-    path = records_path(experiment)
+    path = results_file("measured", experiment)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         old = read_records(experiment)

@@ -48,7 +48,9 @@ def stylised_frames(bench: Workbench) -> Split:
             if settings.styler_content == "vgg19"
             else clip_content_loss(bench.clip.trunk)
         )
-        return load_open_clip(JUDGE, judge_file).to(bench.device), content
+        judge: Any = load_open_clip(JUDGE, judge_file).to(bench.device)
+        judge.visual.to(bench.dtype)
+        return judge, content
 
     def repaint(number: int) -> Entry:
         own = replace(source, frames=source.frames[number::networks])

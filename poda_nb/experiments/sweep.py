@@ -16,6 +16,7 @@ from poda_nb.experiments.records import (
 )
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.scoring import score_all
+from poda_nb.settings.datasets import DATASETS
 
 _MEASURED = ["metric", "value", "images", "device", "seconds", "versions", "commit"]
 
@@ -47,7 +48,8 @@ def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
     """
     cells = plan(name, **options)
     found = recorded(name, cells).assign(origin="records")
-    if recompute:
+    # A folder's files may have changed since it was recorded. The store notices; records do not.
+    if recompute or cells[0].settings.dataset not in DATASETS:
         found = found[:0]
     known = set(zip(found["recipe"], found["split"]))
     missing = [cell for cell in cells if (cell.recipe, cell.split) not in known]

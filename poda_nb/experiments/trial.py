@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from inspect import signature
 from typing import Any
 
 
@@ -20,6 +21,10 @@ class Experiment:
     trials: Callable[..., list[Trial]]
     seeds: int
     by_class: bool = False
+
+    @property
+    def grid(self) -> list[str]:
+        return list(signature(self.trials).parameters)[1:]
 
     @property
     def summary(self) -> str:

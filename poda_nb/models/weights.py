@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import open_clip
+import torch
 from torch import nn
 
 from poda_nb.errors import InputError
@@ -60,7 +61,9 @@ def weights_fingerprint(path: Path) -> str:
 def load_open_clip(name: str, path: Path) -> nn.Module:
     """open_clip's model with every weight read from `path`, frozen, on the CPU."""
     try:
-        model = open_clip.create_model(architecture(name), pretrained=str(path))
+        # open_clip first draws random weights, which must not disturb the caller's seed.
+        with torch.random.fork_rng([]):
+            model = open_clip.create_model(architecture(name), pretrained=str(path))
     except Exception as failure:  # each file format fails with an error type of its own
         raise InputError(
             f"{path} does not hold CLIP {name}'s weights as an open_clip state dict. OpenAI's "

@@ -73,6 +73,7 @@ Profile = Annotated[_Profile, one_of("profile", _Profile)]
 Dataset = Annotated[str, BeforeValidator(name_or_folder)]
 Head = Annotated[_Head, one_of("head", _Head)]
 Backbone = Annotated[_Backbone, one_of("backbone", _Backbone)]
+MODELS = tuple(f"{name}/{head}" for name in get_args(_Backbone) for head in get_args(_Head))
 Start = Annotated[_Start, one_of("starting style", _Start)]
 Optimiser = Annotated[_Optimiser, one_of("optimiser", _Optimiser)]
 PRECISIONS = get_args(_Precision)

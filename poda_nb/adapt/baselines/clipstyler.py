@@ -38,9 +38,10 @@ def directional_loss(new: Tensor, original: Tensor, direction: Tensor) -> Tensor
     return 1 - normalize(new - original, dim=1) @ direction
 
 
-def _embed(judge: Any, images: Tensor) -> Tensor:
-    resized = v2.functional.resize(images, [224, 224])
-    return normalize(judge.encode_image(normalise_for_clip(resized)).float(), dim=1)
+def _embed(judge: Any, images: list[Tensor]) -> Tensor:
+    resized = torch.cat([v2.functional.resize(image, [224, 224]) for image in images])
+    pixels = normalise_for_clip(resized).to(judge.visual.conv1.weight.dtype)
+    return normalize(judge.encode_image(pixels).float(), dim=1)
 
 
 @torch.enable_grad()
@@ -56,23 +57,25 @@ def train_styler(
     """Train on the square uint8 image `image_at(step)`, using PyTorch's global random state."""
     direction = normalize(embed_prompt(judge, prompt) - embed_prompt(judge, SOURCE_TEXT), dim=0)
     device = direction.device
-    network = StyleNet().to(device)
+    network = StyleNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.Adam(network.parameters(), lr=5e-4)
     decay = torch.optim.lr_scheduler.StepLR(optimiser, step_size=100, gamma=0.5)
     scaler = torch.amp.GradScaler(device.type, init_scale=1.0, enabled=dtype == torch.float16)
 
+    # With no fill the corners are black all the same, and gradients can pass.
+    tilt = v2.RandomPerspective(0.5, p=1, fill=None)
+
     for step in progress(range(steps), "Training CLIPstyler"):
         image = image_at(step)[None].to(device) / 255
-        patch = v2.Compose([v2.RandomCrop(image.shape[-1] // 4), v2.RandomPerspective(0.5, p=1)])
+        cut = v2.RandomCrop(image.shape[-1] // 4)
         with autocast(device, dtype):
             stylised = network(image)
             content = content_loss(stylised, image)
-        cuts = torch.cat([patch(stylised) for _ in range(patches)])
-        with autocast(device, dtype):
-            original, whole, parts = (_embed(judge, part) for part in (image, stylised, cuts))
-        patch_losses = directional_loss(parts, original, direction)
+        views = [stylised, *(tilt(cut(stylised)) for _ in range(patches))]
+        losses = directional_loss(_embed(judge, views), _embed(judge, [image]), direction)
+        whole_loss, patch_losses = losses[0], losses[1:]
         loss = (
-            GLOBAL_WEIGHT * directional_loss(whole, original, direction).mean()
+            GLOBAL_WEIGHT * whole_loss
             + PATCH_WEIGHT * (patch_losses * (patch_losses >= PATCH_THRESHOLD)).mean()
             + CONTENT_WEIGHT * content
             + VARIATION_WEIGHT * total_variation(stylised)

@@ -1,0 +1,29 @@
+title: "PØDA, re-run"
+author: The poda-nb maintainers
+copyright: "2027"
+only_build_toc_files: true
+exclude_patterns: [".*", _build, runs, tests, "**.ipynb_checkpoints"]
+
+# `poda-nb` executes chapters with papermill; the build only renders them.
+execute:
+  execute_notebooks: "off"
+
+bibtex_bibfiles: [book/references.bib]
+
+html:
+  use_multitoc_numbering: false
+  home_page_in_navbar: true
+
+sphinx:
+  recursive_update: true
+  extra_extensions: [sphinx_exercise, sphinxcontrib.katex]
+  config:
+    bibtex_reference_style: author_year
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    # KaTeX is served from the site itself, so maths renders with no network.
+    katex_css_path: katex/katex.min.css
+    myst_heading_anchors: 3
+    nb_merge_streams: true
+    html_theme_options:
+      navbar_persistent: []  # else the search box appears twice

@@ -1,0 +1,5 @@
+"""Executing chapters and building the site. Chapters import `parameters` from here."""
+
+from poda_nb.book.kernel import parameters
+
+__all__ = ["parameters"]

@@ -1,0 +1,87 @@
+"""The chapters: their sources, parameters and committed outputs."""
+
+import ast
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import yaml
+from nbformat import NotebookNode
+
+from poda_nb.errors import unknown
+from poda_nb.locations import book_folder
+
+
+def text_hash(path: Path) -> str:
+    """The same on every system, whatever git has done to the line ends."""
+    text = path.read_text("utf-8") if path.exists() else ""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Chapter:
+    source: Path
+
+    @property
+    def name(self) -> str:
+        return self.source.stem
+
+    @property
+    def executed(self) -> Path:
+        return self.source.with_suffix(".ipynb")
+
+    def read(self) -> NotebookNode:
+        return jupytext.read(self.source, fmt="py:percent")
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        cell = next(c for c in self.read().cells if "parameters" in c.metadata.get("tags", ()))
+        lines = [line for line in ast.parse(cell.source).body if isinstance(line, ast.Assign)]
+        return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
+
+    def committed(self) -> dict[str, Any] | None:
+        return json.loads(self.executed.read_bytes()) if self.executed.exists() else None
+
+    def fault(self) -> str | None:
+        """Why the committed output cannot be published, if it cannot."""
+        notebook = self.committed()
+        if notebook is None or "poda_nb" not in notebook["metadata"]:
+            return "never ran"
+        cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
+        if any(out["output_type"] == "error" for cell in cells for out in cell["outputs"]):
+            return "crashed"
+        if any(cell["execution_count"] is None for cell in cells):
+            return "never ran"
+        root = self.source.parents[1]
+        for name, recorded in notebook["metadata"]["poda_nb"]["inputs"].items():
+            if text_hash(root / name) != recorded:
+                return f"is stale: {name} has changed"
+        return None
+
+
+def _listed_files(entry: Any) -> list[str]:
+    if isinstance(entry, dict):
+        own = [entry["file"]] if "file" in entry else []
+        return own + _listed_files(list(entry.values()))
+    return (
+        [name for item in entry for name in _listed_files(item)] if isinstance(entry, list) else []
+    )
+
+
+def all_chapters() -> dict[str, Chapter]:
+    """In the order of the table of contents, followed by any that it does not list."""
+    root = book_folder()
+    listed = _listed_files(yaml.safe_load((root / "_toc.yml").read_bytes()))
+    sources = [root / f"{name}.py" for name in listed if name.startswith("notebooks/")]
+    return {path.stem: Chapter(path) for path in sources + sorted(root.glob("notebooks/*.py"))}
+
+
+def find_chapter(name: str) -> Chapter:
+    chapters = all_chapters()
+    if name not in chapters:
+        raise unknown("chapter", name, chapters)
+    return chapters[name]

@@ -1,0 +1,86 @@
+"""Running a chapter with papermill, and tidying the notebook that comes out."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import nbformat
+import papermill
+from nbformat import NotebookNode
+
+from poda_nb.book.chapters import Chapter, text_hash
+from poda_nb.errors import InputError
+from poda_nb.files import replacing
+from poda_nb.locations import READ_LOG_VARIABLE
+from poda_nb.progress import TERMINAL_VARIABLE
+from poda_nb.settings.parameters import check_parameters
+
+
+def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
+    """The executed notebook. Parameters are checked before a kernel starts."""
+    changes = check_parameters(given, chapter.defaults)
+    started = time.perf_counter()
+    with TemporaryDirectory() as folder:
+        source, read_log = Path(folder, "chapter.ipynb"), Path(folder, "read.txt")
+        nbformat.write(chapter.read(), source)
+        read_log.write_text(f"notebooks/{chapter.source.name}\n", "utf-8")
+        notebook = _run(source, changes, {READ_LOG_VARIABLE: str(read_log)})
+        inputs = sorted(set(read_log.read_text("utf-8").splitlines()))
+
+    _tidy(notebook)
+    notebook.metadata["poda_nb"] = {
+        "parameters": changes,
+        "inputs": {name: text_hash(chapter.source.parents[1] / name) for name in inputs},
+        "seconds": round(time.perf_counter() - started),
+        "cores": os.cpu_count(),
+    }
+    return notebook
+
+
+def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> NotebookNode:
+    if sys.stderr.isatty():
+        terminal = "CONOUT$" if os.name == "nt" else os.ttyname(sys.stderr.fileno())
+        variables = variables | {TERMINAL_VARIABLE: terminal}
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    # The kernel inherits this process's environment; papermill has no argument for it.
+    os.environ.update(variables)
+    try:
+        return papermill.execute_notebook(
+            str(source), None, changes, kernel_name="python3", progress_bar=False
+        )
+    except papermill.PapermillExecutionError as failure:
+        if failure.ename == InputError.__name__:
+            raise InputError(failure.evalue) from None
+        raise
+    finally:
+        for name in variables:
+            del os.environ[name]
+
+
+def _tidy(notebook: NotebookNode) -> None:
+    """Drop what changes on every run, so that a refreshed chapter shows only real changes."""
+    notebook.metadata = nbformat.from_dict(
+        {"kernelspec": notebook.metadata["kernelspec"], "language_info": {"name": "python"}}
+    )
+    for number, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{number}"
+        tags = cell.metadata.get("tags")
+        cell.metadata = nbformat.from_dict({"tags": tags} if tags else {})
+
+
+def save(notebook: NotebookNode, path: Path) -> None:
+    with replacing(path) as partial:
+        nbformat.write(notebook, partial)
+
+
+def printed_results(notebook: NotebookNode) -> str:
+    """The text of the cells tagged `result`, for the terminal."""
+    cells = [cell for cell in notebook.cells if "result" in cell.metadata.get("tags", ())]
+    outputs = [output for cell in cells for output in cell.outputs]
+    texts = [output.get("text") or output["data"].get("text/plain") for output in outputs]
+    return "\n".join(text.rstrip() for text in texts if text)

@@ -1,0 +1,27 @@
+"""What a chapter calls first, inside its kernel."""
+
+import ast
+import os
+import sys
+import warnings
+from typing import Any
+
+from poda_nb.settings.parameters import check_parameters
+
+_INJECTED_CELL_START = "# Parameters\n"
+
+
+def _injected_names() -> list[str]:
+    """The names in the cell that papermill adds. By itself it only warns about a wrong one."""
+    history = getattr(sys.modules["__main__"], "In", [])
+    injected = [cell for cell in history if cell.startswith(_INJECTED_CELL_START)]
+    lines = ast.parse(injected[-1]).body if injected else []
+    return [ast.unparse(line.targets[0]) for line in lines if isinstance(line, ast.Assign)]
+
+
+def parameters(**declared: Any) -> dict[str, Any]:
+    """Check a chapter's parameters before any work, and return them parsed."""
+    # Both would leave progress bars, or a warning about them, in the saved notebook.
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    warnings.filterwarnings("ignore", "IProgress not found")
+    return check_parameters(dict.fromkeys(_injected_names()) | declared, declared)

@@ -1,0 +1,29 @@
+"""Records to tables and figures, in one visual style. This is what chapters import."""
+
+from poda_nb.report.comparison import Comparison
+from poda_nb.report.evidence import Difference, book_records, paired, published, select
+from poda_nb.report.pictures import colourise, picture_grid, prediction_grid
+from poda_nb.report.prose import quote
+from poda_nb.report.style import MEASURED, METHOD_NAMES, PUBLISHED, Table, use_book_style
+from poda_nb.report.verdicts import claims_table, judge, quote_claims
+
+__all__ = [
+    "MEASURED",
+    "METHOD_NAMES",
+    "PUBLISHED",
+    "Comparison",
+    "Difference",
+    "Table",
+    "book_records",
+    "claims_table",
+    "colourise",
+    "judge",
+    "paired",
+    "picture_grid",
+    "prediction_grid",
+    "published",
+    "quote",
+    "quote_claims",
+    "select",
+    "use_book_style",
+]

@@ -1,0 +1,157 @@
+"""An experiment's rows beside the paper's, as one table and one figure."""
+
+from collections.abc import Callable, Mapping
+from textwrap import shorten
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from poda_nb.experiments.records import varied_columns
+from poda_nb.report.evidence import SOURCE, Difference, mean_and_sd, with_conditions
+from poda_nb.report.style import MEASURED, METHOD_NAMES, NOT_RUN, PUBLISHED, Table
+
+# For each varied setting, how its value reads in a label: a format, or a function.
+Wording = Mapping[str, str | Callable[[str], str]]
+
+
+def with_gains(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add `gain`: each value minus that of its control, which shares its seed and settings."""
+    shared = ["dataset", "split", "seed", "metric"]
+    controls = rows[rows["method"] == "control"]
+    shared += [name for name in varied_columns(rows) if (controls[name] != "").any()]
+    baseline = controls[[*shared, "value"]].rename(columns={"value": "control"})
+    rows = rows.merge(baseline, on=shared, how="left")
+    return rows.assign(gain=rows["value"] - rows["control"]).drop(columns="control")
+
+
+def describe_split(dataset: str, split: str) -> str:
+    name = split if "/" in split else f"{dataset.rpartition('/')[2]}/{split}"
+    return f"{name}, simulated" if "sim-" in split or name.startswith("streets/") else name
+
+
+def describe_origin(rows: pd.DataFrame) -> str:
+    cells = rows.drop_duplicates(["recipe", "split"])["origin"].value_counts()
+    return (
+        f"Profile {', '.join(rows['profile'].unique())}; seeds: {rows['seed'].nunique()}. "
+        f"Scores read from the records: {cells.get('records', 0)}; "
+        f"computed here: {cells.get('computed', 0)}."
+    )
+
+
+def plot_seeds(rows: pd.DataFrame, axes: Axes, order: list[str], x: str = "value") -> None:
+    """A dot for each seed, and a diamond for their mean, in a row for each label."""
+    common: dict[str, Any] = {"data": rows, "x": x, "y": "label", "order": order, "ax": axes}
+    sns.stripplot(**common, color=MEASURED, alpha=0.4, jitter=False, size=5)
+    sns.pointplot(**common, color=MEASURED, errorbar=None, linestyle="none", marker="D", ms=5)
+
+
+class Comparison:
+    def __init__(
+        self, rows: pd.DataFrame, paper: pd.DataFrame | None = None, wording: Wording | None = None
+    ) -> None:
+        self._wording = wording or {}
+        self._origin = describe_origin(rows)
+        rows = with_conditions(with_gains(rows[rows["metric"] == "miou"]))
+        self.rows = self._labelled(rows)
+        self.conditions = [name for name in self.rows["condition"].unique() if name != SOURCE]
+        if paper is None:
+            paper = pd.DataFrame(columns=["method", "condition", "value", "sd"])
+        self.paper = self._labelled(paper[paper["condition"].isin(self.conditions)])
+
+    def _labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
+        def label(row: dict[Any, Any]) -> str:
+            parts = [METHOD_NAMES.get(row["method"], row["method"])]
+            for name, words in self._wording.items():
+                if isinstance(value := row.get(name), str) and value:
+                    parts.append(words.format(value) if isinstance(words, str) else words(value))
+            return ", ".join(part for part in parts if part)
+
+        return rows.assign(label=[label(row) for row in rows.to_dict("records")])
+
+    def _parts(self, condition: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        ours, theirs = (rows[rows["condition"] == condition] for rows in (self.rows, self.paper))
+        return ours, theirs.drop_duplicates("label")
+
+    def _labels(self, *parts: pd.DataFrame) -> list[str]:
+        return list(dict.fromkeys(label for rows in parts for label in rows["label"]))
+
+    def table(self) -> Table:
+        """mIoU on each target, the gain over the control, and the same models' source score."""
+        by_day = self.rows[self.rows["condition"] == SOURCE].set_index("recipe")["value"]
+        lines = {}
+        for condition in self.conditions:
+            ours, theirs = self._parts(condition)
+            stated = {r["label"]: mean_and_sd(r["value"], r["sd"], 2) for _, r in theirs.iterrows()}
+            for label in self._labels(ours, theirs):
+                runs = ours[ours["label"] == label]
+                day = by_day.reindex(runs["recipe"])
+                adapted = runs[~runs["method"].isin(["source-only", "control"])]
+                lines[condition, label] = {
+                    "Published mIoU": stated.get(label, ""),
+                    "Measured mIoU": _spread(runs["value"]) or NOT_RUN,
+                    "Measured gain over control": str(Difference.of(adapted["gain"]))
+                    if len(adapted)
+                    else "",
+                    "Measured source mIoU": _spread(day),
+                }
+        frame = pd.DataFrame.from_dict(lines, orient="index")
+        frame = frame.loc[:, (frame != "").any()]
+        tested = [f"{name} is {self._split(name)}" for name in self.conditions]
+        caption = f"Mean ± sd, and paired 95% intervals. Here {'; '.join(tested)}. {self._origin}"
+        return Table(frame, caption)
+
+    def _split(self, condition: str) -> str:
+        first = self._parts(condition)[0].iloc[0]
+        return describe_split(first["dataset"], first["split"])
+
+    def plot(self) -> None:
+        """A row of panels per condition: the paper's scores left, ours right, seed by seed."""
+        orders = [self._labels(*self._parts(name)) for name in self.conditions]
+        heights = [0.8 + 0.25 * len(order) for order in orders]
+        columns = 2 if len(self.paper) else 1
+        _, panels = plt.subplots(
+            len(orders),
+            columns,
+            figsize=(8, sum(heights) + 0.3),
+            height_ratios=[len(order) + 1 for order in orders],
+            sharey="row",
+            squeeze=False,
+        )
+        for condition, order, row in zip(self.conditions, orders, panels):
+            ours, theirs = self._parts(condition)
+            plot_seeds(ours, row[-1], order)
+            if (
+                len(control := ours[ours["method"] == "control"])
+                and control["label"].nunique() == 1
+            ):
+                row[-1].axvline(control["value"].mean(), color="grey", linestyle=":")
+            row[-1].set_title(f"Measured: {self._split(condition)}", color=MEASURED)
+            if columns == 2:
+                _plot_published(theirs, row[0], order, condition)
+            row[0].set_yticks(
+                range(len(order)), [shorten(label, 56, placeholder="…") for label in order]
+            )
+            for axes in row:
+                axes.set(xlabel="", ylabel="", ylim=(len(order) - 0.5, -0.5))
+                axes.grid(True, axis="both")
+        for axes in panels[-1]:
+            axes.set_xlabel("mIoU (%)")
+        plt.show()
+
+
+def _spread(values: "pd.Series[float]") -> str:
+    return mean_and_sd(values.mean(), values.std()) if values.count() else ""
+
+
+def _plot_published(rows: pd.DataFrame, axes: Axes, order: list[str], condition: str) -> None:
+    if len(rows):
+        places = [order.index(label) for label in rows["label"]]
+        spread = rows["sd"].fillna(0)
+        axes.errorbar(rows["value"], places, xerr=spread, fmt="s", color=PUBLISHED, mfc="white")
+    else:
+        axes.set_xticks([])
+    title = f"Published: {condition}" if len(rows) else f"Not in the paper: {condition}"
+    axes.set_title(title, color=PUBLISHED, style="italic")

@@ -1,0 +1,70 @@
+"""The book's look: published numbers are ochre and italic, measured ones blue and upright."""
+
+from dataclasses import dataclass
+from html import escape
+
+import pandas as pd
+import seaborn as sns
+from pandas.io.formats.style import Styler
+
+PUBLISHED = "#a8741a"
+MEASURED = "#1f6fb2"
+NOT_RUN = "not run"
+
+METHOD_NAMES = {
+    "source-only": "source only",
+    "control": "control",
+    "poda": "PØDA",
+    "source-styles": "other source styles",
+    "target-styles": "real target styles",
+    "darken": "darkening",
+    "clipstyler": "CLIPstyler",
+    "sm-ppm": "SM-PPM",
+    "ciconv": "CIConv",
+}
+
+
+def use_book_style() -> None:
+    sns.set_theme(
+        style="whitegrid",
+        palette="colorblind",
+        font_scale=0.9,
+        rc={
+            "figure.dpi": 100,
+            "figure.figsize": (7.5, 3.2),
+            "figure.constrained_layout.use": True,
+            "grid.color": "#e6e6e6",
+            "text.parse_math": False,  # a prompt with dollar signs is still a prompt
+        },
+    )
+
+
+def _kind(column: object, value: object) -> str:
+    if value == NOT_RUN:
+        return "not-run"
+    if str(value) in ("reproduced", "inconclusive", "contradicted"):
+        return f"verdict {value}"
+    words = str(column).lower()
+    return (
+        "published" if words.startswith("published") else "measured" if "measured" in words else ""
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """A pandas table for display. Columns headed "Published ..." or "Measured ..." are marked."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+
+    def __repr__(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            return f"{self.frame.to_string()}\n{self.caption}".rstrip()
+
+    def _repr_html_(self) -> str:
+        frame = self.frame
+        kinds = frame.apply(lambda column: column.map(lambda value: _kind(column.name, value)))
+        style = Styler(frame, uuid="", cell_ids=False, precision=1, escape="html")
+        style.format_index(escape="html", axis=0).format_index(escape="html", axis=1)
+        style.set_td_classes(kinds).set_table_attributes('class="evidence"')
+        return (style.set_caption(escape(self.caption)) if self.caption else style).to_html()

@@ -1,0 +1,107 @@
+"""Judging each claim from the records."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from poda_nb.report.claims import CLAIMS, Claim, Group
+from poda_nb.report.comparison import describe_split
+from poda_nb.report.evidence import Difference, book_records, paired, published, select, signed
+from poda_nb.report.prose import quote
+from poda_nb.report.style import NOT_RUN, Table
+
+FEWEST_SEEDS = 3
+
+
+def verdict_for(effect: Difference) -> str:
+    """Every claim says that the effect is positive."""
+    if effect.seeds == 0:
+        return NOT_RUN
+    if effect.seeds >= FEWEST_SEEDS and effect.low > 0:
+        return "reproduced"
+    if effect.seeds >= FEWEST_SEEDS and effect.high < 0:
+        return "contradicted"
+    return "inconclusive"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    claim: Claim
+    published: float | None
+    measured: Difference
+    data: str
+
+    @property
+    def verdict(self) -> str:
+        return verdict_for(self.measured)
+
+
+def published_effect(claim: Claim) -> float | None:
+    if claim.published_column is None:
+        return None
+    table = published(claim.table)
+    table["value"] = pd.to_numeric(table[claim.published_column])
+
+    def score(group: Group) -> float:
+        method = "source-only" if group["method"] == "control" else group["method"]
+        return select(table, **group | {"method": method, "condition": claim.condition}).item()
+
+    return score(claim.first) - score(claim.second)
+
+
+def _judge(claim: Claim, rows: pd.DataFrame | None) -> Judgement:
+    if rows is None or not (tested := rows[rows["condition"] == claim.condition]).size:
+        nothing = Difference.of(pd.Series(dtype=float))
+        return Judgement(claim, published_effect(claim), nothing, "")
+    first, second = (select(tested, **group) for group in (claim.first, claim.second))
+    if claim.compares_spread:  # as in Levene's test: each seed's distance from the mean
+        first, second = ((scores - scores.mean()).abs() for scores in (first, second))
+    data = describe_split(*tested.iloc[0][["dataset", "split"]])
+    return Judgement(claim, published_effect(claim), paired(first, second), data)
+
+
+def judge(*experiments: str, **options: Any) -> list[Judgement]:
+    """The claims that these experiments test, or all claims. `options` choose the records."""
+    loaded: dict[str, pd.DataFrame] = {}
+    judgements = []
+    for claim in CLAIMS:
+        if experiments and claim.experiment not in experiments:
+            continue
+        which = repr((claim.experiment, claim.grid))
+        if claim.experiment and which not in loaded:
+            loaded[which] = book_records(claim.experiment, **options, **claim.grid)
+        judgements.append(_judge(claim, loaded.get(which)))
+    return judgements
+
+
+def _place_in_paper(table: str) -> str:
+    kind, _, number = table.partition("_")
+    return f"{kind.capitalize()} {int(number)}" if number.isdecimal() else "§4.3"
+
+
+def claims_table(judgements: Iterable[Judgement]) -> Table:
+    lines = {
+        f"{j.claim.text} ({_place_in_paper(j.claim.table)})": {
+            "Published effect": "figure only" if j.published is None else signed(j.published),
+            "Measured effect": str(j.measured),
+            "Seeds": str(j.measured.seeds or ""),
+            "Data": j.data,
+            "Verdict": j.verdict,
+        }
+        for j in judgements
+    }
+    caption = "Effects in points of mIoU unless stated, with paired 95% intervals."
+    return Table(pd.DataFrame.from_dict(lines, orient="index"), caption)
+
+
+def quote_claims(*experiments: str) -> Table:
+    """Glue KEY, KEY_published and KEY_verdict for each claim, and return their table."""
+    judgements = judge(*experiments)
+    for j in judgements:
+        key = j.claim.key
+        quote(**{key: j.measured, f"{key}_verdict": j.verdict})
+        if j.published is not None:
+            quote(**{f"{key}_published": signed(j.published)})
+    return claims_table(judgements)
