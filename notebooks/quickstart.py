@@ -1,0 +1,226 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Quickstart
+#
+# A model that has only seen daytime streets makes mistakes after dark. You have
+# no night images, only the words "driving at night". Can those words mend it?
+#
+# PØDA {cite:p}`fahes2023poda` says that they can. This chapter runs the whole
+# method once: train by day, mine styles from the prompt, adapt, and score.
+#
+# ## Before you start
+#
+# You will see the four stages and a fair way to judge the outcome. The next
+# chapters explain each stage; here you need only some Python.
+#
+# The run uses OpenAI's CLIP, a 400 MB download, and takes a few minutes at most
+# on two CPU cores. Every stage is stored, so a second run takes seconds. The
+# default `streets` are simulated. Set `dataset` to `"camvid"` for
+# {doc}`real photographs <../book/manual/data>`.
+
+# %% tags=["parameters"]
+dataset = "streets"  # or "camvid"
+profile = "laptop"  # how much to compute: smoke, laptop, gpu or paper
+prompt = "driving at night"  # all that the method is told about the target
+condition = "night"  # the frames that it is then scored on
+seed = 0
+device = "auto"
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset,
+    profile=profile,
+    prompt=prompt,
+    condition=condition,
+    seed=seed,
+    device=device,
+)
+globals().update(chosen)
+
+import pandas as pd
+
+from poda_nb import Run, report
+from poda_nb.experiments.scoring import score_all
+
+report.use_book_style()
+
+# %% [markdown]
+# ## The two domains
+#
+# A `Run` holds the settings. It computes nothing until you ask.
+
+# %%
+poda = Run(profile, dataset=dataset, prompt=prompt, seed=seed, device=device)
+day, target = poda.dataset.source_test, poda.dataset.target(condition)
+day_frames = list(poda.test_frames(day).thinned(3))
+target_frames = list(poda.test_frames(target).thinned(3))
+
+print(f"Seed {seed}, on {poda.device}.")
+report.picture_grid(
+    [[frame.image for frame in row] for row in (day_frames, target_frames)],
+    row_names=[day, target],
+)
+
+# %% [markdown]
+# The top row is the **source domain**, for which we have labels. The bottom row
+# is the **target domain**. Its frames are used for scoring and for nothing
+# else.
+#
+# ## 1. Train by day
+#
+# The model gives every pixel a class. Its trunk is CLIP's image encoder, which
+# stays frozen. Only a small head on top of it learns.
+
+# %%
+source = poda.but(method="source-only")
+losses = source.losses()
+print(f"{len(losses)} steps: loss {losses[0]:.2f} -> {losses[-1]:.2f}")
+
+# %% [markdown]
+# ## 2. Mine styles from the prompt
+#
+# A **style** is the mean and standard deviation of each channel in the trunk's
+# first layer. Mining starts from a daytime frame's style, and changes it until
+# CLIP finds the frame closer to the prompt.
+
+# %%
+styles = poda.styles()
+before, after = styles.loss[:, 0].mean(), styles.loss[:, -1].mean()
+print("means:", tuple(styles.mean.shape), " stds:", tuple(styles.std.shape))
+print(f"Distance to the prompt: {before:.2f} -> {after:.2f}")
+
+# %% [markdown]
+# ## 3. Adapt
+#
+# The head trains a little longer on the same daytime labels, but each frame's
+# features now wear one of the mined styles.
+#
+# Extra training can change a score by itself. So we also train a **control**:
+# the same steps on the same crops, without the styles.
+
+# %%
+control = poda.but(method="control")
+runs = {"source only": source, "control": control, "PØDA": poda}
+models = {name: run.model() for name, run in runs.items()}
+
+# %% [markdown]
+# ## 4. Score
+#
+# The score is mIoU: for each class, the overlap of prediction and truth divided
+# by their union, averaged over the classes. Higher is better.
+
+# %% tags=["result"]
+table = pd.DataFrame(index=list(runs))
+for split in (target, day):
+    scored = score_all([(run, split) for run in runs.values()])
+    table[f"Measured, {split}"] = [scores.miou for scores, _ in scored]
+
+shown = report.describe_split(dataset, target)
+report.Table(table, f"mIoU (%), seed {seed}. The target is {shown}.")
+
+# %% tags=["remove-cell"]
+change = table.loc["PØDA"] - table.loc["control"]
+report.quote(
+    target_change=report.signed(change.iloc[0]),
+    day_change=report.signed(change.iloc[1]),
+)
+
+# %% [markdown]
+# Against the control, the prompt changed the target score by
+# {glue:text}`target_change` points and the daytime score by
+# {glue:text}`day_change`.
+
+# %%
+del models["control"]
+report.prediction_grid(target_frames, models)
+
+# %% [markdown]
+# These are three evenly spaced target frames, not chosen ones. Compare the last
+# two columns with the truth, starting with the sky: a model trained by day has
+# never seen a dark one.
+#
+# ## Does it hold on real photographs?
+#
+# One seed can mislead. The book's records hold this same run on CamVid, trained
+# by day and scored on real dusk, for {glue:text}`seeds` seeds.
+
+# %%
+recorded = report.book_records("main").query("condition != 'tuning'")
+report.Comparison(recorded).table()
+
+# %% tags=["remove-cell"]
+report.quote_claims("main")
+report.quote(seeds=recorded["seed"].nunique())
+
+# %% [markdown]
+# PØDA's gain over the control there is {glue:text}`helps_night` points. The
+# brackets hold the 95% interval. {doc}`adaptation` looks at it closely.
+#
+# ## Limits and summary
+#
+# The `laptop` profile uses a far smaller head and schedule than the paper, on
+# other data. It can show the direction of an effect, not the paper's scores.
+#
+# - PØDA needs labelled source frames and one sentence, and no target image.
+# - It changes features, not pixels, and trains only the head.
+# - A gain counts only against a control, over several seeds.
+#
+# ## Exercises
+#
+# ```{exercise} Predict: the first step of adapting
+# :label: quickstart-first-loss
+#
+# PØDA and the control start from the same head and see the same crops. Which
+# has the higher loss at its first step, and what does that say about the
+# styles?
+# ```
+#
+# ```{solution-start} quickstart-first-loss
+# :class: dropdown
+# ```
+#
+# PØDA has. The restyled features are unfamiliar to a head trained by day, as
+# real target frames are. That is what gives it something to learn.
+
+# %%
+for name in ("control", "PØDA"):
+    print(f"{name:8} {runs[name].losses()[0]:.2f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: which classes moved?
+# :label: quickstart-classes
+#
+# `scores.iou` maps each class to its IoU. Find the classes that PØDA changes
+# most, against the control, on the target frames.
+# ```
+#
+# ```{solution-start} quickstart-classes
+# :class: dropdown
+# ```
+
+# %%
+(ours, _), (plain, _) = score_all([(poda, target), (control, target)])
+moved = pd.Series(ours.iou) - pd.Series(plain.iou)
+print(moved.sort_values(ascending=False).round(1).to_string())
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run quickstart -p prompt "driving in fog" -p condition fog
+# ```

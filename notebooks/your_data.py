@@ -34,7 +34,9 @@ prompt = "driving at night"  # describes the target
 # %% tags=["hide-input"]
 from poda_nb.book import parameters
 
-chosen = parameters(dataset=dataset, profile=profile, seed=seed, device=device, prompt=prompt)
+chosen = parameters(
+    dataset=dataset, profile=profile, seed=seed, device=device, prompt=prompt
+)
 globals().update(chosen)
 
 # %% tags=["hide-input"]
@@ -126,7 +128,9 @@ shell("poda-nb data check my-frames")
 
 # %%
 common = f"--dataset my-frames --seed {seed} --device {device}"
-shell(f"poda-nb adapt {common} --profile {profile} --method source-only --out day.safetensors")
+shell(
+    f"poda-nb adapt {common} --profile {profile} --method source-only --out day.safetensors"
+)
 shell(
     f"poda-nb adapt {common} --source day.safetensors "
     f"--prompt {shlex.quote(prompt)} --out night.safetensors "
@@ -143,7 +147,9 @@ shell(
     f"poda-nb adapt {common} --source day.safetensors "
     "--prompt 'driving in snow' --out snow.safetensors"
 )
-shell(f"poda-nb adapt {common} --source day.safetensors --method control --out control.safetensors")
+shell(
+    f"poda-nb adapt {common} --source day.safetensors --method control --out control.safetensors"
+)
 
 # %% [markdown]
 # Each file holds all its weights and a card that describes it, so it runs on a
@@ -161,7 +167,9 @@ print("prompt:", card.settings["prompt"])
 # was trained on only if you name their split.
 
 # %%
-shell(f"poda-nb evaluate night.safetensors --dataset my-frames --split night --device {device}")
+shell(
+    f"poda-nb evaluate night.safetensors --dataset my-frames --split night --device {device}"
+)
 
 # %% [markdown]
 # One score says little alone. Each command is also a Python function, which
@@ -316,7 +324,9 @@ finally:
 # %%
 counts = np.zeros((len(classes), len(classes)))
 for number, sample in enumerate(splits["night"]):
-    guess = np.asarray(Image.open(home / f"night-results/masks/{number:03}.png"))
+    guess = np.asarray(
+        Image.open(home / f"night-results/masks/{number:03}.png")
+    )
     truth = sample.label.numpy()
     labelled = truth < len(classes)
     np.add.at(counts, (truth[labelled], guess[labelled]), 1)

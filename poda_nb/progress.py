@@ -16,7 +16,7 @@ TERMINAL_VARIABLE = "PODA_NB_TERMINAL"
 
 @cache
 def _terminal(device: str) -> TextIO:
-    return open(device, "w", encoding="utf-8")  # noqa: PTH123, SIM115
+    return open(device, "w", encoding="utf-8")  # noqa: PTH123
 
 
 def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterable[Item]:

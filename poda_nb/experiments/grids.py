@@ -50,7 +50,8 @@ def _vary(
 
 def main(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     """Day to night: the source model, the control and PØDA."""
-    splits = _splits(data, ["night"])
+    # The tuning split is recorded too, to show how much choosing settings on it flattered them.
+    splits = (*_splits(data, ["night"]), *filter(None, [data.target_tune]))
     return [*_references(splits), Trial("poda", splits, {"prompt": prompt})]
 
 

@@ -36,7 +36,7 @@ def check_images(images: Tensor) -> None:
     # Resampling overshoots a little; normalised or 0-255 images miss by far more.
     if not (low >= -0.25 and high <= 1.25):
         raise InputError(
-            f"Float images must run from 0 to 1, without normalisation; got {low:.3g} to {high:.3g}."
+            f"Float images must run from 0 to 1, not normalised; got {low:.3g} to {high:.3g}."
         )
 
 

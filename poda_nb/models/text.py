@@ -28,7 +28,10 @@ def tokenise(prompt: str, templates: bool = True) -> Tensor:
     """One row of tokens per sentence. A prompt that does not fit is refused, not cut."""
     tokenizer = _tokenizer()
     sentences = sentences_for(prompt, templates)
-    if {tokenizer.sot_token_id, tokenizer.eot_token_id} & set(tokenizer.encode(prompt)):
+    own_tokens = set(tokenizer.encode(prompt))
+    if not own_tokens:
+        raise InputError(f"The prompt {prompt!r} is empty once CLIP has cleaned it.")
+    if {tokenizer.sot_token_id, tokenizer.eot_token_id} & own_tokens:
         raise InputError("The prompt holds CLIP's start or end marker, which would cut it short.")
     longest = 2 + max(len(tokenizer.encode(sentence)) for sentence in sentences)
     if longest > CONTEXT_LENGTH:

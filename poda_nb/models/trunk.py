@@ -65,7 +65,7 @@ class Trunk(nn.Module):
             layer.to(dtype).requires_grad_(False)
         for layer in layers[frozen_layers:]:
             layer.requires_grad_(True)
-        self.layers = nn.ModuleList(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layers = nn.ModuleList(layers).to(memory_format=torch.channels_last)
         self.dtype = dtype
         self.frozen_layers = frozen_layers
 

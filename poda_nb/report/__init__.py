@@ -1,7 +1,7 @@
 """Records to tables and figures, in one visual style. This is what chapters import."""
 
-from poda_nb.report.comparison import Comparison
-from poda_nb.report.evidence import Difference, book_records, paired, published, select
+from poda_nb.report.comparison import Comparison, describe_split, plot_seeds, with_gains
+from poda_nb.report.evidence import Difference, book_records, paired, published, select, signed
 from poda_nb.report.pictures import colourise, picture_grid, prediction_grid
 from poda_nb.report.prose import quote
 from poda_nb.report.style import MEASURED, METHOD_NAMES, PUBLISHED, Table, use_book_style
@@ -17,13 +17,17 @@ __all__ = [
     "book_records",
     "claims_table",
     "colourise",
+    "describe_split",
     "judge",
     "paired",
     "picture_grid",
+    "plot_seeds",
     "prediction_grid",
     "published",
     "quote",
     "quote_claims",
     "select",
+    "signed",
     "use_book_style",
+    "with_gains",
 ]

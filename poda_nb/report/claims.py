@@ -78,8 +78,10 @@ def _each(
     ]
 
 
-def _night(key: str, text: str, table: str, experiment: str, *groups: Group, **rest: Any) -> Claim:
-    return Claim(key, text, table, experiment, "night", *groups, **rest)
+def _night(
+    key: str, text: str, table: str, experiment: str, first: Group, second: Group, **rest: Any
+) -> Claim:
+    return Claim(key, text, table, experiment, "night", first, second, **rest)
 
 
 def _prompt_claims(condition: str) -> list[Claim]:

@@ -13,7 +13,7 @@ from poda_nb.experiments.records import as_text
 from poda_nb.experiments.sweep import recorded
 from poda_nb.locations import results_file
 
-SOURCE = "source"
+SOURCE, TUNING = "source", "tuning"
 
 
 def published(table: str) -> pd.DataFrame:
@@ -27,6 +27,8 @@ def _condition(dataset_name: str, split: str) -> str:
     dataset = open_dataset(dataset_name)
     if split == dataset.source_test:
         return SOURCE
+    if split == dataset.target_tune:
+        return TUNING
     # The one split that is not among a data set's targets is the real side of synthetic to real.
     return next((name for name, target in dataset.targets.items() if target == split), "real")
 

@@ -1,0 +1,246 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # CLIP's shared space
+#
+# {doc}`domain_shift` showed that a new condition moves a network's statistics,
+# but not how to guess that move without an image. PØDA asks CLIP
+# {cite:p}`radford2021clip`. Does CLIP know what "driving at night" looks like?
+#
+# ## Before you start
+#
+# You will turn a prompt into a vector, do the same for frames, and compare the
+# two. You need to know what a dot product is. Nothing is trained, and the
+# chapter takes under a minute on two cores.
+
+# %% tags=["parameters"]
+dataset = "streets"  # or "camvid"
+profile = "laptop"
+prompt = "driving at night"
+device = "auto"
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset, profile=profile, prompt=prompt, device=device
+)
+globals().update(chosen)
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+import torch
+
+import poda_nb
+from poda_nb import report
+from poda_nb.experiments.prompts import PROMPTS
+from poda_nb.models.text import sentences_for, tokenise
+
+report.use_book_style()
+run = poda_nb.Run(profile, dataset=dataset, prompt=prompt, device=device)
+clip = poda_nb.load_clip("RN50", device=device, precision="float32")
+print(f"On {clip.device}.")
+
+# %% [markdown]
+# ## The idea
+#
+# CLIP is two networks. One turns an image into a vector and the other turns a
+# sentence into a vector of the same length. They were trained together on
+# captioned images from the web, so that an image and its caption point the same
+# way. We compare two such **embeddings** by the cosine of their angle:
+#
+# $$
+# \cos(\mathbf{a}, \mathbf{b}) =
+# \frac{\mathbf{a} \cdot \mathbf{b}}{\lVert\mathbf{a}\rVert\,\lVert\mathbf{b}\rVert}.
+# $$ (eq-cosine)
+#
+# For vectors of length one, this is just the dot product.
+#
+# ## From a prompt to a vector
+#
+# Captions are sentences, and a bare phrase is an unusual one. So the prompt is
+# put into the templates that CLIP's authors wrote for ImageNet.
+
+# %%
+sentences = sentences_for(prompt)
+print(len(sentences), "sentences, such as:", *sentences[:4], sep="\n")
+
+# %% [markdown]
+# Many read oddly. The hope is that their oddities cancel in the mean. Each
+# sentence becomes a row of token numbers, padded to CLIP's fixed length, and
+# then a vector. The mean is scaled to length one after averaging.
+
+# %%
+tokens = tokenise(prompt)
+tokens = torch.nn.functional.pad(tokens, (0, 77 - tokens.shape[1]))
+vectors = clip.model.encode_text(tokens.to(clip.device))
+target = vectors.mean(0) / vectors.mean(0).norm()
+print(
+    tuple(tokens.shape), "->", tuple(vectors.shape), "->", tuple(target.shape)
+)
+
+assert torch.allclose(target, clip.embed_prompt(prompt), atol=1e-4)
+
+# %% [markdown]
+# From now on we call `clip.embed_prompt`. It skips the padding, which cannot
+# affect the result, and refuses a prompt that would not fit.
+#
+# ## From a frame to a vector
+#
+# The image encoder is a ResNet with four layers, followed by an attention pool
+# that sums the last feature map up in one vector. We embed a few frames of each
+# condition.
+
+# %%
+data = run.dataset
+conditions = [
+    name for name in ("night", "snow", "rain", "fog") if name in data.targets
+]
+splits = {"day": data.source_test} | {
+    name: data.targets[name] for name in conditions
+}
+frames = {
+    name: list(run.test_frames(split).thinned(8))
+    for name, split in splits.items()
+}
+embedded = {
+    name: torch.cat([clip.embed_images(frame.image[None]) for frame in group])
+    for name, group in frames.items()
+}
+print("one condition:", tuple(embedded["day"].shape))
+report.picture_grid(
+    [[g[0].image for g in frames.values()]], list(splits.values())
+)
+
+# %% [markdown]
+# ## Do words and frames agree?
+#
+# Take the mean cosine between each condition's frames and each prompt.
+
+# %%
+prompts = list(
+    dict.fromkeys(
+        ["driving on a clear day", *(PROMPTS[c] for c in conditions), prompt]
+    )
+)
+texts = torch.stack([clip.embed_prompt(text) for text in prompts])
+cosines = pd.DataFrame(
+    {
+        name: (texts @ images.T).mean(1).cpu()
+        for name, images in embedded.items()
+    },
+    index=prompts,
+)
+
+# %% tags=["hide-input"]
+axes = sns.heatmap(cosines, annot=True, fmt=".3f", cmap="Blues", cbar=False)
+axes.set(xlabel="frames", title="Mean cosine between prompt and frames")
+plt.show()
+
+# %% tags=["remove-cell"]
+matches = sum(cosines.loc[PROMPTS[c]].idxmax() == c for c in conditions)
+report.quote(
+    matches=matches,
+    conditions=len(conditions),
+    highest=f"{cosines.to_numpy().max():.2f}",
+    prompt_to_prompt=f"{texts[0] @ texts[1]:.2f}",
+)
+
+# %% [markdown]
+# Read along a row to see which frames a prompt prefers. Of the
+# {glue:text}`conditions` prompts for night and weather, {glue:text}`matches`
+# are closest to their own frames.
+#
+# Note the scale. The best match reaches a cosine of only {glue:text}`highest`,
+# while the first two prompts have a cosine of {glue:text}`prompt_to_prompt`
+# with each other. Images and sentences occupy separate regions of the space.
+# What carries meaning is a small difference between cosines. A picture of all
+# the embeddings, on their two main axes, shows the gap.
+
+# %% tags=["hide-input"]
+everything = torch.cat([*embedded.values(), texts]).cpu()
+centred = everything - everything.mean(0)
+flat = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T
+kinds = [f"{name} frames" for name, rows in embedded.items() for _ in rows]
+kinds += ["prompts"] * len(texts)
+
+axes = sns.scatterplot(x=flat[:, 0], y=flat[:, 1], hue=kinds, style=kinds)
+axes.set(xlabel="first principal axis", ylabel="second principal axis")
+sns.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
+plt.show()
+
+# %% [markdown]
+# No frame is near any prompt. So when PØDA pulls a frame towards a prompt, it
+# cannot arrive, and pulling harder need not give a better night. We return to
+# this in {doc}`style_mining` and {doc}`ablation_steps`.
+#
+# ## Limits and summary
+#
+# These are a few frames per condition, mostly simulated. They show how CLIP
+# behaves, and do not measure how well it recognises weather.
+#
+# - A prompt's embedding is the normalised mean over the templates.
+# - Frames and prompts can be compared by one dot product.
+# - The two never meet, so only changes in the cosine mean anything.
+#
+# ## Exercises
+#
+# ```{exercise} Predict: negation
+# :label: clip-negation
+#
+# Is "not driving at night" closer to "driving at night" or to "driving by day"?
+# ```
+#
+# ```{solution-start} clip-negation
+# :class: dropdown
+# ```
+#
+# To the night. CLIP responds to the words present far more than to their logic,
+# so describe what the target looks like, never what it lacks.
+
+# %%
+negated = clip.embed_prompt("not driving at night")
+for text in ("driving at night", "driving by day"):
+    print(f"{text:18} {negated @ clip.embed_prompt(text):.3f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: a classifier with no training
+# :label: clip-zero-shot
+#
+# Label each frame with its closest prompt, and count the labels for each
+# condition. Then try it with `templates=False`.
+# ```
+#
+# ```{solution-start} clip-zero-shot
+# :class: dropdown
+# ```
+
+# %%
+for templates in (True, False):
+    vectors = torch.stack([clip.embed_prompt(p, templates) for p in prompts])
+    print(f"templates={templates}")
+    for name, images in embedded.items():
+        votes = (images @ vectors.T).argmax(1).bincount()
+        print(
+            f"  {name:6} {votes.max()} of {len(images)}: {prompts[votes.argmax()]}"
+        )
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run clip_space -p prompt "a dark road lit by street lamps"
+# ```

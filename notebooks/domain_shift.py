@@ -1,0 +1,254 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Domain shift
+#
+# The {doc}`quickstart` mended a model without asking what was wrong with it.
+# This chapter looks at the failure itself. What breaks when the light or the
+# weather changes, and where in the network does the change show?
+#
+# ## Before you start
+#
+# You will measure a model's drop in each condition, read a confusion matrix,
+# and find the statistics that PØDA later edits. You need to know what a
+# convolutional network is. The chapter shares the quickstart's source model,
+# and takes about a minute on two cores without it.
+
+# %% tags=["parameters"]
+dataset = "streets"  # or "camvid"
+profile = "laptop"
+condition = "night"  # the shift that is examined closely
+seed = 0
+device = "auto"
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset,
+    profile=profile,
+    condition=condition,
+    seed=seed,
+    device=device,
+)
+globals().update(chosen)
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+import torch
+
+from poda_nb import Run, channel_statistics, report
+from poda_nb.experiments.scoring import score
+
+report.use_book_style()
+source = Run(
+    profile, method="source-only", dataset=dataset, seed=seed, device=device
+)
+data = source.dataset
+splits = {"day": data.source_test, condition: data.target(condition)}
+splits |= {
+    name: data.targets[name]
+    for name in ("snow", "rain", "fog")
+    if name in data.targets
+}
+print(f"Seed {seed}, on {source.device}.")
+
+# %% [markdown]
+# ## The failure, seen
+#
+# A model learns from the **source domain**, here daytime streets. A **domain
+# shift** is a change in the inputs that leaves the task as it was: a car is
+# still a car in fog. Below, one daytime model meets each condition. Splits
+# named `sim-` are simulated.
+
+# %%
+frames = [source.test_frames(split)[0] for split in splits.values()]
+report.prediction_grid(
+    frames, {"source only": source.model()}, row_names=list(splits.values())
+)
+
+# %% [markdown]
+# The errors are not scattered noise. Whole regions take one wrong class, which
+# suggests that something has changed across the entire feature map.
+#
+# ## The failure, counted
+#
+# Count every labelled pixel of a split in a **confusion matrix** $M$, where
+# $M_{ij}$ is the number of pixels of class $i$ predicted as class $j$. For $K$
+# classes,
+#
+# $$
+# \mathrm{IoU}_k = \frac{M_{kk}}{\sum_j M_{kj} + \sum_i M_{ik} - M_{kk}},
+# \qquad
+# \mathrm{mIoU} = \frac{1}{K}\sum_k \mathrm{IoU}_k .
+# $$ (eq-miou)
+#
+# The counts are summed over the split before dividing. Averaging each image's
+# own IoU would let one frame with three pixels of fence swing the score.
+
+# %%
+scores = {name: score(source, split) for name, split in splits.items()}
+
+counts = scores[condition].confusion.double()
+hits = counts.diagonal()
+iou = 100 * hits / (counts.sum(1) + counts.sum(0) - hits)
+
+assert abs(iou.nanmean() - scores[condition].miou) < 1e-6
+print("confusion matrix:", tuple(counts.shape))
+
+# %% tags=["result"]
+table = pd.DataFrame(
+    {
+        f"Measured, {name}": {"mIoU": s.miou, **s.iou}
+        for name, s in scores.items()
+    }
+)
+report.Table(table, f"IoU (%) of the source model, seed {seed}.")
+
+# %% tags=["remove-cell"]
+drops = pd.Series(scores["day"].iou) - pd.Series(scores[condition].iou)
+report.quote(
+    day_miou=scores["day"].miou,
+    target_miou=scores[condition].miou,
+    worst_class=drops.idxmax(),
+    worst_drop=float(drops.max()),
+    condition=condition,
+)
+
+# %% [markdown]
+# The mIoU goes from {glue:text}`day_miou` by day to {glue:text}`target_miou`
+# for {glue:text}`condition`. The loss is uneven: the class that suffers most is
+# {glue:text}`worst_class`, by {glue:text}`worst_drop` points. The matrix says
+# where those pixels went.
+
+# %% tags=["hide-input"]
+shares = pd.DataFrame(
+    (100 * counts / counts.sum(1, keepdim=True)).numpy(),
+    index=data.classes,
+    columns=data.classes,
+)
+_, axes = plt.subplots(figsize=(7, 4.6))
+sns.heatmap(shares, annot=True, fmt=".0f", cmap="Blues", cbar=False, ax=axes)
+axes.set(
+    xlabel="predicted class",
+    ylabel="true class",
+    title=f"Share of each true class (%), {splits[condition]}",
+)
+plt.show()
+
+# %% [markdown]
+# Each row sums to a hundred. A dark cell off the diagonal is a systematic
+# mistake, and a dark column is a class that the model falls back on.
+#
+# ## Where the shift shows
+#
+# Layer 1 of the trunk has 256 channels, each of which responds to some colour,
+# edge or texture. Average each channel over a frame, then over frames, and
+# compare two domains. As a yardstick, compare two sets of daytime frames too.
+
+
+# %%
+def channel_means(frames):
+    features = (
+        source.clip.features(frame.image[None]) for frame in frames.thinned(16)
+    )
+    return torch.cat([channel_statistics(f)[0] for f in features]).mean(0).cpu()
+
+
+trained_on = channel_means(source.source_frames)
+others = {
+    name: channel_means(source.test_frames(splits[name]))
+    for name in ("day", condition)
+}
+distance = {name: (means - trained_on).norm() for name, means in others.items()}
+
+# %% tags=["hide-input"]
+_, panels = plt.subplots(1, 2, sharex=True, sharey=True)
+for axes, (name, means) in zip(panels, others.items()):
+    axes.axline((0, 0), slope=1, color="grey", linewidth=1)
+    axes.scatter(trained_on, means, s=10, color=report.MEASURED, alpha=0.6)
+    axes.set(title=splits[name], xlabel="channel mean, training frames")
+panels[0].set_ylabel("channel mean, test frames")
+plt.show()
+
+# %% tags=["remove-cell"]
+report.quote(distance_ratio=float(distance[condition] / distance["day"]))
+
+# %% [markdown]
+# Each dot is a channel, and a dot on the line has not moved. The target's means
+# lie {glue:text}`distance_ratio` times as far from the training frames' as
+# those of other daytime frames do.
+#
+# This is PØDA's opening. If part of a shift is a change in a few hundred
+# statistics, we could imitate it by changing them ourselves. We would only need
+# to know which way, and {doc}`clip_space` finds that in a sentence.
+#
+# ## Limits and summary
+#
+# These scores come from one seed. Simulated weather is our own invention, and a
+# shift in channel means does not prove that those means cause the errors.
+#
+# - A shift costs some classes far more than others.
+# - One confusion matrix over the split gives every score in this book.
+# - A shift is already visible in the first layer's channel statistics.
+#
+# ## Exercises
+#
+# ```{exercise} Implement: pixel accuracy
+# :label: shift-accuracy
+#
+# Compute the share of correct pixels from `counts`. Why does the field report
+# mIoU instead?
+# ```
+#
+# ```{solution-start} shift-accuracy
+# :class: dropdown
+# ```
+#
+# Road, sky and buildings hold most of the pixels, so accuracy barely notices a
+# model that misses every pedestrian.
+
+# %%
+print(
+    f"accuracy {100 * hits.sum() / counts.sum():.1f}, mIoU {iou.nanmean():.1f}"
+)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Vary: only the brightness
+# :label: shift-dimming
+#
+# Dim one daytime frame step by step. Predict first: does the model fail
+# gradually, or all at once?
+# ```
+#
+# ```{solution-start} shift-dimming
+# :class: dropdown
+# ```
+
+# %%
+model, frame = source.model(), frames[0]
+as_by_day = model.predict(frame.image[None])
+for brightness in (1, 0.5, 0.25, 0.1, 0.05):
+    dimmed = model.predict(frame.image[None] / 255 * brightness)
+    kept = (dimmed == as_by_day).float().mean()
+    print(f"brightness {brightness:4}: {kept:.0%} of pixels keep their class")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run domain_shift -p dataset camvid -p condition night
+# ```

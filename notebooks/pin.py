@@ -1,0 +1,274 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # From AdaIN to PIN
+#
+# {doc}`clip_space` gave us a judge of how much a frame resembles a prompt. Now
+# we need a dial to turn: something that changes a frame's look and leaves its
+# labels true. This chapter builds that dial, Equations 1 and 2 of the paper.
+#
+# ## Before you start
+#
+# You will compute a style, swap it for another, and then free it from any
+# image. You need means, standard deviations and basic PyTorch. Nothing is
+# trained, and the chapter takes under a minute on two cores.
+
+# %% tags=["parameters"]
+dataset = "streets"  # or "camvid"
+profile = "laptop"
+condition = "night"  # lends its style
+layer = 1  # 1 to 4
+device = "auto"
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset,
+    profile=profile,
+    condition=condition,
+    layer=layer,
+    device=device,
+)
+globals().update(chosen)
+
+import matplotlib.pyplot as plt
+import torch
+
+import poda_nb
+from poda_nb import report
+from poda_nb.experiments.prompts import prompt_for
+
+report.use_book_style()
+run = poda_nb.Run(profile, dataset=dataset, device=device)
+day = run.test_frames(run.dataset.source_test)[0].image[None] / 255
+other = run.test_frames(run.dataset.target(condition))[-1].image[None] / 255
+clip = poda_nb.load_clip("RN50", device=device, precision="float32")
+print(f"On {clip.device}.")
+
+# %% [markdown]
+# ## A style is two numbers per channel
+#
+# Take a map $\mathbf{f}$ with $C$ channels. Its **style** is each channel's
+# mean $\mu(\mathbf{f})$ and standard deviation $\sigma(\mathbf{f})$ over all
+# positions. Shuffle the positions and the style stays the same, so it cannot
+# say where anything is. What remains, the pattern within each channel, is the
+# **content**.
+
+
+# %%
+def style_of(f):  # N×C×H×W -> two of N×C×1×1
+    mean = f.mean((2, 3), keepdim=True)
+    variance = f.var((2, 3), keepdim=True)
+    return mean, (variance + 1e-5).sqrt()  # a flat channel must not give 0
+
+
+# %% [markdown]
+# ## AdaIN: borrow a style
+#
+# Adaptive instance normalisation {cite:p}`huang2017adain` removes the style of
+# a source map $\mathbf{f}_s$ and puts on that of a target map $\mathbf{f}_t$:
+#
+# $$
+# \mathrm{AdaIN}(\mathbf{f}_s, \mathbf{f}_t) =
+# \sigma(\mathbf{f}_t)\,
+# \frac{\mathbf{f}_s - \mu(\mathbf{f}_s)}{\sigma(\mathbf{f}_s)}
+# + \mu(\mathbf{f}_t).
+# $$ (eq-adain)
+#
+# An image is a map with three channels, so we can watch it work on pixels.
+
+
+# %%
+def adain(f_s, f_t):
+    (mean_s, std_s), (mean_t, std_t) = style_of(f_s), style_of(f_t)
+    return std_t * (f_s - mean_s) / std_s + mean_t
+
+
+restyled = adain(day, other).clamp(0, 1)
+report.picture_grid(
+    [[day[0], other[0], restyled[0]]], ["content", "style", "AdaIN on pixels"]
+)
+
+# %% [markdown]
+# Six numbers carried the brightness and the tint across, and every object
+# stayed where it was. Six numbers cannot darken the sky more than the road,
+# though. A layer of CLIP has hundreds of channels, some of which respond mostly
+# to sky.
+
+# %%
+f_s, f_t = clip.features(day, layer), clip.features(other, layer)
+f_adain = adain(f_s, f_t)
+print(tuple(day.shape), "->", tuple(f_s.shape))
+
+for made, wanted in zip(style_of(f_adain), style_of(f_t)):
+    print(
+        f"mean error against the lent style: {(made - wanted).abs().mean():.1e}"
+    )
+
+# %% tags=["hide-input"]
+moved = (style_of(f_t)[0] - style_of(f_s)[0]).flatten().abs().topk(3).indices
+maps = {"source": f_s, "AdaIN": f_adain, "target": f_t}
+_, panels = plt.subplots(3, 3, figsize=(7, 5.2))
+for row, channel in zip(panels, moved.tolist()):
+    top = max(float(f[0, channel].quantile(0.99)) for f in maps.values())
+    for axes, f in zip(row, maps.values()):
+        axes.imshow(f[0, channel].cpu(), vmin=0, vmax=top, cmap="magma")
+        axes.set(xticks=[], yticks=[])
+    row[0].set_ylabel(f"channel {channel}")
+for axes, name in zip(panels[0], maps):
+    axes.set_title(name)
+plt.show()
+
+# %% [markdown]
+# These are the three channels whose means differ most, with one colour scale
+# per row. The middle column has the layout of the left and the level of the
+# right. Since the layout is unchanged, the daytime labels still fit it.
+#
+# ## PIN: a style with no image
+#
+# AdaIN needs a target image, and we have none. But it uses only that image's
+# statistics. **Prompt-driven instance normalisation** makes them free vectors
+# $\boldsymbol{\mu}$ and $\boldsymbol{\sigma}$:
+#
+# $$
+# \mathrm{PIN}(\mathbf{f}_s, \boldsymbol{\mu}, \boldsymbol{\sigma}) =
+# \boldsymbol{\sigma}\,
+# \frac{\mathbf{f}_s - \mu(\mathbf{f}_s)}{\sigma(\mathbf{f}_s)}
+# + \boldsymbol{\mu}.
+# $$ (eq-pin)
+#
+# The authors' code follows this with a ReLU, which the paper does not mention.
+# The next layer has only ever received values of zero or more, and the ReLU
+# keeps it that way.
+
+
+# %%
+def pin(f_s, mean, std):
+    mean_s, std_s = style_of(f_s)
+    return (std * (f_s - mean_s) / std_s + mean).relu()
+
+
+mean_t, std_t = style_of(f_t)
+packaged = poda_nb.pin(f_s, mean_t.flatten(1), std_t.flatten(1))
+assert torch.allclose(pin(f_s, mean_t, std_t), packaged, atol=1e-3)
+assert torch.allclose(pin(f_s, *style_of(f_s)), f_s, atol=1e-3)  # own style
+
+# %% [markdown]
+# ## Does CLIP notice?
+#
+# Turn the dial from the frame's own style to the borrowed one, and beyond. At
+# each setting, pass the result through the rest of CLIP and ask how close it is
+# to the condition's prompt.
+
+# %%
+text = clip.embed_prompt(prompt_for(condition))
+mean_s, std_s = style_of(f_s)
+amounts = torch.linspace(0, 1.5, 7).tolist()
+cosines = []
+for amount in amounts:
+    mean, std = mean_s.lerp(mean_t, amount), std_s.lerp(std_t, amount)
+    styled = pin(f_s, mean, std.clamp(min=0))
+    cosines.append(float(clip.embed_features(styled, layer) @ text))
+actual = float(clip.embed_features(f_t, layer) @ text)
+
+# %% tags=["hide-input"]
+plt.plot(amounts, cosines, "o-", color=report.MEASURED, label="restyled source")
+plt.axhline(
+    actual, color="grey", linestyle=":", label="the target frame itself"
+)
+plt.xlabel("share of the borrowed style")
+plt.ylabel(f"cosine to “{prompt_for(condition)}”")
+plt.legend()
+plt.show()
+
+# %% tags=["remove-cell"]
+report.quote(
+    own_cosine=f"{cosines[0]:.3f}",
+    lent_cosine=f"{cosines[4]:.3f}",
+    actual_cosine=f"{actual:.3f}",
+)
+
+# %% [markdown]
+# With its own style the frame scores {glue:text}`own_cosine`, and with the
+# borrowed one {glue:text}`lent_cosine`. The target frame scores
+# {glue:text}`actual_cosine`. Whatever the route, the cosine responds to the
+# style, and every step from $\boldsymbol{\mu}$ and $\boldsymbol{\sigma}$ to the
+# cosine is differentiable. So we can let gradient descent turn the dial, which
+# is {doc}`style_mining`.
+#
+# ## Limits and summary
+#
+# One gain and one offset per channel apply to the whole frame. PIN cannot
+# switch on a street lamp or lay snow on one roof. The curve above is for one
+# pair of frames.
+#
+# - A style is a mean and a standard deviation for each channel.
+# - Replacing it keeps every object in place, so the labels stay valid.
+# - PIN treats the style as parameters that can be optimised.
+#
+# ## Exercises
+#
+# ```{exercise} Predict: two styles in a row
+# :label: pin-twice
+#
+# Apply one style and then another. Is that the same as applying only the
+# second? Does the ReLU change your answer?
+# ```
+#
+# ```{solution-start} pin-twice
+# :class: dropdown
+# ```
+#
+# Without the ReLU it is, because normalising undoes any gain and offset. The
+# ReLU discards what fell below zero, and nothing later can bring that back.
+
+# %%
+first = (mean_s - std_s).flatten(1), std_s.flatten(1)
+second = mean_t.flatten(1), std_t.flatten(1)
+for relu in (False, True):
+    twice = poda_nb.pin(poda_nb.pin(f_s, *first, relu), *second, relu)
+    once = poda_nb.pin(f_s, *second, relu)
+    print(f"relu={relu}: mean difference {(twice - once).abs().mean():.4f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: which half matters?
+# :label: pin-halves
+#
+# Borrow only the means, then only the standard deviations. Which moves the
+# cosine more?
+# ```
+#
+# ```{solution-start} pin-halves
+# :class: dropdown
+# ```
+
+# %%
+halves = {
+    "neither": (mean_s, std_s),
+    "means": (mean_t, std_s),
+    "stds": (mean_s, std_t),
+    "both": (mean_t, std_t),
+}
+for name, style in halves.items():
+    cosine = clip.embed_features(pin(f_s, *style), layer) @ text
+    print(f"{name:8} {cosine.item():.3f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run pin -p condition fog -p layer 2
+# ```

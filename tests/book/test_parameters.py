@@ -1,0 +1,117 @@
+import subprocess
+import sys
+
+import nbformat
+import papermill
+import pytest
+
+from poda_nb.book.chapters import find_chapter
+from poda_nb.cli import main
+from poda_nb.errors import InputError
+from poda_nb.settings.parameters import check_parameters
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["poda-nb", *words])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        return stop.value.code, printed.out + printed.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("recompute", "false", False),
+        ("seed", "3", 3),
+        ("seeds", "3", [0, 1, 2]),
+        ("seeds", "[4, 7]", [4, 7]),
+        ("counts", "1, 4,all", [1, 4, None]),
+        ("layers", "3+1,2", [[1, 3], [2]]),
+        ("noise_db", "1e1", [10.0]),
+        ("prompt", "1984", "1984"),
+        ("prompts", "dark, wet roads", ["dark, wet roads"]),
+        ("prompts", '["dark, wet", no]', ["dark, wet", "no"]),
+        ("conditions", "all", None),
+    ],
+)
+def test_values_are_read_as_typed(name, text, value):
+    assert check_parameters({name: text}, [name]) == {name: value}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("seeds", 0),
+        ("seeds", 10**9),
+        ("seed", 1.5),
+        ("layers", "1+5"),
+        ("prompts", "[a"),
+        ("seed", None),
+    ],
+)
+def test_bad_values_are_named(name, value):
+    with pytest.raises(InputError, match=f"'{name}'"):
+        check_parameters({name: value}, [name])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("run", "quikstart"), "Did you mean 'quickstart'"),
+        (("run", "quickstart", "-p", "sede", "1"), "'sede'. Did you mean 'seed'"),
+        (("run", "quickstart", "-p", "dataset", "camvd"), "Did you mean 'camvid'"),
+        (("run", "quickstart", "-p", "profile", "labtop"), "Did you mean 'laptop'"),
+        (("run", "quickstart", "-p", "condition", "nigt"), "Did you mean 'night'"),
+        (("run", "quickstart", "-p", "prompt", " "), "empty"),
+        (("run", "quickstart", "-p", "prompt", "night " * 70), "too long"),
+        (("run", "quickstart", "-p", "prompt", "at", "night"), "quotes"),
+        (("run", "quickstart", "-p", "seed"), "both a name and a value"),
+        (("run", "quickstart", "-o", "notes.txt"), ".ipynb"),
+        (("sweep", "ablation_layer"), "Did you mean 'ablation_layers'"),
+        (("sweep", "ablation_layers", "-p", "layer", "2"), "Did you mean 'layers'"),
+        (("sweep", "uncommon_conditions", "-p", "conditions", "fir"), "Did you mean 'fire'"),
+        (("book", "--execute", "al"), "Did you mean 'all'"),
+    ],
+)
+def test_mistakes_fail_before_any_work(command, empty_store, tmp_path, words, message):
+    code, printed = command(*words)
+    assert code == 2
+    assert message in printed
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"sede": 1}, "Did you mean 'seed'"), ({"profile": "smok"}, "Did you mean 'smoke'")],
+)
+def test_plain_papermill_fails_too(empty_store, tmp_path, given, message):
+    with pytest.raises(papermill.PapermillExecutionError, match=message):
+        papermill.execute_notebook(find_chapter("quickstart").executed, tmp_path / "o.ipynb", given)
+    assert not empty_store.exists()
+
+
+def test_run_prints_scores_and_keeps_a_prompt_as_text(command, tmp_path):
+    prompt = 'night"\\ {x} $a^$ <b>'
+    code, printed = command("run", "quickstart", "-p", "profile", "smoke", "-p", "prompt", prompt)
+    assert code == 0
+    assert "PØDA" in printed
+    saved = nbformat.read(tmp_path / "runs/quickstart-1.ipynb", 4)
+    assert saved.metadata.poda_nb.parameters["prompt"] == prompt
+
+
+def test_list_shows_parameters_times_and_experiments(command):
+    code, printed = command("list")
+    assert code == 0
+    assert all(text in printed for text in ("quickstart (", " s on ", "seed = 0", "Table 5"))
+
+
+def test_help_does_not_import_torch():
+    probe = "import sys, poda_nb.cli; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0

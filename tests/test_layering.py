@@ -1,0 +1,14 @@
+import re
+from pathlib import Path
+
+import poda_nb
+
+ROOMS = ["settings", "data", "models", "styles", "adapt", "experiments", "report", "book", "cli"]
+
+
+def test_imports_point_one_way():
+    package = Path(poda_nb.__file__).parent
+    for level, room in enumerate(ROOMS):
+        for file in (package / room).rglob("*.py"):
+            imported = set(re.findall(r"(?:from|import) poda_nb\.(\w+)", file.read_text("utf-8")))
+            assert not imported & set(ROOMS[level + 1 :]), file
