@@ -71,10 +71,11 @@ def main_results(data: Dataset, conditions: Conditions = None) -> list[Trial]:
 
 
 def ablation_prompts(
-    data: Dataset, prompts: Sequence[str] = TABLE_4_PROMPTS, conditions: Conditions = None
+    data: Dataset, prompts: Sequence[str] | None = None, conditions: Conditions = None
 ) -> list[Trial]:
     """Table 4: relevant and irrelevant prompts, each scored on every condition."""
     splits = _splits(data, _or_available(data, conditions, PAPER_CONDITIONS))
+    prompts = TABLE_4_PROMPTS if prompts is None else prompts
     return _references(splits) + [_poda(splits, prompt, **SHARED_STYLES) for prompt in prompts]
 
 

@@ -1,7 +1,15 @@
 """Records to tables and figures, in one visual style. This is what chapters import."""
 
 from poda_nb.report.comparison import Comparison, describe_split, plot_seeds, with_gains
-from poda_nb.report.evidence import Difference, book_records, paired, published, select, signed
+from poda_nb.report.evidence import (
+    Difference,
+    book_records,
+    paired,
+    published,
+    select,
+    signed,
+    with_conditions,
+)
 from poda_nb.report.pictures import colourise, picture_grid, prediction_grid
 from poda_nb.report.prose import quote
 from poda_nb.report.style import MEASURED, METHOD_NAMES, PUBLISHED, Table, use_book_style
@@ -29,5 +37,6 @@ __all__ = [
     "select",
     "signed",
     "use_book_style",
+    "with_conditions",
     "with_gains",
 ]

@@ -54,6 +54,8 @@ def _check_model(model: str) -> str:
 _OR_NONE = BeforeValidator(_none_from_text)
 _LISTED = BeforeValidator(_listed)
 _SIZE = Field(min_length=1, max_length=MAX_GRID)
+_Prompts = Annotated[list[fields.Prompt], _SIZE, BeforeValidator(_bracketed_or_single)]
+_NONE_MEANS_ALL = ("prompts", "conditions")
 
 
 class Parameters(fields.Validated):
@@ -72,9 +74,7 @@ class Parameters(fields.Validated):
     layer: fields.Layer | None = None
     mining_steps: fields.MiningSteps | None = None
 
-    prompts: Annotated[list[fields.Prompt], _SIZE, BeforeValidator(_bracketed_or_single)] | None = (
-        None
-    )
+    prompts: Annotated[_Prompts | None, _OR_NONE] = None
     conditions: Annotated[Annotated[list[str], _SIZE, _LISTED] | None, _OR_NONE] = None
     layers: Annotated[list[fields.Layers], _SIZE, _LISTED] | None = None
     counts: Annotated[list[Annotated[fields.Count | None, _OR_NONE]], _SIZE, _LISTED] | None = None
@@ -93,7 +93,7 @@ def check_parameters(given: Mapping[str, Any], declared: Collection[str]) -> dic
     for name, value in given.items():
         if name not in declared:
             raise unknown("parameter", name, declared)
-        if value is None and name in Parameters.model_fields and name != "conditions":
+        if value is None and name in Parameters.model_fields and name not in _NONE_MEANS_ALL:
             raise InputError(f"Parameter {name!r} needs a value; got None.")
     typed = {name: value for name, value in given.items() if name in Parameters.model_fields}
     parsed = fields.validated(Parameters, typed, "parameter")

@@ -24,7 +24,7 @@ _LAPTOP: dict[str, Any] = {
     "adapt_rate": 0.002,
     "styler_networks": 1,
     "styler_size": 256,
-    "styler_patches": 8,
+    "styler_patches": 4,
     "styler_content": "clip",
 }
 

@@ -15,9 +15,9 @@ ContentLoss = Callable[[Tensor, Tensor], Tensor]
 
 # Where torchvision's VGG-19 has passed the ReLUs after conv4_2 and conv5_2.
 _CONV4_2, _CONV5_2 = 23, 32
-# The substitute's errors are relative, so an unrelated image costs a few tenths per layer. This
-# brings that near the CLIP losses once weighted. Set by eye on `streets`, never on a score.
-_SUBSTITUTE_SCALE = 30.0
+# The substitute's errors are relative, so they need a scale. This one is our choice, made on no
+# score: at 30, `streets` kept every edge and took only a tint.
+_SUBSTITUTE_SCALE = 10.0
 
 
 def load_vgg19() -> nn.Sequential:
