@@ -12,6 +12,7 @@ from typing import Any
 import nbformat
 import papermill
 from nbformat import NotebookNode
+from traitlets.config import Config
 
 from poda_nb.book.chapters import Chapter, text_hash
 from poda_nb.errors import InputError
@@ -47,11 +48,14 @@ def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> No
         terminal = "CONOUT$" if os.name == "nt" else os.ttyname(sys.stderr.fileno())
         variables = variables | {TERMINAL_VARIABLE: terminal}
     logging.getLogger("papermill").setLevel(logging.ERROR)
+    # Sockets in our private folder keep the kernel's traffic off the network.
+    private = {"transport": "ipc", "ip": str(source.with_name("kernel"))}
+    config = Config(KernelManager=private if os.name == "posix" else {})
     # The kernel inherits this process's environment; papermill has no argument for it.
     os.environ.update(variables)
     try:
         return papermill.execute_notebook(
-            str(source), None, changes, kernel_name="python3", progress_bar=False
+            str(source), None, changes, kernel_name="python3", progress_bar=False, config=config
         )
     except papermill.PapermillExecutionError as failure:
         if failure.ename == InputError.__name__:

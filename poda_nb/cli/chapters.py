@@ -55,7 +55,7 @@ def run(
     out = check_output(out or _unused_path(chapter), overwrite=True)
     notebook = execute(found, given)
     save(notebook, out)
-    print(f"{printed_results(notebook)}\nSaved {out}.".lstrip())
+    print(f"{printed_results(notebook)}\nSaved {out}.".lstrip("\n"))
 
 
 @commands.command()

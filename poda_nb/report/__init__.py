@@ -1,6 +1,6 @@
 """Records to tables and figures, in one visual style. This is what chapters import."""
 
-from poda_nb.report.comparison import Comparison, describe_split, plot_seeds, with_gains
+from poda_nb.report.comparison import Comparison, describe_split, gain_of, with_gains
 from poda_nb.report.evidence import (
     Difference,
     book_records,
@@ -26,10 +26,10 @@ __all__ = [
     "claims_table",
     "colourise",
     "describe_split",
+    "gain_of",
     "judge",
     "paired",
     "picture_grid",
-    "plot_seeds",
     "prediction_grid",
     "published",
     "quote",

@@ -10,7 +10,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from poda_nb.experiments.records import varied_columns
-from poda_nb.report.evidence import SOURCE, Difference, mean_and_sd, with_conditions
+from poda_nb.report.evidence import SOURCE, Difference, mean_and_sd, select, with_conditions
 from poda_nb.report.style import MEASURED, METHOD_NAMES, NOT_RUN, PUBLISHED, Table
 
 # For each varied setting, how its value reads in a label: a format, or a function.
@@ -25,6 +25,12 @@ def with_gains(rows: pd.DataFrame) -> pd.DataFrame:
     baseline = controls[[*shared, "value"]].rename(columns={"value": "control"})
     rows = rows.merge(baseline, on=shared, how="left")
     return rows.assign(gain=rows["value"] - rows["control"]).drop(columns="control")
+
+
+def gain_of(rows: pd.DataFrame, method: str = "poda", **where: Any) -> Difference:
+    """The paired gain of the matching rows over their controls."""
+    gains = with_gains(rows)
+    return Difference.of(select(gains.assign(value=gains["gain"]), method=method, **where))
 
 
 def describe_split(dataset: str, split: str) -> str:

@@ -59,7 +59,7 @@ class Table:
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_colwidth", None):
-            return f"{self.frame.to_string()}\n{self.caption}".rstrip()
+            return f"{self.frame.to_string(float_format='{:.1f}'.format)}\n{self.caption}".rstrip()
 
     def _repr_html_(self) -> str:
         frame = self.frame

@@ -77,6 +77,9 @@ _WITHOUT_CACHE: dict[str, dict[str, Any]] = {
     },
 }
 
+# The pyramid has no normalisation, and does not fit the source frames at the other heads' rate.
+_LAPTOP_FPN = {"source_rate": 0.001, "adapt_rate": 0.0002}
+
 
 def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     """The profile's settings with `changes` applied, validated."""
@@ -87,4 +90,6 @@ def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     cacheable = wanted.get("head") == "slim" and wanted.get("frozen_layers", 4) == 4
     if not (cacheable and wanted.get("copies")):
         values |= _WITHOUT_CACHE.get(profile, {})
+    if profile == "laptop" and wanted.get("head") == "fpn":
+        values |= _LAPTOP_FPN
     return validated(Settings, values | changes, "setting")
