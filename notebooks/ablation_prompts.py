@@ -1,0 +1,280 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does the prompt matter?
+#
+# {doc}`main_results` used one prompt per condition. A sceptic has two
+# questions. Was that prompt a lucky wording? And would any words have done,
+# because restyling at random also makes a model sturdier? The paper's Table 4
+# answers with five paraphrases of each prompt, and six irrelevant prompts.
+#
+# ## Before you start
+#
+# You will score every prompt on every condition, and relate a prompt's gain to
+# its meaning. Read {doc}`clip_space` first. The scores come from the records,
+# and embedding the prompts takes some seconds on two cores.
+
+# %% tags=["parameters"]
+prompts = "all"  # Table 4's thirty, or a list of your own
+conditions = ["night", "snow", "rain", "game"]
+dataset = "camvid"  # the default grid is read from the records
+profile = "laptop"
+seeds = 3
+device = "auto"
+recompute = False  # True measures again on this machine
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset,
+    profile=profile,
+    seeds=seeds,
+    device=device,
+    recompute=recompute,
+    prompts=prompts,
+    conditions=conditions,
+)
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+
+from poda_nb import load_clip
+from poda_nb.experiments.prompts import prompt_for, topic_of
+from poda_nb import report
+from poda_nb.experiments.sweep import results
+
+report.use_book_style()
+
+# %% [markdown]
+# ## The experiment
+#
+# Each prompt gives one adapted model per seed. The seeds of a prompt share its
+# mined styles, which keeps this grid affordable on a CPU. First, Table 4's own
+# layout: each condition with its relevant prompts, then the irrelevant ones.
+
+# %%
+rows = report.with_conditions(results("ablation_prompts", **chosen))
+topic = rows["prompt"].map(topic_of)
+in_table = (topic == rows["condition"]) | topic.isin(["irrelevant", "other"])
+comparison = report.Comparison(
+    rows[in_table | (rows["condition"] == "source")],
+    report.published("table_04"),
+    wording={"prompt": "{}"},
+)
+comparison.plot()
+
+# %% [markdown]
+# A dot is a seed, a diamond the mean, and the dotted line the control. If the
+# prompt matters, the upper six adapted rows of a panel lie to the right of the
+# lower six. The same numbers, with intervals:
+
+# %% tags=["result", "hide-output"]
+comparison.table()
+
+# %% [markdown]
+# ## Every prompt on every condition
+#
+# The paper never tries the snow prompts at night. That is a harder test than
+# dolphins, since all of these prompts are about driving.
+
+# %%
+gains = report.with_gains(rows).query("method == 'poda'")
+matrix = gains.pivot_table("gain", "prompt", "condition", sort=False)
+
+# %% tags=["hide-input"]
+_, axes = plt.subplots(figsize=(8, 1 + 0.24 * len(matrix)))
+reach = matrix.abs().max(axis=None)
+sns.heatmap(
+    matrix,
+    annot=True,
+    fmt="+.1f",
+    cmap="RdBu",
+    vmin=-reach,
+    vmax=reach,
+    cbar=False,
+    yticklabels=True,
+    ax=axes,
+)
+axes.set(xlabel="", ylabel="")
+axes.tick_params(axis="y", rotation=0)
+axes.set_title("Measured gain over the control", color=report.MEASURED)
+plt.show()
+
+# %% [markdown]
+# Prompts that were specific would show as blue blocks down the diagonal. A
+# column that is blue throughout is a condition that any restyling helps. The
+# last column is the cost on the source domain.
+#
+# ## Gain against meaning
+#
+# CLIP can say how close each prompt is to a condition's own prompt.
+
+# %%
+clip = load_clip(device=chosen["device"])
+vectors = {prompt: clip.embed_prompt(prompt) for prompt in matrix.index}
+own = {c: clip.embed_prompt(prompt_for(c)) for c in comparison.conditions}
+points = gains[gains["condition"].isin(list(own))].copy()
+points["similarity"] = [
+    float(vectors[p] @ own[c])
+    for p, c in zip(points["prompt"], points["condition"])
+]
+points["topic"] = points["prompt"].map(topic_of)
+
+# %% tags=["hide-input"]
+lines = (len(own) + 1) // 2
+figure, panels = plt.subplots(lines, 2, figsize=(8, 2.6 * lines), squeeze=False)
+for axes, condition in zip(panels.flat, own):
+    part = points[points["condition"] == condition]
+    sns.scatterplot(
+        part,
+        x="similarity",
+        y="gain",
+        hue="topic",
+        style="topic",
+        alpha=0.7,
+        ax=axes,
+    )
+    axes.axhline(0, color="grey", linestyle=":")
+    axes.set(
+        title=condition,
+        xlabel="cosine to its prompt",
+        ylabel="gain over control",
+    )
+    axes.get_legend().remove()
+figure.legend(
+    *axes.get_legend_handles_labels(), loc="outside right center", frameon=False
+)
+plt.show()
+
+# %%
+means = points.groupby(["condition", "prompt"], sort=False)[
+    ["similarity", "gain"]
+].mean()
+ranks = {c: means.loc[c].corr("spearman").iloc[0, 1] for c in own}
+report.Table(
+    pd.DataFrame(
+        {"Measured rank correlation": pd.Series(ranks).map("{:+.2f}".format)}
+    ),
+    "Spearman's correlation, over prompts, of similarity with mean gain.",
+)
+
+# %% [markdown]
+# Each dot is one prompt and seed. A correlation near one would mean that closer
+# words always adapt better, and one near zero that meaning does not matter.
+
+# %% [markdown]
+# ## What we found
+#
+# This section describes the committed records, whatever parameters you chose.
+
+# %%
+ours = report.book_records("ablation_prompts")
+report.quote_claims("ablation_prompts")
+
+# %% tags=["remove-cell"]
+irrelevant = [p for p in ours["prompt"].unique() if topic_of(p) == "irrelevant"]
+report.quote(
+    irrelevant_game=report.gain_of(ours, prompt=irrelevant, condition="game"),
+    irrelevant_night=report.gain_of(ours, prompt=irrelevant, condition="night"),
+)
+
+# %% [markdown]
+# **What agrees.** At real dusk, the night prompts beat the irrelevant ones by
+# {glue:text}`relevant_night`, against the paper's
+# {glue:text}`relevant_night_published`. On `streets` the game prompts lead by
+# {glue:text}`relevant_game`.
+#
+# **What does not.** In the paper, the right prompt helps and a wrong one does
+# little. At dusk we find that the right prompts do little,
+# {glue:text}`paraphrases_night` against the control, and the wrong ones lose,
+# {glue:text}`irrelevant_night`. The order is the paper's, from a lower start.
+# In simulated snow and rain we cannot separate the two groups.
+#
+# **What the matrix adds.** Its columns differ far more than its rows. On
+# `streets`, even the irrelevant prompts gain {glue:text}`irrelevant_game`,
+# which is most of what the game prompts gain. So that success in
+# {doc}`main_results` is mainly the effect of restyling at all, and only a
+# little that of the words.
+#
+# ## Limits and summary
+#
+# Each prompt has one small set of styles, shared by three seeds. The intervals
+# are for these thirty prompts, and do not cover the choice of others.
+#
+# - The words matter at dusk, but less than the paper finds.
+# - Which condition you test on matters more than which prompt you use.
+# - An irrelevant prompt is a cheap and telling control.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Implement: the harder comparison
+# :label: prompts-other-driving
+#
+# For each condition, compare its own prompts with the driving prompts of the
+# other conditions, as a paired difference.
+# ```
+#
+# ```{solution-start} prompts-other-driving
+# :class: dropdown
+# ```
+
+# %%
+topics = ours.assign(topic=ours["prompt"].map(topic_of))
+driving = ["night", "snow", "rain", "game"]
+for condition in driving:
+    rest = [name for name in driving if name != condition]
+    own_scores, other_scores = (
+        report.select(topics, topic=t, condition=condition)
+        for t in (condition, rest)
+    )
+    print(f"{condition:6}", report.paired(own_scores, other_scores))
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Predict: pick the winner
+# :label: prompts-winner
+#
+# Choose each condition's best prompt using seed 0 alone. Will its gain on the
+# other seeds be as large?
+# ```
+#
+# ```{solution-start} prompts-winner
+# :class: dropdown
+# ```
+#
+# Usually not. The best of thirty noisy scores is partly luck, which is why
+# prompts must not be chosen on the frames that you report.
+
+# %%
+scored = report.with_gains(ours).query(
+    "method == 'poda' and condition != 'source'"
+)
+for condition, group in scored.groupby("condition", sort=False):
+    by_seed = group.pivot(index="prompt", columns="seed", values="gain")
+    best = by_seed.loc[by_seed[0].idxmax()]
+    print(
+        f"{condition:6} seed 0 {best[0]:+.1f}, others {best.drop(0).mean():+.1f}"
+    )
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run ablation_prompts -p prompts '["driving at night", "a dark street"]'
+# ```
+#
+# Only the new prompt is mined and trained.

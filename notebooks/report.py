@@ -1,0 +1,244 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The verdicts
+#
+# Which of PØDA's claims {cite:p}`fahes2023poda` hold when someone else runs
+# them? This page has one row for each claim, with a verdict computed from our
+# records.
+#
+# **CamVid is not the paper's data.** The paper trains on Cityscapes and tests
+# on ACDC and GTA5. We train a smaller head on a small open data set, and test
+# on real dusk and on simulated weather. So we test the **direction** of each
+# effect. Only the `paper` profile, on the paper's data, can test its **size**,
+# and we have not run that.
+#
+# ## Before you start
+#
+# The page only reads records, and takes seconds. The parameters choose which:
+# after your own sweeps, set `dataset` to `"cityscapes"` and `profile` to
+# `"paper"`.
+
+# %% tags=["parameters"]
+dataset = "camvid"
+profile = "laptop"
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(dataset=dataset, profile=profile)
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from poda_nb import report
+
+report.use_book_style()
+
+# %% [markdown]
+# ## How a verdict is reached
+#
+# Each claim says that one thing scores higher than another. We take that
+# difference within each seed, and give its mean and 95% interval. Where the
+# paper compares with its source model, we compare with a control that has had
+# the same fine-tuning steps.
+#
+# | Verdict | Means |
+# |---|---|
+# | reproduced | The whole interval lies on the claimed side of zero |
+# | contradicted | The whole interval lies on the other side |
+# | inconclusive | The interval holds zero, or there are fewer than three seeds. This is not evidence against the claim |
+# | not run | There are no records |
+#
+# ## The claims
+
+# %% tags=["result"]
+judgements = report.judge(**chosen)
+report.claims_table(judgements)
+
+# %% tags=["remove-cell"]
+tally = pd.Series([j.verdict for j in judgements]).value_counts()
+real = [j for j in judgements if j.data and "simulated" not in j.data]
+report.quote(
+    claims=len(judgements),
+    real_claims=len(real),
+    real_reproduced=sum(j.verdict == "reproduced" for j in real),
+    real_contradicted=sum(j.verdict == "contradicted" for j in real),
+    **{
+        name.replace(" ", "_"): tally.get(name, 0)
+        for name in ("reproduced", "inconclusive", "contradicted", "not run")
+    },
+)
+
+# %% [markdown]
+# Of {glue:text}`claims` claims, {glue:text}`reproduced` are reproduced,
+# {glue:text}`inconclusive` inconclusive, {glue:text}`contradicted` contradicted
+# and {glue:text}`not_run` not run. Of the {glue:text}`real_claims` tested on
+# real photographs, {glue:text}`real_reproduced` are reproduced and
+# {glue:text}`real_contradicted` contradicted. The intervals are not corrected
+# for the number of claims, and many claims share models, so do not read the
+# tally as a score.
+
+# %% tags=["hide-input"]
+_, axes = plt.subplots(figsize=(7, 4))
+colours = {
+    "reproduced": "seagreen",
+    "inconclusive": "grey",
+    "contradicted": "firebrick",
+}
+for (verdict, colour), marker in zip(colours.items(), "^ov"):
+    group = [
+        j
+        for j in judgements
+        if j.verdict == verdict and j.published is not None
+    ]
+    axes.errorbar(
+        [j.published for j in group],
+        [j.measured.mean for j in group],
+        yerr=[j.measured.high - j.measured.mean for j in group],
+        fmt=marker,
+        color=colour,
+        elinewidth=0.6,
+        label=verdict,
+    )
+axes.axhline(0, color="black", linewidth=0.8)
+axes.set(xlabel="published effect", ylabel="measured effect, with 95% interval")
+axes.legend()
+plt.show()
+
+# %% [markdown]
+# Each point is a claim with a published number. A point above the line has the
+# paper's sign. The length of the bars is the honest summary of what a few seeds
+# on a CPU can settle.
+#
+# ## What is not run
+#
+# | Claim | Needs | Command |
+# |---|---|---|
+# | Nighttime Driving, NightCity | {doc}`Licensed data <../book/manual/data>` | `poda-nb sweep main_results --profile paper --dataset cityscapes` |
+# | RN101 | CLIP's RN101 weights | `poda-nb sweep architectures -p models RN101/deeplab` |
+# | Detection, classification | Tasks that the package does not have | |
+#
+# ## Slips in the paper
+#
+# We transcribed the tables into `results/published/`. Their arithmetic holds:
+# each row of Table 15 averages to its stated mIoU. These are the slips that we
+# can show. None overturns a conclusion.
+#
+# **Table 15 mislabels its fourth block.** The block for "driving in a game"
+# names GTA5 as the source and Cityscapes as the target. Its scores are those
+# that Table 2 gives for the opposite direction.
+
+# %% tags=["hide-input"]
+blocks = {
+    "Published, Table 15, fourth block": ("table_15", "game"),
+    "Published, Table 2, Cityscapes to GTA5": ("table_02", "game"),
+    "Published, Table 2, GTA5 to Cityscapes": ("table_02", "real"),
+}
+columns = {
+    title: report.published(name)
+    .set_index(["condition", "method"])
+    .loc[condition, "value"]
+    .map("{:.2f}".format)
+    for title, (name, condition) in blocks.items()
+}
+report.Table(
+    pd.DataFrame(columns).rename(index=report.METHOD_NAMES).rename_axis(None)
+)
+
+# %% [markdown]
+# **Two detection scores in Table 10 were corrected.** The authors
+# [report](https://github.com/astra-vision/PODA) that they had evaluated on the
+# wrong split.
+
+# %% tags=["hide-input"]
+corrected = (
+    report.published("table_10").query("corrected != ''").set_index("condition")
+)
+names = {"value": "Published mAP", "corrected": "Published correction"}
+report.Table(corrected[list(names)].rename(columns=names).rename_axis(None))
+
+# %% tags=["remove-cell"]
+table_7 = report.published("table_07")
+mixed, plain = (
+    report.select(table_7, style_mixing=m, condition="night").item()
+    for m in (True, False)
+)
+report.quote(mixed_night=f"{mixed:.2f}", plain_night=f"{plain:.2f}")
+
+# %% [markdown]
+# **The text overstates Table 7.** It says that style mixing boosts performance
+# further. At night the table has *{glue:text}`mixed_night`* with mixing and
+# *{glue:text}`plain_night`* without.
+#
+# **Equation 2 omits a ReLU** that the authors' code applies; see {doc}`pin`.
+# The stated learning rate for mining is also for the mean loss of a batch; see
+# {doc}`style_mining`.
+#
+# ## Exercises
+#
+# ```{exercise} Implement: how many seeds?
+# :label: report-power
+#
+# For the first claim, how many seeds would narrow the interval to one point
+# either side, if the spread stayed as it is?
+# ```
+#
+# ```{solution-start} report-power
+# :class: dropdown
+# ```
+
+# %%
+from scipy import stats
+
+first = report.judge("main")[0].measured
+sd = (
+    (first.high - first.mean)
+    / stats.t.ppf(0.975, first.seeds - 1)
+    * first.seeds**0.5
+)
+print(
+    next(
+        n
+        for n in range(2, 10_000)
+        if stats.t.ppf(0.975, n - 1) * sd / n**0.5 < 1
+    )
+)
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Predict: verdicts by chance
+# :label: report-chance
+#
+# If no claim were true and no effect existed, how many of the tested claims
+# would you expect to be called reproduced?
+# ```
+#
+# ```{solution-start} report-chance
+# :class: dropdown
+# ```
+#
+# One in forty, since each 95% interval has that chance of lying wholly above
+# zero.
+
+# %%
+tested = sum(j.verdict != "not run" for j in judgements)
+print(f"{tested / 40:.1f} of {tested}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run report -p dataset cityscapes -p profile paper
+# ```
