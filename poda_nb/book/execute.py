@@ -21,6 +21,9 @@ from poda_nb.locations import READ_LOG_VARIABLE
 from poda_nb.progress import TERMINAL_VARIABLE
 from poda_nb.settings.parameters import check_parameters
 
+# Shutting a kernel down starts with an interrupt, which it would sometimes log as an error.
+_QUIET_KERNEL = ["--IPKernelApp.log_level=CRITICAL"]
+
 
 def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
     """The executed notebook. Parameters are checked before a kernel starts."""
@@ -55,7 +58,13 @@ def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> No
     os.environ.update(variables)
     try:
         return papermill.execute_notebook(
-            str(source), None, changes, kernel_name="python3", progress_bar=False, config=config
+            str(source),
+            None,
+            changes,
+            kernel_name="python3",
+            progress_bar=False,
+            config=config,
+            extra_arguments=_QUIET_KERNEL,
         )
     except papermill.PapermillExecutionError as failure:
         if failure.ename == InputError.__name__:
