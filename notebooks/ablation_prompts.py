@@ -194,9 +194,9 @@ report.quote(
 #
 # **What does not.** In the paper, the right prompt helps and a wrong one does
 # little. At dusk we find that the right prompts do little,
-# {glue:text}`paraphrases_night` against the control, and the wrong ones lose,
-# {glue:text}`irrelevant_night`. The order is the paper's, from a lower start.
-# In simulated snow and rain we cannot separate the two groups.
+# {glue:text}`paraphrases_night` against the control, and the wrong ones lose on
+# average, {glue:text}`irrelevant_night`. The order is the paper's, from a lower
+# start. In simulated snow and rain we cannot separate the two groups.
 #
 # **What the matrix adds.** Its columns differ far more than its rows. On
 # `streets`, even the irrelevant prompts gain {glue:text}`irrelevant_game`,

@@ -110,8 +110,10 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The labels stay those of the top row. Wherever the network paints something
-# that was not there, the head is taught a wrong answer.
+# Our reduced CLIPstyler is a poor painter: with the defaults it darkens the
+# sky, but also smears and discolours the scene. The labels stay those of the
+# top row. Wherever the network paints something that was not there, the head is
+# taught a wrong answer.
 #
 # ## The experiment
 
@@ -181,14 +183,14 @@ for method in (
 # **What agrees.** PØDA beats our CLIPstyler at dusk, by
 # {glue:text}`clipstyler`. But that is because our reduced CLIPstyler does
 # badly, {glue:text}`clipstyler_dusk` against the control, where the paper's
-# gains. Take it as weak support.
+# gains. Take it as a verdict on our shortcut more than on CLIPstyler.
 #
 # **What stays open.** PØDA against SM-PPM is {glue:text}`sm_ppm`.
 #
 # **What the plain controls add.** Darkening gains {glue:text}`darken_dusk` at
 # dusk, and other daytime styles {glue:text}`source_styles_dusk`. Neither needs
-# a prompt, and PØDA's {glue:text}`poda_dusk` is not ahead of them. On simulated
-# deep night the picture changes: PØDA has the highest mean gain,
+# a prompt, and PØDA's {glue:text}`poda_dusk` is not clearly ahead of either. On
+# simulated deep night the picture changes: PØDA has the highest mean gain,
 # {glue:text}`poda_deep`, and daytime styles give
 # {glue:text}`source_styles_deep`.
 #

@@ -70,7 +70,7 @@ print(f"On {clip.device}.")
 
 # %%
 sentences = sentences_for(prompt)
-print(len(sentences), "sentences, such as:", *sentences[:4], sep="\n")
+print(f"{len(sentences)} sentences, such as:", *sentences[:4], sep="\n")
 
 # %% [markdown]
 # Many read oddly. The hope is that their oddities cancel in the mean. Each

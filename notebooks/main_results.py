@@ -110,6 +110,7 @@ for axes, table in zip(panels, (theirs, mine)):
     sns.heatmap(table, annot=True, fmt=".0f", ax=axes, **colours)
     axes.set(xlabel="", ylabel="")
     axes.tick_params(axis="y", rotation=0)
+    axes.tick_params(axis="x", rotation=90)
 panels[0].set_title(
     "Published: change in IoU", color=report.PUBLISHED, style="italic"
 )
@@ -251,9 +252,8 @@ for condition in ours.query("condition != 'source'")["condition"].unique():
         report.select(ours, method=m, condition=condition)
         for m in ("source-only", "control", "poda")
     )
-    print(
-        f"{condition:11} over source {(poda - source).mean():+5.1f},  over control {(poda - plain).mean():+5.1f}"
-    )
+    loose, fair = (poda - source).mean(), (poda - plain).mean()
+    print(f"{condition:11} over source {loose:+5.1f}, control {fair:+5.1f}")
 
 # %% [markdown]
 # ```{solution-end}

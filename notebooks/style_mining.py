@@ -195,9 +195,11 @@ report.quote(
 # The cosine to the prompt goes from {glue:text}`start_cosine` to
 # {glue:text}`mined_cosine`, where actual target frames have
 # {glue:text}`actual_cosine`. Meanwhile the cosine to those frames goes from
-# {glue:text}`start_likeness` to {glue:text}`mined_likeness`. Moving towards the
-# words is not the same as moving towards the target's images. Whether the
-# styles are useful has to be settled by a score, in {doc}`adaptation`.
+# {glue:text}`start_likeness` to {glue:text}`mined_likeness`. Follow a path:
+# with the defaults it first rises towards the target frames, then overshoots
+# them and turns away. Moving towards the words is not the same as moving
+# towards the target's images. Whether the styles are useful has to be settled
+# by a score, in {doc}`adaptation`.
 #
 # ## What a mined style looks like
 #
@@ -226,10 +228,10 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The scene survives, which is why the labels still hold. Do not expect a
-# photograph of the target. A style is whatever pleases CLIP, and no image need
-# have those statistics, so these pictures are only the nearest that pixels
-# come.
+# The scene survives, which is why the labels still hold. With the defaults the
+# pictures lose some contrast and colour, and do not look like night. A style is
+# whatever pleases CLIP, and no image need have those statistics, so these
+# pictures are only the nearest that pixels come.
 #
 # ## Limits and summary
 #

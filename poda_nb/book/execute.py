@@ -4,7 +4,9 @@ import logging
 import os
 import sys
 import time
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +14,7 @@ from typing import Any
 import nbformat
 import papermill
 from nbformat import NotebookNode
+from PIL import Image
 from traitlets.config import Config
 
 from poda_nb.book.chapters import Chapter, text_hash
@@ -84,6 +87,16 @@ def _tidy(notebook: NotebookNode) -> None:
         cell.id = f"cell-{number}"
         tags = cell.metadata.get("tags")
         cell.metadata = nbformat.from_dict({"tags": tags} if tags else {})
+        for output in cell.get("outputs", ()):
+            if "image/png" in output.get("data", ()):
+                output.data["image/png"] = _with_palette(output.data["image/png"])
+
+
+def _with_palette(encoded: str) -> str:
+    """A plot needs few colours, and takes a third of the space with 256 of them."""
+    picture, smaller = Image.open(BytesIO(b64decode(encoded))).convert("RGB"), BytesIO()
+    picture.quantize(method=Image.Quantize.FASTOCTREE).save(smaller, "png", optimize=True)
+    return b64encode(smaller.getvalue()).decode()
 
 
 def save(notebook: NotebookNode, path: Path) -> None:

@@ -134,7 +134,9 @@ class Comparison:
                 and control["label"].nunique() == 1
             ):
                 row[-1].axvline(control["value"].mean(), color="grey", linestyle=":")
-            row[-1].set_title(f"Measured: {self._split(condition)}", color=MEASURED)
+            # Long labels leave the panels too narrow for a title on one line.
+            gap = "\n" if max(map(len, order)) > 35 else " "
+            row[-1].set_title(f"Measured:{gap}{self._split(condition)}", color=MEASURED)
             if columns == 2:
                 _plot_published(theirs, row[0], order, condition)
             row[0].set_yticks(
