@@ -22,7 +22,7 @@
 
 # %% tags=["parameters"]
 frozen_layers = [4, 1, 0]  # 4 is the whole trunk
-conditions = ["night", "snow", "rain", "game"]
+conditions = "all"  # the paper's four: night, snow, rain, game
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
 seeds = 3

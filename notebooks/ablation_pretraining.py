@@ -20,7 +20,7 @@
 # seconds.
 
 # %% tags=["parameters"]
-conditions = ["night", "snow", "rain", "game"]
+conditions = "all"  # the paper's four: night, snow, rain, game
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
 seeds = 3

@@ -22,7 +22,7 @@
 
 # %% tags=["parameters"]
 prompts = "all"  # Table 4's thirty, or a list of your own
-conditions = ["night", "snow", "rain", "game"]
+conditions = "all"  # the paper's four: night, snow, rain, game
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
 seeds = 3
@@ -253,8 +253,8 @@ for condition in driving:
 # :class: dropdown
 # ```
 #
-# Usually not. The best of thirty noisy scores is partly luck, which is why
-# prompts must not be chosen on the frames that you report.
+# At dusk, far from it. The best of thirty noisy scores is partly luck, which is
+# why prompts must not be chosen on the frames that you report.
 
 # %%
 scored = report.with_gains(ours).query(

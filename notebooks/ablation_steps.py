@@ -168,8 +168,9 @@ ten, none = (
 report.quote(ten_over_none=report.paired(ten, none))
 
 # %% [markdown]
-# **What agrees.** Too much mining hurts. The mean at dusk rises, peaks and
-# falls, as in the paper.
+# **What agrees.** The mean at dusk rises, peaks and falls, as in the paper. The
+# fall from a hundred steps to three hundred, {glue:text}`steps_300`, is within
+# the noise.
 #
 # **What does not.** Our peak comes far earlier. A hundred steps against ten is
 # {glue:text}`steps_10`, so that claim is {glue:text}`steps_10_verdict`. Ten

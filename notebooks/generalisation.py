@@ -21,7 +21,7 @@
 
 # %% tags=["parameters"]
 noise_db = [20]  # signal-to-noise ratios; lower is noisier
-conditions = ["night", "snow", "rain", "game"]
+conditions = "all"  # the paper's four: night, snow, rain, game
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
 seeds = 3
