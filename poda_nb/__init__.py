@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from poda_nb.styles.mining import Styles, mine_styles
     from poda_nb.styles.pin import channel_statistics, pin
     from poda_nb.styles.saved_styles import load_styles, save_styles
+    from poda_nb.warp.grid import Warp, instance_warp
 
 __all__ = [
     "Adaptation",
     "Run",
     "Styles",
+    "Warp",
     "channel_statistics",
     "evaluate_model",
     "export_onnx",
+    "instance_warp",
     "load_clip",
     "load_model",
     "load_styles",
@@ -39,9 +42,11 @@ _HOMES = {
     "Adaptation": "experiments.adaptation",
     "Run": "experiments.run",
     "Styles": "styles.mining",
+    "Warp": "warp.grid",
     "channel_statistics": "styles.pin",
     "evaluate_model": "experiments.evaluation",
     "export_onnx": "models.onnx_export",
+    "instance_warp": "warp.grid",
     "load_clip": "models.clip",
     "load_model": "models.saved_model",
     "load_styles": "styles.saved_styles",

@@ -3,7 +3,18 @@ from pathlib import Path
 
 import poda_nb
 
-ROOMS = ["settings", "data", "models", "styles", "adapt", "experiments", "report", "book", "cli"]
+ROOMS = [
+    "settings",
+    "data",
+    "models",
+    "styles",
+    "warp",
+    "adapt",
+    "experiments",
+    "report",
+    "book",
+    "cli",
+]
 
 
 def test_imports_point_one_way():

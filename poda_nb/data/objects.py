@@ -1,0 +1,121 @@
+"""Objects: which classes are objects, and their boxes, annotated or made from masks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from poda_nb.data.sample import Sample
+from poda_nb.data.split import Frame, Split
+from poda_nb.errors import InputError, unknown
+
+ROAD_USERS = (
+    *("car", "truck", "bus", "train", "motorcycle", "bicycle"),
+    *("person", "pedestrian", "rider", "bicyclist"),
+)
+SIGNS = ("sign", "traffic sign", "traffic light")
+# What a class counts as for a model that lacks it. CamVid's "car" is every such vehicle.
+COUNTS_AS = {
+    "truck": "car",
+    "bus": "car",
+    "person": "pedestrian",
+    "pedestrian": "person",
+    "bike": "bicycle",
+    "motor": "motorcycle",
+}
+# A detector learns no box from a mask whose side is under this share of the frame's short side:
+# 8 pixels in CamVid. Smaller pieces are mostly slivers of something half hidden.
+SMALLEST_DETECTED = 1 / 45
+
+
+def object_classes(split: Split, chosen: Sequence[str] | None, signs: bool) -> tuple[str, ...]:
+    """`chosen`; else every class that has boxes; else the street objects among the masks'."""
+    if chosen is not None:
+        for name in chosen:
+            if name not in split.classes:
+                raise unknown("object class", name, split.classes)
+        return tuple(chosen)
+    if "masks" not in split.labels:
+        split.require("boxes")
+        return split.classes
+    known = ROAD_USERS + SIGNS * signs
+    if not (found := tuple(name for name in split.classes if name.lower() in known)):
+        raise InputError(
+            "Boxes are made from the masks of object classes. Name them in the setting "
+            f"'objects', joined by +. The classes are: {', '.join(split.classes)}."
+        )
+    return found
+
+
+def components(label: Tensor, classes: Sequence[int]) -> Iterator[tuple[int, Tensor, np.ndarray]]:
+    """The class, box and mask within that box of each 8-connected piece of those classes."""
+    pixels = label.numpy()
+    for index in classes:
+        if (of_class := pixels == index).any():
+            pieces, _ = ndimage.label(of_class, np.ones((3, 3)))
+            for number, (rows, columns) in enumerate(ndimage.find_objects(pieces), 1):
+                box = torch.tensor([columns.start, rows.start, columns.stop, rows.stop]).float()
+                yield index, box, pieces[rows, columns] == number
+
+
+def boxes_from_mask(label: Tensor, classes: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """K×4 boxes and their K classes. Touching objects of one class share a box."""
+    found = [(index, box) for index, box, _ in components(label, classes)]
+    boxes = torch.stack([box for _, box in found]) if found else torch.empty(0, 4)
+    return boxes, torch.tensor([index for index, _ in found], dtype=torch.int64)
+
+
+def class_mapping(classes: Sequence[str], objects: Sequence[str]) -> tuple[int, ...]:
+    """Each class's place among `objects`, or -1."""
+    names = (name if name in objects else COUNTS_AS.get(name) for name in classes)
+    return tuple(objects.index(name) if name in objects else -1 for name in names)
+
+
+@dataclass(frozen=True)
+class BoxedFrame:
+    inner: Frame
+    mapping: tuple[int, ...]
+    from_masks: bool
+    smallest: float
+
+    def load(self) -> Sample:
+        sample = self.inner.load()
+        boxes, classes = sample.boxes, sample.box_classes
+        if self.from_masks or boxes is None or classes is None:
+            wanted = [index for index, place in enumerate(self.mapping) if place >= 0]
+            boxes, classes = boxes_from_mask(sample.label, wanted)
+            large = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= self.smallest * min(sample.label.shape)
+            boxes, classes = boxes[large], classes[large]
+        places = torch.tensor(self.mapping)[classes]
+        kept = places >= 0
+        return replace(sample, boxes=boxes[kept], box_classes=places[kept], instances=None)
+
+    def fingerprint(self) -> str:
+        return f"{self.inner.fingerprint()} {self.mapping} {self.from_masks} {self.smallest}"
+
+
+def with_boxes(
+    split: Split, objects: Sequence[str], from_masks: bool = False, smallest: float = 0.0
+) -> Split:
+    """The split with boxes for `objects`, which `box_classes` then index.
+
+    Annotated boxes are used where a frame has them, unless `from_masks`.
+    """
+    if from_masks or "boxes" not in split.labels:
+        split.require("masks" if from_masks or "masks" in split.labels else "boxes")
+    mapping = class_mapping(split.classes, objects)
+    if max(mapping) < 0:
+        raise InputError(
+            f"The split {split.name!r} has none of the classes {', '.join(objects)}. "
+            f"It has: {', '.join(split.classes)}."
+        )
+    frames = tuple(BoxedFrame(frame, mapping, from_masks, smallest) for frame in split.frames)
+    return replace(split, frames=frames)
+
+
+def for_detection(split: Split, objects: Sequence[str], from_masks: bool = False) -> Split:
+    boxed = with_boxes(split, objects, from_masks, SMALLEST_DETECTED)
+    return replace(boxed, classes=tuple(objects), labels=("boxes",))

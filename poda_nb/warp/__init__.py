@@ -1,0 +1,1 @@
+"""Instance-Warp's ideas as plain tensor code: saliency, the warp and its inverse."""
