@@ -145,7 +145,7 @@ for both in ("1+2", "1+3", "1+4"):
 # positions.
 
 # %%
-from poda_nb.models.trunk import CHANNELS
+from poda_nb.models.backbones import CHANNELS
 
 for layer, channels in CHANNELS.items():
     positions = (352 // 2 ** (layer + 1)) ** 2

@@ -49,7 +49,9 @@ from torch.nn.functional import cross_entropy
 from poda_nb import Run, pin, report
 from poda_nb.adapt.batches import live_batches
 from poda_nb.adapt.segment import segmentation_loss
+from poda_nb.adapt.encoding import Encoding
 from poda_nb.data.crops import Crops
+from poda_nb.data.views import Views
 from poda_nb.experiments.scoring import score_all
 from poda_nb.models.heads import Features
 
@@ -87,9 +89,10 @@ crops = Crops(
     poda.source_frames,
     poda.settings.crop,
     ("chapter", seed),
-    poda.settings.scale,
+    poda.sizing,
 )
-images, labels = (torch.stack(part) for part in zip(crops[0], crops[1]))
+views = Views.join([crops[0], crops[1]])
+images, labels = views.images, views.labels
 drawn = styles[[0, -1]]
 
 with model.autocast():  # 16-bit arithmetic, where the hardware has it
@@ -119,7 +122,7 @@ def restyle(layer, features, generator):
     return pin(features, drawn.mean, drawn.std) if layer == 1 else features
 
 
-batch = next(live_batches(model.trunk, crops, restyle, count=2, size=2))
+batch = next(live_batches(model, crops, Encoding(restyle), count=2, size=2))
 assert torch.isclose(segmentation_loss(model, batch), loss, rtol=0.01)
 
 loss.backward()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from poda_nb.data import streets, weather
 from poda_nb.data.camvid import camvid_splits
+from poda_nb.data.digits import colored_mnist
 from poda_nb.data.folder import open_folder
 from poda_nb.data.published import PUBLISHED
 from poda_nb.data.sample import STREET_CLASSES, Sample
@@ -66,6 +67,7 @@ def _streets() -> Dataset:
         _street_split("day-train", _TRAIN_SCENES, "day"),
         _street_split("day-test", _TEST_SCENES, "day"),
         _street_split("sim-night-tune", _TUNE_SCENES, "night"),
+        _street_split("sim-fog-tune", _TUNE_SCENES, "fog"),
         *(_street_split(f"sim-{name}", _TEST_SCENES, name) for name in weather.CONDITIONS),
     ]
     return Dataset("streets", {s.name: s for s in splits}, _SIMULATED, "sim-night-tune")
@@ -75,9 +77,14 @@ def _streets() -> Dataset:
 def _camvid(root: Path) -> Dataset:
     real = {split.name: split for split in camvid_splits(root)}
     simulated = [_weathered(real["day-test"], name) for name in weather.CONDITIONS]
+    # As Foggy Cityscapes does, this puts fog on the source frames themselves.
+    simulated.append(replace(_weathered(real["day-train"], "fog"), name="sim-fog-tune"))
     targets = {"night": "dusk-test", "deep-night": "sim-night", "game": "streets/day-test"}
     splits = real | {split.name: split for split in simulated}
     return Dataset("camvid", splits, _SIMULATED | targets, "dusk-tune")
+
+
+_digits = cache(colored_mnist)
 
 
 def open_dataset(wanted: str | Path) -> Dataset:
@@ -87,6 +94,8 @@ def open_dataset(wanted: str | Path) -> Dataset:
         return PUBLISHED[name].open(data_folder())
     if name not in DATASETS:
         return open_folder(Path(name))
+    if name.startswith("colored-mnist"):
+        return _digits(name, data_folder() if name.endswith("-full") else None)
     return _streets() if name == "streets" else _camvid(data_folder() / "camvid")
 
 
@@ -96,7 +105,10 @@ def find_split(dataset: Dataset, name: str, labels: Labels | None = "masks") -> 
     It must have `labels`, unless it is the tuning split, of which methods see only the images.
     """
     other, _, split = name.rpartition("/")
-    found = open_dataset(other)[split] if other else dataset[name]
+    owner = open_dataset(other) if other else dataset
+    if labels == "boxes":  # masks can give boxes too, but annotated ones are better
+        return owner[f"{split}-boxes" if f"{split}-boxes" in owner.splits else split]
+    found = owner[split]
     if labels and name != dataset.target_tune:
         found.require(labels)
     if other and labels == "masks" and found.labels and found.classes != dataset.classes:

@@ -1,16 +1,22 @@
-"""Seeded training crops. Crop number `i` is the same whatever was drawn before it."""
+"""Seeded training views. View number `i` is the same whatever was drawn before it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 from torchvision.transforms.v2 import functional as transforms
 
+from poda_nb.data.rare_classes import RareClasses
+from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
+from poda_nb.data.views import Views
 from poda_nb.seeding import generator_for
 
-_SMALLEST_SIDE = 32
+# A set whose resized frames fit in this is decoded once.
+_REMEMBERED_BYTES = 2**28
+_RARE_CLASS_REDRAWS = 10
 _COLOUR_CHANGES = (
     transforms.adjust_brightness,
     transforms.adjust_contrast,
@@ -19,52 +25,92 @@ _COLOUR_CHANGES = (
 
 
 def shrink(images: Tensor, scale: float) -> Tensor:
-    """Resize by `scale`, but never below one cell of the trunk's last layer."""
-    return transforms.resize(
-        images, [max(_SMALLEST_SIDE, round(n * scale)) for n in images.shape[-2:]]
-    )
+    return transforms.resize(images, list(Sizing(scale).of(images.shape[-2:])))
 
 
-def resize_labels(labels: Tensor, size: torch.Size) -> Tensor:
-    """N×H×W labels at another size, each cell taking the label at its centre."""
-    return interpolate(labels[:, None], size, mode="nearest-exact")[:, 0]
-
-
-def _window(length: int, side: int, generator: torch.Generator) -> Tensor:
-    """Indices of a random window. Past the edge they reflect: black would distort the style."""
-    start = torch.randint(max(length - side, 0) + 1, (), generator=generator)
-    folded = (start + torch.arange(side)) % (2 * length)
-    return torch.minimum(folded, 2 * length - 1 - folded)
+@lru_cache(maxsize=8)
+def _order(count: int, stream: tuple[object, ...], lap: int) -> Tensor:
+    return torch.randperm(count, generator=generator_for(stream, "order", lap))
 
 
 @dataclass(frozen=True)
-class Crops(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
-    """Endless square crops that visit every frame once per round, in a new order each round."""
+class Crops(torch.utils.data.Dataset[Views]):
+    """Endless views that visit every frame once per round, in a new order each round.
+
+    They are square crops of `side`, or with None whole frames, fitted into the first one's size.
+    """
 
     split: Split
-    side: int
+    side: int | None
     stream: tuple[object, ...]  # names the random stream
-    scale: float = 1.0
+    sizing: Sizing = field(default_factory=Sizing)
     jitter: float = 0.0
     flip: bool = False
+    rare_classes: RareClasses | None = None  # draws the frames, in place of the rounds
+    canvas: tuple[int, int] | None = None  # takes the place of the first frame's size
 
-    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        lap, position = divmod(index, len(self.split))
-        order = torch.randperm(len(self.split), generator=generator_for(self.stream, "order", lap))
-        sample = self.split[int(order[position])]
-        image = shrink(sample.image, self.scale)
-        label = resize_labels(sample.label[None], image.shape[1:])[0]
+    @cached_property
+    def size(self) -> tuple[int, int]:
+        return (self.side, self.side) if self.side else self.canvas or self._first_size
 
+    def __getitem__(self, index: int) -> Views:
         generator = generator_for(self.stream, "crop", index)
-        rows, columns = (_window(length, self.side, generator) for length in label.shape)
+        if self.rare_classes is None:
+            lap, position = divmod(index, len(self.split))
+            frame = self._frame(int(_order(len(self.split), self.stream, lap)[position]))
+            view = self._crop(frame, generator)
+        else:
+            number, holds_enough = self.rare_classes.draw(generator)
+            view = self._crop_until(self._frame(number), holds_enough, generator)
         if self.flip and torch.rand((), generator=generator) < 0.5:
-            columns = columns.flip(0)
-        image, label = image[:, rows][:, :, columns], label[rows][:, columns]
+            view = view.flipped()
         if self.jitter:
             factors = 1 + self.jitter * (2 * torch.rand(3, generator=generator) - 1)
             for change in torch.randperm(3, generator=generator):
-                image = _COLOUR_CHANGES[change](image, float(factors[change]))
-        return image, label
+                changed = _COLOUR_CHANGES[change](view.images, float(factors[change]))
+                view = replace(view, images=changed)
+        return view
 
     def images(self, indices: range) -> Tensor:
-        return torch.stack([self[index][0] for index in indices])
+        return torch.cat([self[index].images for index in indices])
+
+    @cached_property
+    def _first_size(self) -> tuple[int, int]:
+        return self.sizing.of(self.split[0].image.shape[1:])
+
+    @cached_property
+    def _remembered(self) -> dict[int, Views]:
+        return {}
+
+    def _frame(self, number: int) -> Views:
+        if number in self._remembered:
+            return self._remembered[number]
+        frame = Views.of(self.split[number])
+        frame = frame.cropped(*self.sizing.window(frame.size))
+        size = self.sizing.of(frame.size)
+        if self.side is None:
+            fit = min(1, self.size[0] / size[0], self.size[1] / size[1])
+            frame = frame.resized([max(1, round(n * fit)) for n in size]).padded(self.size)
+        else:
+            frame = frame.resized(size)
+        if len(self.split) * 4 * frame.labels.numel() <= _REMEMBERED_BYTES:
+            self._remembered[number] = frame
+        return frame
+
+    def _crop(self, frame: Views, generator: torch.Generator) -> Views:
+        if self.side is None:
+            return frame
+        top, left = (
+            int(torch.randint(max(length - self.side, 0) + 1, (), generator=generator))
+            for length in frame.size
+        )
+        return frame.cropped(top, left, self.size)
+
+    def _crop_until(
+        self, frame: Views, holds_enough: Callable[[Tensor, int], bool], generator: torch.Generator
+    ) -> Views:
+        for _ in range(1 + _RARE_CLASS_REDRAWS * bool(self.side)):
+            view = self._crop(frame, generator)
+            if holds_enough(view.labels, frame.labels.numel()):
+                break
+        return view

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
@@ -83,6 +84,17 @@ class Split:
     def __iter__(self) -> Iterator[Sample]:
         return (frame.load() for frame in self.frames)
 
+    def read_ahead(self) -> Iterator[Sample]:
+        """The samples in order, each decoded while the ones before it are in use."""
+        threads = min(torch.get_num_threads(), _MOST_CHECKING_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            waiting: deque[Future[Sample]] = deque()
+            for frame in self.frames:
+                waiting.append(pool.submit(frame.load))
+                if len(waiting) > threads:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
     def thinned(self, count: int | None) -> "Split":
         """At most `count` evenly spaced frames: neighbours in a video are nearly alike."""
         if count is None or count >= len(self):
@@ -125,6 +137,24 @@ class Split:
         """A hash of the content. Making it checks every frame, and names all the bad files."""
         parts = (*self.classes, *self.examine(lambda frame: frame.fingerprint()))
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class _UnlabelledFrame:
+    inner: Frame
+
+    def load(self) -> Sample:
+        sample = self.inner.load()
+        blank = torch.zeros_like(sample.label)
+        return Sample(sample.name, sample.image, blank, vanishing_point=sample.vanishing_point)
+
+    def fingerprint(self) -> str:
+        return f"{self.inner.fingerprint()} unlabelled"
+
+
+def without_labels(split: Split) -> Split:
+    """Every label reads 0, so that none can leak, and padding can still be told apart."""
+    return replace(split, frames=tuple(map(_UnlabelledFrame, split.frames)), labels=())
 
 
 @dataclass(frozen=True)

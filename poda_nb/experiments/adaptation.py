@@ -15,15 +15,12 @@ from poda_nb.data.images import IMAGE_SUFFIXES, list_images
 from poda_nb.data.split import Split
 from poda_nb.errors import InputError
 from poda_nb.experiments.evaluation import check_classes
-from poda_nb.experiments.methods import Method
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.style_bank import mined_images, mined_styles
 from poda_nb.experiments.workbench import Workbench
 from poda_nb.models.saved_model import SavedModel, read_model
-from poda_nb.models.segmenter import Segmenter
 from poda_nb.settings.datasets import DATASETS
 from poda_nb.settings.recipe import CropSettings, FrameSettings, SourceSettings
-from poda_nb.styles.augment import RandomStyles
 from poda_nb.styles.mining import Styles
 from poda_nb.styles.saved_styles import read_styles
 
@@ -49,7 +46,10 @@ def _following(source: SavedModel, changes: dict[str, Any]) -> dict[str, Any]:
         groups = (FrameSettings, CropSettings, SourceSettings)
         names = {"profile", *(name for group in groups for name in group.model_fields)}
         inherited = {name: value for name, value in card.settings.items() if name in names}
-    fixed = card.architecture.model_dump() | {"scale": card.preprocessing.scale}
+    if "setup" in card.settings:
+        inherited["setup"] = card.settings["setup"]
+    fixed = card.architecture.model_dump() | {"task": card.architecture.task}
+    fixed |= card.preprocessing.model_dump(include={"scale", "short_side"})
     return inherited | _with_fixed(changes, fixed, "The source model")
 
 
@@ -108,10 +108,10 @@ class Adaptation(Run):
             raise InputError("Saved styles do not keep the images that they were mined from.")
         return mined_images(self._miner)
 
-    def new_segmenter(self) -> Segmenter:
+    def new_network(self) -> Any:
         if self.source:
-            return self.source.segmenter(self.device, self.settings.precision)
-        return super().new_segmenter()
+            return self.source.model(self.device, self.settings.precision)
+        return super().new_network()
 
     def _check_combination(self, has_bare_images: bool) -> None:
         method = self.settings.method
@@ -119,14 +119,21 @@ class Adaptation(Run):
             raise InputError("Give saved styles or images to mine, not both.")
         if (self.saved_styles or has_bare_images) and method != "poda":
             raise InputError(f"Only the method 'poda' uses mined styles; got {method!r}.")
+        if (self.saved_styles or has_bare_images) and self.settings.class_prompts:
+            raise InputError(
+                "'class_prompts' mines each class's own images, so it takes no others."
+            )
+        if self.source and self.settings.start_from != "source-only":
+            raise InputError("Give a source model or 'start_from', not both.")
         if self.source and (method == "source-only" or not self.settings.pretrain):
             raise InputError("These settings train a new head, so they take no source model.")
 
     def _check_data(self) -> None:
         training = self.dataset[self.dataset.source_train]
-        training.require("masks")
+        classes = self.classes  # a split that lacks the task's labels is refused here
         if self.source:
-            check_classes(self.source.card.classes, training.classes, self.dataset.name)
+            check_classes(self.source.card.classes, classes, self.dataset.name)
+        self.for_training(self.source_frames)
         # A named set's other splits are large, and `poda-nb data check` covers them.
         if self.settings.dataset not in DATASETS:
             check_dataset(self.dataset)
@@ -135,8 +142,8 @@ class Adaptation(Run):
         self._method_inputs()
 
     def _check_clip(self) -> None:
-        """Loads CLIP, so missing weights show now. Its styles suit only its own layers."""
-        own = self.clip.model.visual.state_dict(prefix="backbone.")
+        """Loads the backbone, so missing weights show now. Styles suit only CLIP's own layers."""
+        own = self.pretrained.state_dict(prefix="backbone.")
         if not self.source or self.saved_styles or self.settings.method != "poda":
             return
         deepest = max(self.settings.layers)
@@ -161,14 +168,5 @@ class Adaptation(Run):
             inputs["mined_data"] = self._miner.source_frames.fingerprint
         return inputs
 
-    def _source_model(self) -> Segmenter:
-        if self.source:
-            return self.new_segmenter()
-        return Run(**(self._changes | {"method": "source-only"})).model()
-
-    def _prepare_method(self, model: Segmenter) -> Method:
-        if self.settings.method != "poda":
-            return super()._prepare_method(model)
-        by_layer = {layer: self.styles(layer) for layer in self.settings.layers}
-        banks = {layer: (styles.mean, styles.std) for layer, styles in by_layer.items()}
-        return Method(self.source_frames, RandomStyles(banks, self.settings.style_mixing))
+    def _source_model(self) -> Any:
+        return self.new_network() if self.source else super()._source_model()

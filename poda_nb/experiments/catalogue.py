@@ -6,28 +6,41 @@ from typing import Any
 
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.errors import unknown
-from poda_nb.experiments import grids
+from poda_nb.experiments.grids import instance_warp, poda, tasks
 from poda_nb.experiments.store import digest
 from poda_nb.experiments.trial import Experiment
 from poda_nb.settings.profiles import make_settings
-from poda_nb.settings.recipe import Settings
+from poda_nb.settings.recipe import ScoreSettings, Settings
+
+_OVERALL = ("miou", "accuracy", "mean_accuracy")
+_BOXES = ("map50", "map", "map75", "ap50")
 
 EXPERIMENTS = {
     experiment.trials.__name__: experiment
     for experiment in (
-        Experiment(grids.main, seeds=10, by_class=True),
-        Experiment(grids.main_results, seeds=5, by_class=True),
-        Experiment(grids.ablation_prompts, seeds=3),
-        Experiment(grids.ablation_layers, seeds=5),
-        Experiment(grids.ablation_style_count, seeds=5),
-        Experiment(grids.ablation_init, seeds=5),
-        Experiment(grids.ablation_steps, seeds=5),
-        Experiment(grids.ablation_freezing, seeds=3),
-        Experiment(grids.ablation_pretraining, seeds=3),
-        Experiment(grids.generalisation, seeds=3),
-        Experiment(grids.architectures, seeds=3),
-        Experiment(grids.baselines, seeds=5),
-        Experiment(grids.uncommon_conditions, seeds=3),
+        Experiment(poda.main, seeds=10, metrics=("miou", "iou")),
+        Experiment(poda.main_results, seeds=5, metrics=("miou", "iou")),
+        Experiment(poda.ablation_prompts, seeds=3),
+        Experiment(poda.ablation_layers, seeds=5),
+        Experiment(poda.ablation_style_count, seeds=5),
+        Experiment(poda.ablation_init, seeds=5),
+        Experiment(poda.ablation_steps, seeds=5),
+        Experiment(poda.ablation_freezing, seeds=3),
+        Experiment(poda.ablation_pretraining, seeds=3),
+        Experiment(poda.generalisation, seeds=3),
+        Experiment(poda.architectures, seeds=3),
+        Experiment(poda.baselines, seeds=5),
+        Experiment(poda.uncommon_conditions, seeds=3),
+        Experiment(instance_warp.scale_bias, 3, ("miou", "object_recall")),
+        Experiment(instance_warp.warp_results, 3, (*_OVERALL, "iou", "object_recall")),
+        Experiment(instance_warp.ablation_warp_pu, 3, _OVERALL),
+        Experiment(instance_warp.ablation_warp_placement, 3, _OVERALL),
+        Experiment(instance_warp.warp_strategies, 3, ("miou", "iou")),
+        Experiment(instance_warp.warp_diagnosis, 3, ("miou", "focus", "region_accuracy")),
+        Experiment(tasks.detection, 3, _BOXES),
+        Experiment(tasks.detection_boxes, 3, _BOXES, dataset="streets"),
+        Experiment(tasks.warp_detection, 3, _BOXES),
+        Experiment(tasks.classification, 5, ("accuracy", "class_accuracy"), "colored-mnist"),
     )
 }
 
@@ -47,7 +60,7 @@ class Cell:
         Settings at the paper's value are left out, so adding a new one keeps old records valid.
         """
         paper = Settings().model_dump(mode="json")
-        used = self.settings.model_settings() | {"test_frames": self.settings.test_frames}
+        used = self.settings.model_settings() | self.settings.only(ScoreSettings)
         departures = {name: value for name, value in used.items() if value != paper[name]}
         return digest(departures)[:12]
 
@@ -60,7 +73,7 @@ def find_experiment(name: str) -> Experiment:
 
 def plan(
     name: str,
-    dataset: str = "camvid",
+    dataset: str | None = None,
     profile: str = "laptop",
     seeds: int | Sequence[int] | None = None,
     device: str = "auto",
@@ -68,7 +81,7 @@ def plan(
 ) -> list[Cell]:
     """Every cell of an experiment, validated, once each, in the order in which it is run."""
     experiment = find_experiment(name)
-    common = {"dataset": dataset, "device": device}
+    common = {"dataset": experiment.dataset if dataset is None else dataset, "device": device}
     trials = experiment.trials(open_dataset(make_settings(profile, **common).dataset), **grid)
     if seeds is None:
         seeds = experiment.seeds if profile == "laptop" else max(experiment.seeds, 5)
@@ -76,6 +89,8 @@ def plan(
     for seed in range(seeds) if isinstance(seeds, int) else seeds:
         for trial in trials:
             changes = common | trial.changes | {"method": trial.method, "seed": seed}
+            if profile in ("smoke", "laptop"):
+                changes |= trial.on_small_profiles
             settings = make_settings(profile, **changes)
             for split in trial.splits:
                 cell = Cell(settings, split, tuple(trial.changes))

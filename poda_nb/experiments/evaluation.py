@@ -1,10 +1,14 @@
 """Scoring a saved model on a data set."""
 
+import math
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
-from poda_nb.adapt.segment import Scores, evaluate
+from poda_nb.adapt.box_scores import BoxScores
+from poda_nb.adapt.scores import ClassScores, Scores
+from poda_nb.adapt.tasks import TASKS, evaluate, labelled_for
 from poda_nb.data.catalogue import find_split, open_dataset
 from poda_nb.data.folder_layout import WHOLE_FOLDER
 from poda_nb.data.frames import FileFrame
@@ -16,10 +20,28 @@ from poda_nb.settings import fields
 
 
 @dataclass(frozen=True)
-class Evaluation(Scores):
+class _Circumstances:
     split: str
     simulated: bool
     trained_on: int  # how many of the frames the model was trained on
+
+
+@dataclass(frozen=True)
+class Evaluation(_Circumstances, Scores):
+    pass
+
+
+@dataclass(frozen=True)
+class BoxEvaluation(_Circumstances, BoxScores):
+    pass
+
+
+@dataclass(frozen=True)
+class ClassEvaluation(_Circumstances, ClassScores):
+    pass
+
+
+_EVALUATIONS = {"segment": Evaluation, "detect": BoxEvaluation, "classify": ClassEvaluation}
 
 
 class _Options(fields.Validated):
@@ -55,7 +77,8 @@ def evaluate_model(
     frames: int | None = None,
     device: str = "auto",
     precision: str = "auto",
-) -> Evaluation:
+    task: str | None = None,
+) -> Any:
     """Score the model file on `split`, or on at most `frames` evenly spaced frames of it.
 
     Frames that the model was trained on are scored only if `split` is named.
@@ -63,18 +86,22 @@ def evaluate_model(
     frames = fields.validated(_Options, {"frames": frames}, "argument").frames
     saved, data = read_model(model), open_dataset(dataset)
     name = _held_out_split(data) if split is None else split
-    whole = find_split(data, name)
-    whole.require("masks")
-    check_classes(saved.card.classes, whole.classes, data.name)
+    saved.require(task)
+    task = saved.card.architecture.task
+    chosen = find_split(data, name, TASKS[task].labels).thinned(frames)
+    scored = labelled_for(task, chosen, saved.card.classes)
+    check_classes(saved.card.classes, scored.classes, data.name)
 
-    scored, training = whole.thinned(frames), set(saved.card.training_frames)
-    seen = sum(identity in training for identity in scored.examine(frame_identity))
+    training = set(saved.card.training_frames)
+    seen = sum(identity in training for identity in chosen.examine(frame_identity))
     if seen and split is None:
         raise InputError(
             f"The model was trained on {seen:,} of the {len(scored):,} frames of {name!r}, so its "
             f"score there would flatter it. Keep other frames in val/, or pass --split {name}."
         )
-    (scores,) = evaluate([saved.segmenter(device, precision)], scored)
-    if not scores.confusion.any():
-        raise InputError(f"The split {name!r} has no labelled pixel to score.")
-    return Evaluation(**vars(scores), split=name, simulated=whole.simulated, trained_on=seen)
+    (scores,) = evaluate([saved.model(device, precision)], scored, task)
+    if math.isnan(scores.metrics[TASKS[task].headline]):
+        lacking = "box of the model's classes" if task == "detect" else "labelled pixel"
+        raise InputError(f"The split {name!r} has no {lacking} to score.")
+    circumstances = {"split": name, "simulated": scored.simulated, "trained_on": seen}
+    return _EVALUATIONS[task](**vars(scores), **circumstances)

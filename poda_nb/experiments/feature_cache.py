@@ -9,7 +9,7 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from poda_nb.adapt.batches import CACHING_BATCH, Column
+from poda_nb.adapt.caching import CACHING_BATCH, Column
 from poda_nb.experiments.store import Entry, Key, Store
 
 MEMORY_BUDGET_BYTES = 2**30

@@ -2,7 +2,7 @@
 
 from poda_nb.errors import unknown
 
-# Night, snow, rain, game and real are the paper's (Table 2). The rest are ours, in its pattern.
+# Night, snow, rain, game, real and painting are the paper's. The rest are ours, in its pattern.
 PROMPTS = {
     "night": "driving at night",
     "snow": "driving in snow",
@@ -13,9 +13,13 @@ PROMPTS = {
     "fire": "driving through fire",
     "sandstorm": "driving in sandstorm",
     "old-film": "driving in old movie",
+    "night-rain": "driving under rain at night",
+    "painting": "Painting of a bird",
 }
+DIGIT_PROMPTS = ("Blue digit", "Red digit")  # for even digits, which train red, and for odd ones
 # Further test sets for a condition above.
 SAME_CONDITION = {"deep-night": "night", "nighttime-driving": "night", "nightcity": "night"}
+OTHER_SETS = {"foggy-cityscapes": "fog", "dark-zurich": "night"}
 
 # Table 4 of the paper.
 PARAPHRASES = {
@@ -63,7 +67,7 @@ TABLE_4_PROMPTS = (
 
 
 def prompt_for(condition: str) -> str:
-    condition = SAME_CONDITION.get(condition, condition)
+    condition = (SAME_CONDITION | OTHER_SETS).get(condition, condition)
     if condition not in PROMPTS:
         raise unknown("condition", condition, (*PROMPTS, *SAME_CONDITION))
     return PROMPTS[condition]

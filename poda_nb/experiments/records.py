@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
-from poda_nb.adapt.segment import Scores
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import Cell
 from poda_nb.files import replacing
@@ -41,16 +40,6 @@ def describe_cell(experiment: str, cell: Cell) -> dict[str, Any]:
         "dataset": settings.dataset,
         "recipe": cell.recipe,
     }
-
-
-def rows_for(
-    experiment: str, cell: Cell, scores: Scores, provenance: dict[str, Any], by_class: bool
-) -> list[dict[str, Any]]:
-    metrics = {"miou": scores.miou}
-    if by_class:
-        metrics |= {f"iou/{name}": value for name, value in scores.iou.items()}
-    shared = describe_cell(experiment, cell) | provenance | {"images": scores.images}
-    return [shared | {"metric": name, "value": round(value, 3)} for name, value in metrics.items()]
 
 
 def varied_columns(rows: pd.DataFrame) -> list[str]:

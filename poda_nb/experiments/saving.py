@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from poda_nb.distributed import process_number
 from poda_nb.experiments.adaptation import Adaptation
 from poda_nb.experiments.evaluation import frame_identity
 from poda_nb.experiments.run import Run
-from poda_nb.models.model_card import Architecture, ModelCard, Preprocessing
+from poda_nb.models.model_card import ModelCard, Preprocessing
 from poda_nb.models.saved_model import SavedModel, check_model_output
 from poda_nb.settings.recipe import MiningSettings
 
@@ -16,6 +17,8 @@ def _recorded_settings(run: Run) -> dict[str, Any]:
     settings = run.settings.model_settings()
     settings |= {"profile": run.settings.profile, "method": run.settings.method}
     settings["dataset"] = Path(run.settings.dataset).name
+    if run.settings.setup != "poda":
+        settings["setup"] = run.settings.setup
     if isinstance(run, Adaptation) and run.saved_styles:
         settings = {k: v for k, v in settings.items() if k not in MiningSettings.model_fields}
         settings["prompt"] = run.saved_styles.card.prompt
@@ -26,15 +29,18 @@ def _recorded_settings(run: Run) -> dict[str, Any]:
 def save_model(run: Run, file: str | Path, overwrite: bool = False) -> None:
     """Write the run's model to `file`, training first whatever the store lacks."""
     check_model_output(file, overwrite)
+    settings = run.settings
     source = run.source if isinstance(run, Adaptation) else None
     seen = {*run.source_frames.examine(frame_identity)}
     card = ModelCard(
-        classes=run.dataset.classes,
-        colours=run.dataset.colours,
-        architecture=Architecture(**run.settings.model_dump(include={*Architecture.model_fields})),
-        preprocessing=Preprocessing.of_clip(run.settings.scale),
+        classes=run.classes,
+        colours=run.dataset.colours if settings.task == "segment" else None,
+        architecture=run.architecture,
+        preprocessing=Preprocessing.of(settings.backbone, settings.scale, settings.short_side),
         settings=_recorded_settings(run),
         training_frames=tuple(sorted(seen.union(source.card.training_frames if source else ()))),
     )
-    backbone = source.network.backbone if source else run.clip.model.visual
-    SavedModel.of(card, backbone, run.model()).save(file, overwrite)
+    backbone = source.network.backbone if source else run.pretrained
+    saved = SavedModel.of(card, backbone, run.model())
+    if process_number() == 0:
+        saved.save(file, overwrite)

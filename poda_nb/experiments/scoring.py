@@ -2,18 +2,29 @@
 
 import subprocess
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import fields, replace
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from poda_nb.adapt.segment import Scores, evaluate
+from poda_nb.adapt.encoding import Encoding
+from poda_nb.adapt.tasks import TASKS, evaluate
+from poda_nb.data.sample import Sample
+from poda_nb.data.split import Split
+from poda_nb.data.views import Views
+from poda_nb.distributed import from_every_process
+from poda_nb.experiments.guidance import guide_for
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.store import Entry, Key
 from poda_nb.models.hardware import describe
+from poda_nb.models.heads import Features
+from poda_nb.models.network import Network
 from poda_nb.progress import progress
+from poda_nb.settings.recipe import WarpSettings
 
 # Bounds both the memory held and the work lost to an interruption.
-_WEIGHTS_PER_PASS = 30_000_000
+_WEIGHTS_PER_PASS = 60_000_000
 
 
 @cache
@@ -27,52 +38,91 @@ def _commit() -> str:
         return "unknown"
 
 
-def _provenance(run: Run) -> dict[str, object]:
+def provenance(hardware: str, seconds: float) -> dict[str, object]:
     return {
-        "device": describe(run.device, run.dtype),
-        "seconds": round(run.trained().notes["seconds"], 1),
+        "device": hardware,
+        "seconds": round(seconds, 1),
         "versions": f"poda-nb {version('poda-nb')}; torch {version('torch')}",
         "commit": _commit(),
     }
 
 
-def _key(run: Run, split: str) -> Key:
-    return Key("scores", {"model": run.model_key.hash, "data": run.test_frames(split).fingerprint})
+def scores_key(run: Run, frames: Split) -> Key:
+    decided_by: dict[str, Any] = {"model": run.model_key.hash, "data": frames.fingerprint}
+    if run.settings.warp_test:
+        decided_by["warp"] = run.settings.only(WarpSettings)
+    return Key("scores", decided_by)
 
 
-def _score_together(runs: list[Run], split: str) -> None:
-    scores = evaluate([run.model() for run in runs], runs[0].test_frames(split))
-    for run, result in zip(runs, scores):
-        entry = Entry({"confusion": result.confusion}, _provenance(run))
-        run.store.get_or_make(_key(run, split), lambda: entry)  # noqa: B023
+def _warped(encoding: Encoding, model: Network, sample: Sample) -> Features:
+    view = Views.of(sample)
+    return encoding(model, view.resized(model.viewing.sizing.of(view.size)))
 
 
-def score_all(wanted: Sequence[tuple[Run, str]]) -> list[tuple[Scores, dict[str, object]]]:
+def _score_together(runs: list[Run], frames: Split) -> None:
+    first = runs[0]
+    options = {}
+    if first.settings.warp_test:
+        options["encode"] = partial(_warped, Encoding(guide=guide_for(first)))
+    results = evaluate([run.model() for run in runs], frames, first.settings.task, **options)
+    for run, result in zip(runs, results):
+        counted = fields(result)[0].name
+        notes = provenance(describe(run.device, run.dtype), run.trained().notes["seconds"])
+        entry = Entry({counted: getattr(result, counted)}, notes)
+        run.store.get_or_make(scores_key(run, frames), partial(replace, entry))
+
+
+def _passes(missing: Sequence[tuple[Run, Split]]) -> list[tuple[list[Run], Split]]:
+    """Trains each run, and groups those that can be scored in one pass."""
+    weights: dict[str, int] = {}
+    latest: dict[tuple[str, str, str], list[Run]] = {}
+    passes: list[tuple[list[Run], Split]] = []
+    for run, frames in progress(missing, "Runs"):
+        model = run.model_key.hash
+        if model not in weights:
+            weights[model] = sum(tensor.numel() for tensor in run.trained().tensors.values())
+        alone = model if run.settings.warp_test else ""
+        kind = (frames.fingerprint, run.settings.task, alone)
+        held = sum(weights[other.model_key.hash] for other in latest.get(kind, ()))
+        if kind not in latest or held + weights[model] > _WEIGHTS_PER_PASS:
+            latest[kind] = []
+            passes.append((latest[kind], frames))
+        latest[kind].append(run)
+    return passes
+
+
+def frames_of(wanted: Sequence[tuple[Run, str]]) -> list[Split]:
+    """Each pair's test frames. Equal splits are one object, so they are fingerprinted once."""
+    known: dict[object, Split] = {}
+    splits = []
+    for run, name in wanted:
+        settings = run.settings
+        kind = (settings.dataset, name, settings.task, run.classes, settings.test_frames)
+        if kind not in known:
+            known[kind] = run.test_frames(name)
+        splits.append(known[kind])
+    return splits
+
+
+def score_all(wanted: Sequence[tuple[Run, str]]) -> list[tuple[Any, dict[str, object]]]:
     """The scores of each (run, split), with how they were made. Trains whatever is missing."""
     # Making every key first finds missing data or weights before any training.
-    keys = [_key(run, split) for run, split in wanted]
-    missing = {k.hash: (run, s) for k, (run, s) in zip(keys, wanted) if run.store.get(k) is None}
-
-    passes: dict[tuple[str, str], list[list[Run]]] = {}
-    for run, split in progress(missing.values(), "Runs"):
-        weights = sum(tensor.numel() for tensor in run.trained().tensors.values())
-        groups = passes.setdefault((split, run.test_frames(split).fingerprint), [[]])
-        if groups[-1] and weights * (len(groups[-1]) + 1) > _WEIGHTS_PER_PASS:
-            groups.append([])
-        groups[-1].append(run)
-    for (split, _), groups in passes.items():
-        for runs in groups:
-            _score_together(runs, split)
+    pairs = list(zip((run for run, _ in wanted), frames_of(wanted)))
+    keys = [scores_key(*pair) for pair in pairs]
+    absent = from_every_process([run.store.get(k) is None for k, (run, _) in zip(keys, pairs)])[0]
+    missing = {key.hash: pair for key, pair, is_absent in zip(keys, pairs, absent) if is_absent}
+    for runs, frames in _passes(list(missing.values())):
+        _score_together(runs, frames)
 
     results = []
-    for key, (run, split) in zip(keys, wanted):
-        entry, frames = run.store.get(key), run.test_frames(split)
+    for key, (run, frames) in zip(keys, pairs):
+        entry = run.store.get(key)
         assert entry is not None
-        results.append(
-            (Scores(entry.tensors["confusion"], frames.classes, len(frames)), entry.notes)
-        )
+        (counts,) = entry.tensors.values()
+        scores = TASKS[run.settings.task].scores(counts, frames.classes, len(frames))
+        results.append((scores, entry.notes))
     return results
 
 
-def score(run: Run, split: str) -> Scores:
+def score(run: Run, split: str) -> Any:
     return score_all([(run, split)])[0][0]

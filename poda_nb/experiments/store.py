@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from poda_nb.distributed import from_every_process, process_count, process_number
 from poda_nb.errors import InputError
 from poda_nb.files import replacing
 from poda_nb.locations import store_folder
@@ -22,6 +23,7 @@ FORMAT_VERSION = 1
 # In the order in which they feed one another. Raise a version when that stage's maths changes:
 # it and every later stage are then made again.
 STAGE_VERSIONS = {"styles": 1, "stylised": 1, "features": 1, "model": 1, "scores": 1}
+STAGE_VERSIONS["checkpoint"] = 1  # of a model in training; removed once the model is stored
 # Features are large and quick to make again, so only the most recently used are kept.
 FEATURE_BUDGET_BYTES = 4 * 2**30
 
@@ -47,6 +49,10 @@ class Entry:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
+def checkpoint_key(key: Key) -> Key:
+    return Key("checkpoint", {"of": key.hash})
+
+
 class Store:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or store_folder()
@@ -69,9 +75,29 @@ class Store:
             with self._lock(key):
                 if (entry := self.get(key)) is None:
                     entry = make()
-                    self._write(key, entry)
+                    self.write(key, entry)
+                    self.path(checkpoint_key(key)).unlink(missing_ok=True)
         if key.stage == "features":
             self._drop_old_features(self.path(key))
+        return entry
+
+    def get_or_make_together(self, key: Key, make: Callable[[], Entry]) -> Entry:
+        """As `get_or_make`, where every process of a run must take part in `make`."""
+        if process_count() == 1:
+            return self.get_or_make(key, make)
+
+        def lead() -> Entry:
+            from_every_process("make")
+            return make()
+
+        if process_number() == 0:
+            self.get_or_make(key, lead)
+            from_every_process("stored")
+        else:
+            while from_every_process(None)[0] == "make":
+                make()
+        if (entry := self.get(key)) is None:
+            raise InputError(f"Every process must see the same run store, {self.folder}.")
         return entry
 
     def _lock(self, key: Key) -> FileLock:
@@ -81,7 +107,7 @@ class Store:
             raise self._unwritable(failure) from failure
         return FileLock(self.path(key).with_suffix(".lock"))
 
-    def _write(self, key: Key, entry: Entry) -> None:
+    def write(self, key: Key, entry: Entry) -> None:
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "stage": key.stage,
@@ -111,3 +137,19 @@ class Store:
                 total += files[path].st_size
                 if total > FEATURE_BUDGET_BYTES and path != in_use:
                     path.unlink()
+
+
+@dataclass(frozen=True)
+class StoredCheckpoints:
+    """The latest checkpoint of the entry `key`, whose lock the caller holds."""
+
+    store: Store
+    key: Key
+
+    def load(self) -> dict[str, Tensor] | None:
+        entry = self.store.get(checkpoint_key(self.key))
+        return entry.tensors if entry else None
+
+    def save(self, state: dict[str, Tensor]) -> None:
+        if process_number() == 0:
+            self.store.write(checkpoint_key(self.key), Entry(state))

@@ -5,11 +5,14 @@ whole. Seed `s` with `n` styles takes places `s·n` to `s·n + n - 1`, wrapping 
 differ in their styles, yet every style count and every experiment draws on the same blocks.
 """
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from poda_nb.data.crops import Crops
 from poda_nb.data.split import Split
+from poda_nb.errors import InputError
 from poda_nb.experiments.store import Entry, Key
 from poda_nb.experiments.workbench import Workbench
 from poda_nb.settings.recipe import MiningSettings
@@ -23,12 +26,15 @@ def _places(bench: Workbench, frames: Split) -> list[int]:
 
 
 def _crops(bench: Workbench, frames: Split) -> Crops:
-    return Crops(frames, bench.settings.mining_crop, ("mining",), bench.settings.scale)
+    sizing = replace(bench.sizing, multiple=1)
+    return Crops(frames, bench.settings.mining_crop, ("mining",), sizing)
 
 
 def _block_key(bench: Workbench, layer: int, block: int, steps: int) -> Key:
     mining = bench.settings.only(MiningSettings) | {"mining_steps": steps}
     place = {"scale": bench.settings.scale, "layer": layer, "block": block}
+    if bench.settings.short_side:
+        place |= {"short_side": bench.settings.short_side, "square": bench.sizing.square}
     return Key("styles", bench.inputs | mining | place)
 
 
@@ -69,12 +75,26 @@ def mined_styles(bench: Workbench, layer: int) -> Styles:
 def mined_images(bench: Workbench) -> Tensor:
     """The crops that `mined_styles` starts from, in the same order."""
     crops = _crops(bench, bench.source_frames)
-    return torch.stack([crops[place][0] for place in _places(bench, bench.source_frames)])
+    return torch.cat([crops[place].images for place in _places(bench, bench.source_frames)])
+
+
+def class_benches(bench: Workbench) -> list[Workbench]:
+    """For each of `class_prompts`, a bench that mines it from its own classes' images alone."""
+    prompts, frames = bench.settings.class_prompts, bench.source_frames
+    groups = (bench.survey(frames).image_classes % len(prompts)).tolist()
+    benches = []
+    for number, prompt in enumerate(prompts):
+        own = tuple(frame for frame, group in zip(frames.frames, groups) if group == number)
+        if not own:
+            raise InputError(f"No training image is of a class that takes the prompt {prompt!r}.")
+        benches.append(Workbench(bench.settings.but(prompt=prompt)))
+        benches[-1].source_frames = replace(frames, frames=own)
+    return benches
 
 
 def photographed_styles(bench: Workbench, frames: Split, layer: int) -> tuple[Tensor, Tensor]:
     """The frames' own styles, with no mining."""
     crops = _crops(bench, frames)
-    features = (bench.clip.features(crops[p][0][None], layer) for p in _places(bench, frames))
+    features = (bench.clip.features(crops[p].images, layer) for p in _places(bench, frames))
     means, stds = zip(*map(channel_statistics, features))
     return torch.cat(means), torch.cat(stds)

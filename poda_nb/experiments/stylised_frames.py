@@ -62,7 +62,7 @@ def stylised_frames(bench: Workbench) -> Split:
             network = train_styler(
                 judge,
                 content,
-                lambda step: crops[step][0],
+                lambda step: crops[step].images[0],
                 settings.prompt,
                 settings.styler_steps,
                 settings.styler_patches,

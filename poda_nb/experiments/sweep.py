@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 from poda_nb.experiments.catalogue import Cell, find_experiment, plan
+from poda_nb.experiments.probes import PROBES, probe
 from poda_nb.experiments.records import (
     add_records,
     arranged,
     describe_cell,
     read_records,
-    rows_for,
 )
 from poda_nb.experiments.run import Run
-from poda_nb.experiments.scoring import score_all
+from poda_nb.experiments.scoring import frames_of, score_all
 from poda_nb.settings.datasets import DATASETS
 
 _MEASURED = ["metric", "value", "images", "device", "seconds", "versions", "commit"]
@@ -24,13 +24,19 @@ _MEASURED = ["metric", "value", "images", "device", "seconds", "versions", "comm
 def measure(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
     """Score the cells on this machine. Only stages missing from the store are computed."""
     runs = {s: Run(**s.model_dump()) for s in dict.fromkeys(cell.settings for cell in cells)}
-    scored = score_all([(runs[cell.settings], cell.split) for cell in cells])
-    by_class = find_experiment(name).by_class
-    rows = [
-        row
-        for cell, (scores, provenance) in zip(cells, scored)
-        for row in rows_for(name, cell, scores, provenance, by_class)
-    ]
+    wanted = [(runs[cell.settings], cell.split) for cell in cells]
+    recorded_metrics, rows = find_experiment(name).metrics, []
+    scored = zip(cells, frames_of(wanted), score_all(wanted))
+    for cell, frames, (scores, provenance) in scored:
+        metrics = dict(scores.metrics)
+        for extra in filter(PROBES.__contains__, recorded_metrics):
+            metrics |= probe(extra, runs[cell.settings], frames)
+        shared = describe_cell(name, cell) | provenance | {"images": scores.images}
+        rows += [
+            shared | {"metric": metric, "value": round(value, 3)}
+            for metric, value in metrics.items()
+            if metric.partition("/")[0] in recorded_metrics
+        ]
     return arranged(pd.DataFrame(rows))
 
 

@@ -13,6 +13,7 @@ class Trial:
     method: str
     splits: tuple[str, ...]
     changes: dict[str, Any] = field(default_factory=dict)
+    on_small_profiles: dict[str, Any] = field(default_factory=dict)  # for `smoke` and `laptop`
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class Experiment:
     # Takes the data set, then the grid as keyword arguments with defaults.
     trials: Callable[..., list[Trial]]
     seeds: int
-    by_class: bool = False
+    # The metrics recorded, by their names up to any slash. Tables show the first.
+    metrics: tuple[str, ...] = ("miou",)
+    dataset: str = "camvid"
 
     @property
     def grid(self) -> list[str]:

@@ -53,6 +53,6 @@ def read_authors_checkpoint(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:
         architecture=Architecture(
             backbone="RN101" if is_deep else "RN50", head="deeplab", dilate=True, frozen_layers=4
         ),
-        preprocessing=Preprocessing.of_clip(scale=1.0),
+        preprocessing=Preprocessing.of("RN50", scale=1.0),
     )
     return card, weights

@@ -8,26 +8,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
+from poda_nb.data.sizing import SMALLEST_SIDE
 from poda_nb.errors import InputError, unknown
 from poda_nb.models.attention_pool import attention_pool
 from poda_nb.models.hardware import choose_device, mining_dtype
 from poda_nb.models.text import embed_prompt
 from poda_nb.models.trunk import Trunk
 from poda_nb.models.weights import find_weights, load_open_clip
+from poda_nb.settings.fields import CLIP_BACKBONES
 
-BACKBONES = ("RN50", "RN101")
-SMALLEST_SIDE = 32
 # Images pass through the first layers in chunks of about this many pixels, to bound memory.
 _PIXELS_PER_CHUNK = 2**20
 
 
-def check_images(images: Tensor) -> None:
+def check_images(images: Tensor, smallest: int = SMALLEST_SIDE) -> None:
     if not isinstance(images, Tensor):
         raise InputError(f"Images must be an N×3×H×W tensor; got a {type(images).__name__}.")
     if images.ndim != 4 or images.shape[1] != 3 or len(images) == 0:
         raise InputError(f"Images must be N×3×H×W with N ≥ 1; got {tuple(images.shape)}.")
-    if min(images.shape[2:]) < SMALLEST_SIDE:
-        raise InputError(f"Images need {SMALLEST_SIDE} pixels a side; got {tuple(images.shape)}.")
+    if min(images.shape[2:]) < smallest:
+        raise InputError(f"Images need {smallest} pixels a side; got {tuple(images.shape)}.")
     if images.dtype == torch.uint8:
         return
     if not images.is_floating_point():
@@ -95,8 +95,8 @@ def load_clip(
     precision: str = "auto",
 ) -> Clip:
     """OpenAI's CLIP `name`, downloaded once, or read from the local file `weights`."""
-    if name not in BACKBONES:
-        raise unknown("CLIP model (a local file goes in `weights=`)", name, BACKBONES)
+    if name not in CLIP_BACKBONES:
+        raise unknown("CLIP model (a local file goes in `weights=`)", name, CLIP_BACKBONES)
     chosen = choose_device(device)
     dtype = mining_dtype(chosen, precision)
     return Clip(load_open_clip(name, find_weights(name, weights)), chosen, dtype)

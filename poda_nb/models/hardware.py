@@ -1,7 +1,10 @@
 """Choosing the device and the number format."""
 
+import os
+
 import torch
 
+from poda_nb.distributed import process_count
 from poda_nb.errors import InputError, unknown
 from poda_nb.settings.fields import PRECISIONS, check_device_name
 
@@ -10,6 +13,8 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     name = check_device_name(str(name))
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    if name == "cuda" and process_count() > 1:
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     device = torch.device(name)
     if (device.index or 0) >= torch.get_device_module(device).device_count():
         raise InputError(f"This machine has no device {name!r}. Use 'auto' or 'cpu'.")

@@ -1,4 +1,4 @@
-"""Segmentation heads. Each turns the trunk's levels into logits at stride 4."""
+"""PØDA's segmentation heads. Each turns the trunk's levels into logits at stride 4."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,10 @@ from torch.nn.functional import grid_sample, interpolate
 from torchvision.models.segmentation.deeplabv3 import ASPP
 from torchvision.ops import Conv2dNormActivation, FeaturePyramidNetwork
 
-from poda_nb.models.trunk import CHANNELS
+from poda_nb.models.backbones import CHANNELS
+
+Channels = dict[int, int]  # of each of the trunk's layers
+Window = tuple[float, float, float, float]  # top, left, bottom, right, as shares of the frame
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Features:
 
     levels: dict[int, Tensor]
     points: Tensor | None = None
+    # For HRDA, whose `levels` are of the halved frame: windows of it at full resolution.
+    details: tuple[tuple[Window, dict[int, Tensor]], ...] = ()
 
     def beside_level1(self, coarse: Tensor) -> Tensor:
         """`coarse`, interpolated at the positions that level 1 holds."""
@@ -35,12 +40,12 @@ class SlimHead(nn.Module):
     """DeepLabv3+ in outline, 0.35 million weights. At stride 4 it looks at single positions,
     so it can train on a sample of them."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, channels: Channels = CHANNELS) -> None:
         super().__init__()
         self.context = nn.Sequential(
-            Conv2dNormActivation(CHANNELS[4], 128, 1), Conv2dNormActivation(128, 64, 3)
+            Conv2dNormActivation(channels[4], 128, 1), Conv2dNormActivation(128, 64, 3)
         )
-        self.detail = Conv2dNormActivation(CHANNELS[1], 32, 1)
+        self.detail = Conv2dNormActivation(channels[1], 32, 1)
         self.classifier = nn.Sequential(Conv2dNormActivation(96, 64, 1), nn.Conv2d(64, classes, 1))
 
     def forward(self, features: Features) -> Tensor:
@@ -51,10 +56,10 @@ class SlimHead(nn.Module):
 class DeepLabHead(nn.Module):
     """The paper's DeepLabv3+ head, with the weight names of the authors' checkpoints."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, channels: Channels = CHANNELS) -> None:
         super().__init__()
-        self.project = Conv2dNormActivation(CHANNELS[1], 48, 1)
-        self.aspp = ASPP(CHANNELS[4], (6, 12, 18))
+        self.project = Conv2dNormActivation(channels[1], 48, 1)
+        self.aspp = ASPP(channels[4], (6, 12, 18))
         self.aspp.project[-1] = nn.Dropout(0.1)
         self.classifier = nn.Sequential(
             *Conv2dNormActivation(304, 256, 3), nn.Conv2d(256, classes, 1)
@@ -83,10 +88,10 @@ def _fpn_branch(layer: int) -> nn.Sequential:
 class SemanticFpnHead(nn.Module):
     """Semantic FPN (Kirillov and others, 2019)."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, channels: Channels = CHANNELS) -> None:
         super().__init__()
-        self.pyramid = FeaturePyramidNetwork(list(CHANNELS.values()), 256)
-        self.branches = nn.ModuleList(_fpn_branch(layer) for layer in CHANNELS)
+        self.pyramid = FeaturePyramidNetwork(list(channels.values()), 256)
+        self.branches = nn.ModuleList(_fpn_branch(layer) for layer in channels)
         self.classifier = nn.Conv2d(128, classes, 1)
 
     def forward(self, features: Features) -> Tensor:

@@ -5,8 +5,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from poda_nb.data.legend import MAX_MASK_CLASSES
-from poda_nb.models.trunk import PREPROCESSING
+from poda_nb.models.backbones import BACKBONES
 from poda_nb.settings import fields
+
+MAX_CLASSES = 100_000
 
 
 def _printable(name: str) -> str:
@@ -24,6 +26,11 @@ class Architecture(fields.Validated):
     head: fields.Head
     dilate: bool
     frozen_layers: fields.FrozenLayers
+    resolutions: fields.Resolutions = "single"
+
+    @property
+    def task(self) -> str:
+        return fields.HEAD_TASKS[self.head]
 
 
 class Preprocessing(fields.Validated):
@@ -31,20 +38,16 @@ class Preprocessing(fields.Validated):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     scale: Annotated[fields.Rate, Field(le=1)]
+    short_side: fields.Pixels | None = None
 
     @classmethod
-    def of_clip(cls, scale: float) -> Self:
-        return cls.model_validate(PREPROCESSING | {"scale": scale})
-
-    @model_validator(mode="after")
-    def _check_is_clips(self) -> Self:
-        if self.model_dump(exclude={"scale"}) != PREPROCESSING:
-            raise ValueError("it asks for other preprocessing than CLIP's")
-        return self
+    def of(cls, backbone: str, scale: float, short_side: int | None = None) -> Self:
+        sizes = {"scale": scale, "short_side": short_side}
+        return cls.model_validate(BACKBONES[backbone].preprocessing | sizes)
 
 
 class ModelCard(fields.Validated):
-    classes: Annotated[tuple[_ClassName, ...], Field(min_length=1, max_length=MAX_MASK_CLASSES)]
+    classes: Annotated[tuple[_ClassName, ...], Field(min_length=1, max_length=MAX_CLASSES)]
     colours: tuple[tuple[_Channel, _Channel, _Channel], ...] | None = None
     architecture: Architecture
     preprocessing: Preprocessing
@@ -53,7 +56,14 @@ class ModelCard(fields.Validated):
     training_frames: tuple[str, ...] = ()
 
     @model_validator(mode="after")
-    def _check_colours(self) -> Self:
+    def _check_together(self) -> Self:
+        built, fed = self.architecture, self.preprocessing
+        if fed != Preprocessing.of(built.backbone, fed.scale, fed.short_side):
+            raise ValueError(f"it asks for other preprocessing than {built.backbone}'s")
+        if built.task == "segment" and len(self.classes) > MAX_MASK_CLASSES:
+            raise ValueError(f"a mask holds at most {MAX_MASK_CLASSES} classes")
+        if built.task != "segment" and (built.resolutions != "single" or not fed.short_side):
+            raise ValueError("a detector or classifier needs one resolution and a short side")
         if self.colours is not None and len(self.colours) != len(self.classes):
             raise ValueError("it needs one colour for each class")
         return self

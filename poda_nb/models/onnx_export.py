@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
+from poda_nb.data.sizing import SMALLEST_SIDE
 from poda_nb.errors import InputError
-from poda_nb.models.clip import SMALLEST_SIDE
 from poda_nb.models.heads import Features
 from poda_nb.models.outputs import check_output, writing
 from poda_nb.models.saved_model import read_model
@@ -34,8 +34,8 @@ class _WithPreprocessing(nn.Module):
         self.model = model
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        model, size = self.model, images.shape[2:]
-        shrunk: Any = [torch.sym_max(SMALLEST_SIDE, round(side * model.scale)) for side in size]
+        model, size, scale = self.model, images.shape[2:], self.model.viewing.sizing.scale
+        shrunk: Any = [torch.sym_max(SMALLEST_SIDE, round(side * scale)) for side in size]
         pixels = interpolate(images / 255, shrunk, mode="bilinear", antialias=True)
         logits = interpolate(model.head(Features(model.trunk(pixels))), size, mode="bilinear")
         return logits, logits.argmax(1).to(torch.uint8)

@@ -1,7 +1,7 @@
 """A model as a file: its card and all its weights, so it needs nothing else to run.
 
-The backbone is kept as open_clip has it, unfolded and in float32, so the file is the same for
-every device and precision.
+The backbone is kept as its own library has it, unfolded and in float32, so the file is the same
+for every device and precision.
 """
 
 import os
@@ -10,42 +10,35 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import open_clip
 import torch
-from open_clip.modified_resnet import ModifiedResNet
 from torch import Tensor, nn
 
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, unknown
+from poda_nb.models.assembly import assemble, new_head, sizing_for
 from poda_nb.models.authors_checkpoint import CHECKPOINT_SUFFIXES, read_authors_checkpoint
+from poda_nb.models.backbones import BACKBONES
 from poda_nb.models.described_file import read_described, write_described
 from poda_nb.models.hardware import choose_device, choose_dtype
-from poda_nb.models.heads import HEADS
 from poda_nb.models.model_card import ModelCard
+from poda_nb.models.network import Network
 from poda_nb.models.outputs import check_output
-from poda_nb.models.segmenter import Segmenter
 from poda_nb.models.trunk import Trunk
-
-# A trunk's names for its weights, and open_clip's.
-_BACKBONE_NAMES = {
-    **{f"trunk.layers.0.{3 * n}.": f"backbone.conv{n + 1}." for n in range(3)},
-    **{f"trunk.layers.0.{3 * n + 1}.": f"backbone.bn{n + 1}." for n in range(3)},
-    "trunk.layers.0.10.": "backbone.layer1.",
-    **{f"trunk.layers.{n}.": f"backbone.layer{n + 1}." for n in (1, 2, 3)},
-}
+from poda_nb.settings.fields import HEAD_TASKS
 
 
-def _saved_name(name: str) -> str:
-    prefix = next((prefix for prefix in _BACKBONE_NAMES if name.startswith(prefix)), None)
-    return name if prefix is None else _BACKBONE_NAMES[prefix] + name.removeprefix(prefix)
+def _saved_names(backbone: str, network: nn.Module) -> dict[str, str]:
+    """From a trunk's name for each tensor to the backbone's own."""
+    own = {id(t): n for n, t in network.state_dict(prefix="backbone.", keep_vars=True).items()}
+    layers = nn.ModuleList(BACKBONES[backbone].split(network))
+    in_trunk = layers.state_dict(prefix="trunk.layers.", keep_vars=True)
+    return {name: own[id(tensor)] for name, tensor in in_trunk.items()}
 
 
 def _empty_network(card: ModelCard) -> nn.ModuleDict:
     """The shapes of the card's architecture, with no weights in them."""
-    config = open_clip.get_model_config(card.architecture.backbone)
     with torch.device("meta"):
-        backbone = ModifiedResNet(config["vision_cfg"]["layers"], config["embed_dim"], heads=32)
-        del backbone.attnpool
-        head = HEADS[card.architecture.head](len(card.classes))
+        backbone = BACKBONES[card.architecture.backbone].build()
+        head = new_head(card.architecture, len(card.classes))
     return nn.ModuleDict({"backbone": backbone, "head": head}).eval()
 
 
@@ -55,11 +48,12 @@ class SavedModel:
     weights: dict[str, Tensor]  # "backbone." and "head."
 
     @classmethod
-    def of(cls, card: ModelCard, backbone: nn.Module, model: Segmenter) -> Self:
+    def of(cls, card: ModelCard, backbone: nn.Module, model: Network) -> Self:
         """`model`, whose frozen layers came from `backbone`."""
         start = backbone.state_dict(prefix="backbone.")
         weights = {name: t for name, t in start.items() if ".attnpool." not in name}
-        return cls(card, weights | {_saved_name(n): t for n, t in model.learned_state().items()})
+        names = _saved_names(card.architecture.backbone, backbone)
+        return cls(card, weights | {names.get(n, n): t for n, t in model.learned_state().items()})
 
     @cached_property
     def network(self) -> Any:
@@ -68,15 +62,30 @@ class SavedModel:
         network.load_state_dict(self.weights, assign=True)
         return network.float()
 
-    def segmenter(self, device: str | torch.device = "auto", precision: str = "auto") -> Segmenter:
-        card, built = self.card, self.card.architecture
+    def model(self, device: str | torch.device = "auto", precision: str = "auto") -> Any:
+        """The segmenter, detector or classifier."""
+        built, fed = self.card.architecture, self.card.preprocessing
         chosen = choose_device(device)
         dtype = choose_dtype(chosen, precision)
-        trunk = Trunk(self.network.backbone, dtype, built.dilate, built.frozen_layers).to(chosen)
+        trunk = Trunk(
+            self.network.backbone, dtype, built.dilate, built.frozen_layers, built.backbone
+        )
+        sizing = sizing_for(built.task, fed.scale, fed.short_side)
         with torch.random.fork_rng([]):
-            model = Segmenter(trunk, built.head, card.classes, card.preprocessing.scale)
+            model = assemble(trunk.to(chosen), built, self.card.classes, sizing)
         model.head.load_state_dict(self.network.head.state_dict())
         return model.eval()
+
+    def segmenter(self, device: str | torch.device = "auto", precision: str = "auto") -> Any:
+        self.require("segment")
+        return self.model(device, precision)
+
+    def require(self, task: str | None) -> None:
+        own = self.card.architecture.task
+        if task is not None and task not in HEAD_TASKS.values():
+            raise unknown("task", task, HEAD_TASKS.values())
+        if task not in (None, own):
+            raise InputError(f"This model's task is {own!r}, not {task!r}.")
 
     def save(self, file: str | Path, overwrite: bool = False) -> None:
         path = check_model_output(file, overwrite)
@@ -127,6 +136,6 @@ def read_model(file: str | Path) -> SavedModel:
 
 def load_model(
     file: str | Path, device: str | torch.device = "auto", precision: str = "auto"
-) -> Segmenter:
+) -> Any:
     """The model in `file`, ready to `predict`. Nothing in the file is run."""
-    return read_model(file).segmenter(device, precision)
+    return read_model(file).model(device, precision)

@@ -1,38 +1,67 @@
-"""A trunk and a head, joined."""
+"""The segmentation model."""
 
-from typing import Self
+from collections.abc import Callable, Sequence
+from itertools import product
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import interpolate
 
-from poda_nb.data.crops import shrink
+from poda_nb.data.sample import Sample
+from poda_nb.data.sizing import Sizing
+from poda_nb.data.views import Views
 from poda_nb.models.clip import check_images
-from poda_nb.models.hardware import autocast
-from poda_nb.models.heads import HEADS, Features
-from poda_nb.models.trunk import Trunk
+from poda_nb.models.heads import Features
+from poda_nb.models.network import Network
+
+_DETAIL_GRID = 8  # a detail crop starts on a whole cell of the context's logits
 
 
-class Segmenter(nn.Module):
-    """Several segmenters may share one frozen trunk. Images are shrunk by `scale` on the way in."""
+def at_two_resolutions(
+    views: Views,
+    levels_of: Callable[[Views], dict[int, Tensor]],
+    resolutions: str,
+    generator: torch.Generator | None = None,
+) -> Features:
+    """HRDA's passes: the halved frame, and detail crops at full resolution.
 
-    def __init__(
-        self, trunk: Trunk, head: str, classes: tuple[str, ...], scale: float = 1.0
-    ) -> None:
-        super().__init__()
-        self.trunk = trunk
-        self.head = HEADS[head](len(classes)).to(trunk.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.classes = classes
-        self.scale = scale
+    With a `generator` there is one random crop; without, half-overlapping ones cover the frame.
+    """
+    half = Sizing(0.5).of(views.size)
+    size = half if resolutions == "hrda" else views.size
+    spare = [max(0, whole - part) for whole, part in zip(views.size, size)]
+    if generator is None:
+        starts = [sorted({0, room // 2, room}) for room in spare]
+    else:
+        drawn = (torch.randint(room // _DETAIL_GRID + 1, (), generator=generator) for room in spare)
+        starts = [[int(step) * _DETAIL_GRID] for step in drawn]
+    height, width = views.size
+    details = tuple(
+        (
+            (top / height, left / width, (top + size[0]) / height, (left + size[1]) / width),
+            levels_of(views.cropped(top, left, size)),
+        )
+        for top, left in product(*starts)
+    )
+    return Features(levels_of(views.resized(half)), details=details)
 
-    def autocast(self) -> torch.autocast:
-        return autocast(self.trunk.device, self.trunk.dtype)
 
+def bare_views(images: Tensor) -> Views:
+    blank = torch.zeros(images.shape[2:], dtype=torch.uint8)
+    return Views.join([Views.of(Sample("", image, blank)) for image in images])
+
+
+class Segmenter(Network):
     def encode(self, images: Tensor) -> Features:
+        if self.viewing.resolutions == "single":
+            return super().encode(images)
         with self.autocast():
-            return Features(self.trunk(shrink(images, self.scale)))
+            views = bare_views(self.resize(images))
+            return at_two_resolutions(
+                views, lambda part: self.trunk(part.images), self.viewing.resolutions
+            )
 
-    def decode(self, features: Features, size: torch.Size) -> Tensor:
+    def decode(self, features: Features, size: Sequence[int]) -> Tensor:
         """Float32 logits, N×K×`size`."""
         with self.autocast():
             logits = self.head(features).float()
@@ -46,15 +75,3 @@ class Segmenter(nn.Module):
         """Class indices, N×H×W on the CPU, for N×3×H×W images (uint8 or 0-1)."""
         check_images(images)
         return torch.cat([self(image[None]).argmax(1).cpu() for image in images])
-
-    def learned_state(self) -> dict[str, Tensor]:
-        """Every tensor that training changes. The rest are CLIP's own."""
-        frozen = tuple(f"trunk.layers.{index}." for index in range(self.trunk.frozen_layers))
-        return {name: t for name, t in self.state_dict().items() if not name.startswith(frozen)}
-
-    def load_learned_state(self, state: dict[str, Tensor]) -> Self:
-        """Load `learned_state()`, which must be complete, and switch to evaluation mode."""
-        learned = self.learned_state()
-        frozen = {name: t for name, t in self.state_dict().items() if name not in learned}
-        self.load_state_dict(frozen | state)
-        return self.eval()

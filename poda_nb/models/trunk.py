@@ -1,18 +1,16 @@
-"""CLIP's ResNet as four layers that can be entered, left or restyled at any boundary."""
+"""A backbone as four layers that can be entered, left or restyled at any boundary."""
 
 from collections.abc import Callable
 from copy import deepcopy
 from itertools import pairwise
-from typing import Any
+from typing import Self
 
 import torch
-from open_clip import OPENAI_DATASET_MEAN, OPENAI_DATASET_STD
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torchvision.transforms.v2.functional import normalize, to_dtype
 
-CHANNELS = {1: 256, 2: 512, 3: 1024, 4: 2048}
-PREPROCESSING = {"colour": "RGB", "mean": OPENAI_DATASET_MEAN, "std": OPENAI_DATASET_STD}
+from poda_nb.models.backbones import BACKBONES
 
 # Called with each layer's number and output; layer 0 is the image, scaled to 0-1.
 Restyle = Callable[[int, Tensor], Tensor]
@@ -22,20 +20,13 @@ def keep_style(layer: int, features: Tensor) -> Tensor:
     return features
 
 
+def normalise_for(backbone: str, images: Tensor) -> Tensor:
+    wanted = BACKBONES[backbone].preprocessing
+    return normalize(images, list(wanted["mean"]), list(wanted["std"]))
+
+
 def normalise_for_clip(images: Tensor) -> Tensor:
-    return normalize(images, list(OPENAI_DATASET_MEAN), list(OPENAI_DATASET_STD))
-
-
-def _split_into_layers(visual: Any) -> list[nn.Module]:
-    stem = [getattr(visual, f"{part}{n}") for n in "123" for part in ("conv", "bn", "act")]
-    first = nn.Sequential(*stem, visual.avgpool, visual.layer1)
-    return deepcopy([first, visual.layer2, visual.layer3, visual.layer4])
-
-
-def _dilate(layer4: Any) -> None:
-    """As the authors do: drop the stride, and dilate only the last block."""
-    layer4[0].avgpool = layer4[0].downsample[0] = nn.Identity()
-    layer4[-1].conv2.dilation = layer4[-1].conv2.padding = (2, 2)
+    return normalise_for("RN50", images)
 
 
 def _fold_batch_norms(layer: nn.Module) -> None:
@@ -54,12 +45,18 @@ class Trunk(nn.Module):
     """Layer 1 includes the stem. Frozen layers are folded and held in `dtype`."""
 
     def __init__(
-        self, visual: nn.Module, dtype: torch.dtype, dilate: bool = False, frozen_layers: int = 4
+        self,
+        network: nn.Module,
+        dtype: torch.dtype,
+        dilate: bool = False,
+        frozen_layers: int = 4,
+        backbone: str = "RN50",
     ) -> None:
         super().__init__()
-        layers = _split_into_layers(visual)
-        if dilate:
-            _dilate(layers[3])
+        kind = BACKBONES[backbone]
+        layers = deepcopy(kind.split(network))
+        if dilate and kind.dilate:
+            kind.dilate(layers[3])
         for layer in layers[:frozen_layers]:
             _fold_batch_norms(layer)
             layer.to(dtype).requires_grad_(False)
@@ -68,6 +65,13 @@ class Trunk(nn.Module):
         self.layers = nn.ModuleList(layers).to(memory_format=torch.channels_last)
         self.dtype = dtype
         self.frozen_layers = frozen_layers
+        self.backbone = backbone
+        self.channels = kind.channels
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode and not BACKBONES[self.backbone].keeps_statistics)
+        self.layers[: self.frozen_layers].eval()
+        return self
 
     @property
     def device(self) -> torch.device:
@@ -78,7 +82,7 @@ class Trunk(nn.Module):
     ) -> dict[int, Tensor]:
         """The outputs of layers 1 to `last` for N×3×H×W images, uint8 or 0-1."""
         images = restyle(0, to_dtype(images.to(self.device), torch.float32, scale=True))
-        features = normalise_for_clip(images)
+        features = normalise_for(self.backbone, images)
         levels = {}
         for number in range(1, last + 1):
             features = levels[number] = restyle(number, self._run(number, features))

@@ -8,7 +8,7 @@ from poda_nb.errors import InputError, unknown
 DATASETS = (
     *("streets", "camvid", "dawn", "cityscapes", "foggy-cityscapes", "acdc", "gta5", "synthia"),
     *("dark-zurich", "nighttime-driving", "nightcity", "bdd100k", "diverse-weather", "dense"),
-    *("cub", "cub-paintings"),
+    *("cub", "cub-paintings", "colored-mnist", "colored-mnist-full"),
 )
 
 

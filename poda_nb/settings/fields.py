@@ -46,14 +46,27 @@ def _refuse_booleans(value: object) -> object:
     return value
 
 
-def _parse_layers(value: object) -> object:
+def _split_at_plus(value: object) -> object:
     """Accept 1, "1+3" or [1, 3]."""
     return str(value).split("+") if isinstance(value, str | int) else value
 
 
 _Profile = Literal["smoke", "laptop", "gpu", "paper"]
-_Head = Literal["slim", "deeplab", "fpn"]
-_Backbone = Literal["RN50", "RN101"]
+_Task = Literal["segment", "detect", "classify"]
+_Setup = Literal["poda", "instance-warp"]
+_PodaHead = Literal["slim", "deeplab", "fpn"]
+_Segmenter = Literal[_PodaHead, "segformer", "daformer"]
+_Detector = Literal[
+    "faster-rcnn", "faster-rcnn-c5", "faster-rcnn-light", "one-stage", "one-stage-light"
+]
+_Head = Literal[_Segmenter, _Detector, "linear"]
+_Clip = Literal["RN50", "RN101"]
+_Backbone = Literal[_Clip, "resnet18", "resnet50", "mit-b5"]
+_Resolutions = Literal["single", "hrda", "hrda-whole"]
+_Warp = Literal["none", "static", "geometric", "instance"]
+_Stages = Literal["none", "source", "adapt", "both"]
+_BoxSource = Literal["auto", "masks"]
+_RateDecay = Literal["polynomial", "linear", "drop", "constant"]
 _Start = Literal["source", "identity", "random"]
 _Optimiser = Literal["sgd", "adamw"]
 _Precision = Literal["auto", "fastest", "float32"]
@@ -67,13 +80,30 @@ _Method = Literal[
     "darken",
     "clipstyler",
     "sm-ppm",
+    "self-training",
 ]
 
 Profile = Annotated[_Profile, one_of("profile", _Profile)]
 Dataset = Annotated[str, BeforeValidator(name_or_folder)]
 Head = Annotated[_Head, one_of("head", _Head)]
 Backbone = Annotated[_Backbone, one_of("backbone", _Backbone)]
-MODELS = tuple(f"{name}/{head}" for name in get_args(_Backbone) for head in get_args(_Head))
+CLIP_BACKBONES = get_args(_Clip)
+MODELS = tuple(f"{name}/{head}" for name in CLIP_BACKBONES for head in get_args(_PodaHead))
+HEAD_TASKS = {
+    **dict.fromkeys(get_args(_Segmenter), "segment"),
+    **dict.fromkeys(get_args(_Detector), "detect"),
+    "linear": "classify",
+}
+CACHEABLE_HEADS = ("slim", "faster-rcnn-light", "one-stage-light", "linear")
+Task = Annotated[_Task, one_of("task", _Task)]
+Setup = Annotated[_Setup, one_of("setup", _Setup)]
+Resolutions = Annotated[_Resolutions, one_of("choice of resolutions", _Resolutions)]
+# `--set warp=none` arrives as None.
+_NONE_AS_TEXT = BeforeValidator(lambda value: "none" if value is None else value)
+Warp = Annotated[_Warp, one_of("warp", _Warp), _NONE_AS_TEXT]
+Stages = Annotated[_Stages, one_of("choice of stages", _Stages), _NONE_AS_TEXT]
+BoxSource = Annotated[_BoxSource, one_of("box source", _BoxSource)]
+RateDecay = Annotated[_RateDecay, one_of("rate decay", _RateDecay)]
 Start = Annotated[_Start, one_of("starting style", _Start)]
 Optimiser = Annotated[_Optimiser, one_of("optimiser", _Optimiser)]
 PRECISIONS = get_args(_Precision)
@@ -93,11 +123,24 @@ Layer = Annotated[Whole, Field(ge=1, le=4)]
 FrozenLayers = Annotated[Whole, Field(ge=0, le=4)]
 Layers = Annotated[
     tuple[Layer, ...],
-    BeforeValidator(_parse_layers),
+    BeforeValidator(_split_at_plus),
     Field(min_length=1),
     AfterValidator(lambda layers: tuple(sorted(set(layers)))),
 ]
 Prompt = Annotated[str, BeforeValidator(clean_prompt)]
+Prompts = Annotated[
+    tuple[Prompt, ...],
+    Field(max_length=1_000),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_split_at_plus),
+    Field(min_length=1),
+    AfterValidator(lambda names: tuple(dict.fromkeys(name.strip() for name in names))),
+]
+Share = Annotated[Real, Field(ge=0, le=1)]
+Weight = Annotated[Real, Field(ge=0, le=1e6)]
 Device = Annotated[str, AfterValidator(check_device_name)]
 
 

@@ -3,8 +3,9 @@
 from typing import Any
 
 from poda_nb.errors import unknown
-from poda_nb.settings.fields import validated
+from poda_nb.settings.fields import CACHEABLE_HEADS, HEAD_TASKS, validated
 from poda_nb.settings.recipe import Settings
+from poda_nb.settings.setups import SETUPS
 
 _LAPTOP: dict[str, Any] = {
     "head": "slim",
@@ -85,11 +86,17 @@ def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     """The profile's settings with `changes` applied, validated."""
     if profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
-    values = PROFILES[profile] | {"profile": profile}
+    # A head belongs to one task, so naming it is enough.
+    task = changes.get("task", HEAD_TASKS.get(str(changes.get("head")), "segment"))
+    setup = changes.get("setup", "poda")
+    values = PROFILES[profile] | {"profile": profile, "task": task}
+    values |= SETUPS.get((str(setup), str(task)), {}).get(profile, {})
     wanted = values | changes
-    cacheable = wanted.get("head") == "slim" and wanted.get("frozen_layers", 4) == 4
-    if not (cacheable and wanted.get("copies")):
-        values |= _WITHOUT_CACHE.get(profile, {})
-    if profile == "laptop" and wanted.get("head") == "fpn":
+    cacheable = wanted.get("head") in CACHEABLE_HEADS and wanted.get("frozen_layers", 4) == 4
+    draws_anew = wanted.get("method") == "self-training" or wanted.get("night_aug")
+    if draws_anew or not (cacheable and wanted.get("copies")):
+        whole_frames = wanted.get("short_side")
+        values |= {"copies": None} if whole_frames else _WITHOUT_CACHE.get(profile, {})
+    if profile == "laptop" and wanted.get("head") == "fpn" and setup == "poda":
         values |= _LAPTOP_FPN
     return validated(Settings, values | changes, "setting")

@@ -1,19 +1,27 @@
 """Everything that decides a run, grouped by the first stage that it affects.
 
-The defaults are the paper's. A stage's key in the run store holds its whole group, so a new
-field cannot be left out of the key.
+The defaults are those of PØDA's paper. A stage's key in the run store holds its whole group, so
+a new field cannot be left out of the key.
 """
 
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from poda_nb.errors import InputError
 from poda_nb.settings import fields
+from poda_nb.settings.combinations import check_combination
+
+
+def _extra(default: Any, description: str) -> Any:
+    """A setting that PØDA's segmenter has no use for. At its default it is left out of keys."""
+    return Field(default, description=description, json_schema_extra={"extra": True})
 
 
 class TrunkSettings(fields.Validated):
-    backbone: fields.Backbone = Field("RN50", description="CLIP image encoder")
+    backbone: fields.Backbone = Field(
+        "RN50",
+        description="CLIP's `RN50` or `RN101`; ImageNet's `resnet18`, `resnet50` or `mit-b5`",
+    )
     dilate: bool = Field(True, description="Keep layer 4 at stride 16")
     frozen_layers: fields.FrozenLayers = Field(4, description="Layers that do not train")
     precision: fields.Precision = Field("auto", description="`auto`, `fastest` or `float32`")
@@ -22,6 +30,18 @@ class TrunkSettings(fields.Validated):
 class FrameSettings(fields.Validated):
     frames: fields.Count | None = Field(None, description="Source frames used; none means all")
     scale: Annotated[fields.Rate, Field(le=1)] = Field(1.0, description="Shrinks every frame")
+    short_side: fields.Pixels | None = _extra(
+        None, "Resize frames to this and train on them whole, in place of `scale` and `crop`"
+    )
+    objects: fields.Names | None = _extra(
+        None, "The classes that get boxes, such as `car+pedestrian`; none finds them"
+    )
+    box_source: fields.BoxSource = _extra(
+        "auto", "`masks` makes training boxes from masks even where true ones exist"
+    )
+    balanced_share: Annotated[fields.Rate, Field(le=1)] = _extra(
+        1.0, "Train on the share of frames whose object sizes are most even"
+    )
 
 
 class CropSettings(fields.Validated):
@@ -30,10 +50,20 @@ class CropSettings(fields.Validated):
         None, description="Cached crops of each frame (K); none trains without a cache"
     )
     points: fields.Count = Field(1024, description="Positions kept of each cached crop")
+    flips: fields.Stages = _extra("source", "Stages that mirror half their frames")
 
 
 class SourceSettings(fields.Validated):
-    head: fields.Head = Field("deeplab", description="`slim`, `deeplab` or `fpn`")
+    head: fields.Head = Field("deeplab", description="One of the task's [heads](#heads)")
+    resolutions: fields.Resolutions = _extra(
+        "single", "`hrda`, or `hrda-whole` for HRDA without its detail crop"
+    )
+    rate_decay: fields.RateDecay = _extra(
+        "polynomial", "`polynomial` (power 0.9), `linear`, `constant`, or `drop` to a tenth at 7/8"
+    )
+    warmup_steps: fields.Steps = _extra(0, "Steps over which each stage's rate rises")
+    decay_norms: bool = _extra(True, "Weight decay also acts on normalisation layers")
+    night_aug: bool = _extra(False, "A detector also trains on NightAug copies of its frames")
     optimiser: fields.Optimiser = Field("sgd", description="`sgd` (momentum 0.9) or `adamw`")
     weight_decay: Annotated[fields.Real, Field(ge=0)] = Field(1e-4, description="Weight decay")
     trunk_rate_factor: fields.Rate = Field(1e-3, description="Trunk's rate over the head's")
@@ -44,6 +74,13 @@ class SourceSettings(fields.Validated):
     style_noise_db: fields.Real | None = Field(
         None, description="Signal-to-noise ratio of noise on its layer 1 statistics"
     )
+
+
+class WarpSettings(fields.Validated):
+    warp: fields.Warp = _extra("none", "The prior: `instance`, `static` or `geometric`")
+    warp_product: fields.Rate = _extra(256.0, "P; the saliency scale s is P/f at 1024×512")
+    warp_expansion: fields.Rate | None = _extra(4.0, "f; none computes it by Eq. 6")
+    warp_amplitude: fields.Weight = _extra(1.0, "U")
 
 
 class MiningSettings(fields.Validated):
@@ -63,6 +100,9 @@ class StyleSettings(fields.Validated):
     )
     layers: fields.Layers = Field((1,), description="Layers restyled, such as `1+3`")
     style_mixing: bool = Field(False, description="Blend each style with the image's own")
+    class_prompts: fields.Prompts = _extra(
+        (), "For a classifier, in place of `prompt`: class k takes the kth, counting round"
+    )
 
 
 class StylerSettings(fields.Validated):
@@ -83,10 +123,22 @@ class AdaptSettings(fields.Validated):
     pretrain: bool = Field(
         True, description="False trains a new head, on the source schedule, with the method on"
     )
+    start_from: fields.Method = _extra("source-only", "The method whose model is adapted")
+    rare_classes: bool = _extra(False, "Adapt on frames drawn by DAFormer's rare-class sampling")
+    warp_stages: fields.Stages = _extra("both", "Stages that warp: `source`, `adapt` or `both`")
+
+
+class SelfTrainingSettings(fields.Validated):
+    target_split: str | None = _extra(None, "The unlabelled images; none is the tuning split")
+    teacher_rate: fields.Share = _extra(0.999, "What the teacher keeps of itself at each step")
+    feature_distance: fields.Weight = _extra(0.005, "Weight of DAFormer's feature distance")
+    mic: bool = _extra(False, "Add MIC's loss on masked images")
+    warp_target: bool = _extra(False, "Warp target images too, by a fixed prior")
 
 
 class ScoreSettings(fields.Validated):
     test_frames: fields.Count | None = Field(None, description="Frames scored; none means all")
+    warp_test: bool = _extra(False, "Warp scored images too, by a fixed prior")
 
 
 SHARED_GROUPS = (TrunkSettings, FrameSettings, CropSettings, SourceSettings)
@@ -95,15 +147,18 @@ METHOD_GROUPS: dict[str, tuple[type[fields.Validated], ...]] = {
     "source-styles": (StyleSettings,),
     "target-styles": (StyleSettings,),
     "clipstyler": (StylerSettings,),
+    "self-training": (SelfTrainingSettings,),
 }
 
 
 class Settings(
     ScoreSettings,
+    SelfTrainingSettings,
     AdaptSettings,
     StylerSettings,
     StyleSettings,
     MiningSettings,
+    WarpSettings,
     SourceSettings,
     CropSettings,
     FrameSettings,
@@ -111,21 +166,14 @@ class Settings(
 ):
     dataset: fields.Dataset = Field("streets", description="Source data set")
     profile: fields.Profile = Field("paper", description="Where the other defaults come from")
+    task: fields.Task = Field("segment", description="`segment`, `detect` or `classify`")
+    setup: fields.Setup = Field("poda", description="Whose defaults: `poda` or `instance-warp`")
     seed: fields.Seed = Field(0, description="Seeds the head, the crops and the choice of styles")
     device: fields.Device = Field("auto", description="`auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        if self.copies and (self.head != "slim" or self.frozen_layers < 4):
-            raise InputError(
-                "Cached features need the slim head on a frozen trunk. Set 'copies' to none."
-            )
-        restyles = StyleSettings in METHOD_GROUPS.get(self.method, ())
-        if restyles and max(self.layers) > self.frozen_layers:
-            raise InputError(
-                f"Styles belong to CLIP's own layer {max(self.layers)}, which must stay frozen; "
-                f"'frozen_layers' is {self.frozen_layers}."
-            )
+        check_combination(self, restyles=StyleSettings in METHOD_GROUPS.get(self.method, ()))
         return self
 
     def but(self, **changes: Any) -> "Settings":
@@ -133,25 +181,48 @@ class Settings(
         return fields.validated(Settings, self.model_dump() | changes, "setting")
 
     def only(self, *groups: type[fields.Validated]) -> dict[str, Any]:
-        names = {name for group in groups for name in group.model_fields}
+        names = {
+            name
+            for group in groups
+            for name, field in group.model_fields.items()
+            if not (field.json_schema_extra and getattr(self, name) == field.default)
+        }
         return self.model_dump(mode="json", include=names)
 
     @property
     def style_draw(self) -> int:
         return self.seed if self.style_seed is None else self.style_seed
 
+    def in_this_stage(self, stages: str) -> bool:
+        return stages in ("both", "source" if self.method == "source-only" else "adapt")
+
+    @property
+    def warps(self) -> bool:
+        """Whether this run's own training stage warps its source frames."""
+        return self.warp != "none" and self.in_this_stage(self.warp_stages)
+
+    def earlier_stage(self) -> dict[str, Any]:
+        """The changes that give the run whose model this one adapts."""
+        changes: dict[str, Any] = {"method": self.start_from, "start_from": "source-only"}
+        changes |= {"warp_target": False, "warp_test": False, "rare_classes": False}
+        return changes | ({"warp": "none"} if self.warp_stages == "adapt" else {})
+
     def method_settings(self) -> dict[str, Any]:
         """What decides the method's augmentation; settings that it ignores are left out."""
-        used = {"method": self.method, **self.only(*METHOD_GROUPS.get(self.method, ()))}
+        groups = METHOD_GROUPS.get(self.method, ())
+        used = {"method": self.method, **self.only(*groups)}
         if self.method == "clipstyler":
             used["prompt"] = self.prompt
-        if self.method in METHOD_GROUPS:
+        if StyleSettings in groups or StylerSettings in groups:
             used["style_seed"] = self.style_draw
-        return used
+        return used | (self.only(WarpSettings) if self.warps else {})
 
     def model_settings(self) -> dict[str, Any]:
         """What decides the trained model, given the data, the weights and the hardware."""
         used = {"dataset": self.dataset, "seed": self.seed, **self.only(*SHARED_GROUPS)}
         if self.method == "source-only":
-            return used
-        return used | self.only(AdaptSettings) | self.method_settings()
+            return used | (self.only(WarpSettings) if self.warps else {})
+        if self.start_from != "source-only":
+            used |= self.but(**self.earlier_stage()).method_settings()
+        used |= self.only(AdaptSettings) | self.method_settings()
+        return used | (self.only(WarpSettings) if self.warp != "none" else {})

@@ -1,6 +1,6 @@
 """Feature augmentations that plug into the trunk, between its layers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -56,3 +56,19 @@ class StyleNoise:
         amplitude = style.square().mean(2, keepdim=True).sqrt() * 10 ** (-self.decibels / 20)
         mean, std = style + amplitude * torch.randn(style.shape, generator=generator).to(style)
         return pin(features, mean, std.clamp(min=0))
+
+
+@dataclass(frozen=True)
+class StylesByClass:
+    """A separate set of styles for each group of classes, as for Colored MNIST (PØDA, §5)."""
+
+    groups: Sequence[Augment]  # class k is in group k modulo their number
+
+    def given(self, classes: Tensor) -> Augment:
+        def augment(layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
+            chosen = (self.groups[index % len(self.groups)] for index in classes.tolist())
+            return torch.cat(
+                [f(layer, one, generator) for f, one in zip(chosen, features.split(1))]
+            )
+
+        return augment

@@ -11,7 +11,7 @@ from torch import Tensor
 from poda_nb.data.images import list_files
 from poda_nb.data.split import printable
 from poda_nb.errors import InputError
-from poda_nb.models.trunk import CHANNELS
+from poda_nb.models.backbones import CHANNELS
 from poda_nb.styles.mining import Styles
 
 _MAX_PICKLE_BYTES = 1_000_000  # a style takes about 3 kB

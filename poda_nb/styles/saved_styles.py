@@ -8,8 +8,8 @@ from pathlib import Path
 from torch import Tensor
 
 from poda_nb.errors import InputError, unknown
+from poda_nb.models.backbones import CHANNELS
 from poda_nb.models.described_file import read_described, write_described
-from poda_nb.models.trunk import CHANNELS
 from poda_nb.settings import fields as types
 from poda_nb.styles.authors_pickles import read_authors_styles
 from poda_nb.styles.mining import Styles

@@ -162,7 +162,8 @@ def test_a_folder_without_val_has_nothing_to_score_on(folder):
 def test_accents_match_in_either_unicode_form_and_small_images_fill_a_crop(tmp_path):
     save(tmp_path / "Images/caf\u00e9 1.5.JPG", noise(height=7, width=33))
     save(tmp_path / "Labels/cafe\u0301 1.5.PNG", stripes(0, 1, height=7, width=33))
-    image, label = Crops(open_dataset(tmp_path)["all"], 64, ("test",))[0]
+    view = Crops(open_dataset(tmp_path)["all"], 64, ("test",))[0]
+    image, label = view.images[0], view.labels[0]
     assert (image.shape, label.unique().tolist()) == ((3, 64, 64), [0, 1])
 
 

@@ -21,7 +21,7 @@ from data_trees import (
     write,
 )
 
-from poda_nb.adapt.segment import Scores, confusion_matrix
+from poda_nb.adapt.scores import Scores, confusion_matrix
 from poda_nb.data.catalogue import find_split, open_dataset
 from poda_nb.data.check import check_dataset, take_census
 from poda_nb.data.published import PUBLISHED

@@ -11,12 +11,12 @@ from poda_nb.adapt.baselines.darken import darken
 from poda_nb.adapt.baselines.sm_ppm import SmPpm
 from poda_nb.adapt.baselines.style_net import StyleNet
 from poda_nb.adapt.batches import live_batches
+from poda_nb.adapt.encoding import Encoding
 from poda_nb.adapt.segment import segmentation_loss
 from poda_nb.data.crops import Crops
 from poda_nb.experiments.scoring import score
 from poda_nb.experiments.stylised_frames import stylised_frames
 from poda_nb.seeding import generator_for
-from poda_nb.styles.augment import no_augment
 
 
 def test_darkening_never_brightens_and_leaves_features_alone():
@@ -36,7 +36,7 @@ def test_sm_ppm_moves_styles_towards_its_target_and_at_most_doubles_the_loss():
     mixed = channel_statistics(shot.augment(0, day, generator_for(0)))[0].mean()
     assert night.float().mean() / 255 < mixed < day.mean()
 
-    batch = next(live_batches(model.trunk, Crops(run.source_frames, 64, (0,)), no_augment, 2, 2))
+    batch = next(live_batches(model, Crops(run.source_frames, 64, (0,)), Encoding(), 2, 2))
     assert 1 < shot.loss(model, batch) / segmentation_loss(model, batch) <= 2
 
 

@@ -7,12 +7,15 @@ from hypothesis import strategies as st
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
 from poda_nb import Run
-from poda_nb.adapt.batches import build_cache, cached_batches, live_batches
-from poda_nb.adapt.segment import Scores, confusion_matrix, evaluate, mean_cross_entropy
+from poda_nb.adapt.batches import live_batches
+from poda_nb.adapt.caching import build_cache, cached_batches
+from poda_nb.adapt.encoding import Encoding
+from poda_nb.adapt.scores import Scores, confusion_matrix
+from poda_nb.adapt.segment import PointKeeper, mean_cross_entropy
+from poda_nb.adapt.tasks import evaluate
 from poda_nb.data.crops import Crops
 from poda_nb.data.sample import IGNORE
 from poda_nb.seeding import generator_for
-from poda_nb.styles.augment import no_augment
 
 
 @given(st.integers(2, 19), st.integers(0, 100))
@@ -37,10 +40,11 @@ def test_a_batch_with_no_labels_has_zero_loss():
 
 def test_cached_points_give_the_dense_heads_logits_and_labels():
     run = Run("smoke", precision="float32", device="cpu")
-    model, crops = run.new_segmenter().eval(), Crops(run.source_frames, 96, ("test",))
-    dense = next(live_batches(model.trunk, crops, no_augment, 1, 1))
-    cache = build_cache(model.trunk, crops, no_augment, 1, 50)
-    sparse = next(iter(cached_batches(cache, 1, 1, "test", run.device)))
+    model, crops = run.new_network().eval(), Crops(run.source_frames, 96, ("test",))
+    dense = next(live_batches(model, crops, Encoding(), 1, 1))
+    keeper = PointKeeper(crops.size, 50)
+    cache = build_cache(model, crops, Encoding(), keeper, 1)
+    sparse = next(iter(cached_batches(cache, keeper, range(1), 1, "test", run.device)))
 
     columns, rows = ((sparse.features.points[0, :, 0] + 1) / 2 * 24).long().T
     expected = model.head(dense.features)[0][:, rows, columns]
@@ -50,7 +54,7 @@ def test_cached_points_give_the_dense_heads_logits_and_labels():
 
 @pytest.mark.parametrize("head", ["slim", "deeplab", "fpn"])
 def test_heads_predict_at_an_odd_images_own_size(head):
-    model = Run("smoke", head=head, scale=1.0).new_segmenter().eval()
+    model = Run("smoke", head=head, scale=1.0).new_network().eval()
     assert model(torch.rand(1, 3, 71, 101)).shape == (1, 11, 71, 101)
 
 
@@ -64,7 +68,8 @@ def test_scoring_together_equals_scoring_alone():
 
 def test_crops_keep_labels_on_their_pixels_and_reflect_past_the_edge():
     frames = Run("smoke").source_frames.thinned(1)
-    image, label = Crops(frames, 512, ("test",), flip=True)[0]
+    view = Crops(frames, 512, ("test",), flip=True)[0]
+    image, label = view.images[0], view.labels[0]
     assert (image.shape, label.shape) == ((3, 512, 512), (512, 512))
     assert torch.equal(label[359], label[360])
 

@@ -8,7 +8,7 @@ from PIL import Image
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 import poda_nb
-from poda_nb.adapt.segment import confusion_matrix
+from poda_nb.adapt.scores import confusion_matrix
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.errors import InputError
 from poda_nb.experiments.scoring import score

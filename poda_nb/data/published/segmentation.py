@@ -27,6 +27,7 @@ _ADVERSE = {condition: f"acdc/{condition}-val" for condition in _ACDC_CONDITIONS
     "nighttime-driving": "nighttime-driving/test",
     "nightcity": "nightcity/test",
     "dark-zurich": "dark-zurich/night-val",
+    "adverse": "acdc/all-val",
 }
 _NON_COMMERCIAL = "Non-commercial use, under the licence that comes with the download."
 _UNSTATED = "We found no licence text. Ask its authors before any use but research."
@@ -115,7 +116,8 @@ SETS = (
             for condition in _ACDC_CONDITIONS
             for split in ("train", "val")
             for name, layout in _acdc(condition, split).items()
-        },
+        }
+        | {"all-train": _anonymised("*/train", 1600), "all-val": _anonymised("*/val", 406)},
         targets={condition: f"{condition}-val" for condition in _ACDC_CONDITIONS},
         source_train="night-train",
         source_test="night-val",

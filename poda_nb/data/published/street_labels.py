@@ -11,11 +11,11 @@ from torch import Tensor
 from torchvision.datasets import Cityscapes
 from torchvision.transforms.v2.functional import center_crop
 
-from poda_nb.data.crops import resize_labels
 from poda_nb.data.images import opened_picture
 from poda_nb.data.legend import Legend
 from poda_nb.data.masks import Mask, check_size
 from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.data.views import resize_labels
 from poda_nb.errors import InputError
 
 _SCORED = [entry for entry in Cityscapes.classes if not entry.ignore_in_eval]

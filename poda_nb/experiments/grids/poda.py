@@ -1,34 +1,25 @@
-"""Each experiment as a grid of settings. The first docstring line is its summary."""
+"""PØDA's segmentation tables."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
+from poda_nb.experiments.grids.shared import (
+    NIGHT,
+    SHARED_STYLES,
+    Conditions,
+    or_available,
+    references,
+    splits_for,
+)
 from poda_nb.experiments.prompts import PROMPTS, SAME_CONDITION, TABLE_4_PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
 
-NIGHT = PROMPTS["night"]
 PAPER_CONDITIONS = ("night", "snow", "rain", "game")
 UNCOMMON_CONDITIONS = ("fire", "sandstorm", "old-film")
 BASELINE_METHODS = ("poda", "clipstyler", "sm-ppm", "darken", "source-styles", "target-styles")
 ARCHITECTURES = ("RN50/slim", "RN50/fpn", "RN50/deeplab")
-# Mining is the costly stage, so the seeds of most trials share one set of styles.
-SHARED_STYLES = {"style_seed": 0}
-
-Conditions = Sequence[str] | None
-
-
-def _or_available(data: Dataset, chosen: Conditions, usual: Sequence[str]) -> Sequence[str]:
-    return [name for name in usual if name in data.targets] if chosen is None else chosen
-
-
-def _splits(data: Dataset, conditions: Sequence[str]) -> tuple[str, ...]:
-    return (*(data.target(name) for name in conditions), data.source_test)
-
-
-def _references(splits: tuple[str, ...], **changes: Any) -> list[Trial]:
-    return [Trial("source-only", splits, changes), Trial("control", splits, changes)]
 
 
 def _poda(splits: tuple[str, ...], prompt: str, **changes: Any) -> Trial:
@@ -38,34 +29,34 @@ def _poda(splits: tuple[str, ...], prompt: str, **changes: Any) -> Trial:
 
 
 def _poda_per_condition(data: Dataset, conditions: Sequence[str], **changes: Any) -> list[Trial]:
-    return [_poda(_splits(data, [name]), prompt_for(name), **changes) for name in conditions]
+    return [_poda(splits_for(data, [name]), prompt_for(name), **changes) for name in conditions]
 
 
 def _vary(
     data: Dataset, prompt: str, name: str, values: Sequence[Any], **fixed: Any
 ) -> list[Trial]:
-    splits = _splits(data, ["night"])
-    return _references(splits) + [_poda(splits, prompt, **{name: v}, **fixed) for v in values]
+    splits = splits_for(data, ["night"])
+    return references(splits) + [_poda(splits, prompt, **{name: v}, **fixed) for v in values]
 
 
 def main(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     """Day to night: the source model, the control and PØDA."""
     # The tuning split is recorded too, to show how much choosing settings on it flattered them.
-    splits = (*_splits(data, ["night"]), *filter(None, [data.target_tune]))
-    return [*_references(splits), Trial("poda", splits, {"prompt": prompt})]
+    splits = (*splits_for(data, ["night"]), *filter(None, [data.target_tune]))
+    return [*references(splits), Trial("poda", splits, {"prompt": prompt})]
 
 
 def main_results(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     """Tables 2, 14 and 15: each condition with its own prompt, and synthetic to real."""
     if conditions is None:
-        conditions = _or_available(data, None, ("night", *SAME_CONDITION, "snow", "rain", "fog"))
+        conditions = or_available(data, None, ("night", *SAME_CONDITION, "snow", "rain", "fog"))
         conditions = [*conditions, *(("game", "real") if "game" in data.targets else ())]
     forward = [name for name in conditions if name != "real"]
-    trials = _references(_splits(data, forward)) + _poda_per_condition(data, forward)
+    trials = references(splits_for(data, forward)) + _poda_per_condition(data, forward)
     if "real" in conditions:
         synthetic = open_dataset(data.target("game").partition("/")[0])
         splits = (f"{data.name}/{data.source_test}", synthetic.source_test)
-        trials += _references(splits, dataset=synthetic.name)
+        trials += references(splits, dataset=synthetic.name)
         trials += [_poda(splits, PROMPTS["real"], dataset=synthetic.name)]
     return trials
 
@@ -74,9 +65,9 @@ def ablation_prompts(
     data: Dataset, prompts: Sequence[str] | None = None, conditions: Conditions = None
 ) -> list[Trial]:
     """Table 4: relevant and irrelevant prompts, each scored on every condition."""
-    splits = _splits(data, _or_available(data, conditions, PAPER_CONDITIONS))
+    splits = splits_for(data, or_available(data, conditions, PAPER_CONDITIONS))
     prompts = TABLE_4_PROMPTS if prompts is None else prompts
-    return _references(splits) + [_poda(splits, prompt, **SHARED_STYLES) for prompt in prompts]
+    return references(splits) + [_poda(splits, prompt, **SHARED_STYLES) for prompt in prompts]
 
 
 def ablation_layers(
@@ -112,22 +103,22 @@ def ablation_freezing(
     data: Dataset, frozen_layers: Sequence[int] = (4, 1, 0), conditions: Conditions = None
 ) -> list[Trial]:
     """Tables 1 and 6: a frozen trunk, one frozen up to layer 1, and one that all trains."""
-    conditions = _or_available(data, conditions, PAPER_CONDITIONS)
-    splits, trials = _splits(data, conditions), []
+    conditions = or_available(data, conditions, PAPER_CONDITIONS)
+    splits, trials = splits_for(data, conditions), []
     for frozen in frozen_layers:
         changes: dict[str, Any] = {"frozen_layers": frozen, "copies": None}
         if frozen == 0:  # Layer 1 is no longer CLIP's, so styles cannot be mined for it.
             trials.append(Trial("source-only", splits, changes))
         else:
-            trials += _references(splits, **changes)
+            trials += references(splits, **changes)
             trials += _poda_per_condition(data, conditions, **changes, **SHARED_STYLES)
     return trials
 
 
 def ablation_pretraining(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     """Table 13: fine-tuning the source model, against a new head on restyled features."""
-    conditions = _or_available(data, conditions, PAPER_CONDITIONS)
-    splits = _splits(data, conditions)
+    conditions = or_available(data, conditions, PAPER_CONDITIONS)
+    splits = splits_for(data, conditions)
     trials = [Trial("source-only", splits)]
     for pretrain in (True, False):
         trials.append(Trial("control", splits, {"pretrain": pretrain}))
@@ -139,10 +130,10 @@ def generalisation(
     data: Dataset, noise_db: Sequence[float] = (20.0,), conditions: Conditions = None
 ) -> list[Trial]:
     """Table 7: noise on the source model's styles, then PØDA, then style mixing."""
-    conditions = _or_available(data, conditions, PAPER_CONDITIONS)
+    conditions = or_available(data, conditions, PAPER_CONDITIONS)
     trials = []
     for decibels in (None, *noise_db):
-        trials += _references(_splits(data, conditions), style_noise_db=decibels)
+        trials += references(splits_for(data, conditions), style_noise_db=decibels)
         for mixing in (False, True):
             trials += _poda_per_condition(
                 data, conditions, style_noise_db=decibels, style_mixing=mixing
@@ -154,12 +145,12 @@ def architectures(
     data: Dataset, models: Sequence[str] = ARCHITECTURES, conditions: Conditions = ("night",)
 ) -> list[Trial]:
     """Table 9: other heads and backbones, each written BACKBONE/HEAD."""
-    conditions = _or_available(data, conditions, PAPER_CONDITIONS)
+    conditions = or_available(data, conditions, PAPER_CONDITIONS)
     trials = []
     for model in models:
         backbone, _, head = model.partition("/")
         changes = {"backbone": backbone, "head": head, "dilate": head == "deeplab", "copies": None}
-        trials += _references(_splits(data, conditions), **changes)
+        trials += references(splits_for(data, conditions), **changes)
         trials += _poda_per_condition(data, conditions, **changes, **SHARED_STYLES)
     return trials
 
@@ -168,15 +159,15 @@ def baselines(
     data: Dataset, methods: Sequence[str] = BASELINE_METHODS, prompt: str = NIGHT
 ) -> list[Trial]:
     """Tables 2, 3 and 8: CLIPstyler, SM-PPM, and the controls that the paper lacks."""
-    splits = _splits(data, _or_available(data, None, ("night", "deep-night")))
+    splits = splits_for(data, or_available(data, None, ("night", "deep-night")))
     changes: dict[str, dict[str, Any]] = {
         "poda": {"prompt": prompt},
         "clipstyler": {"prompt": prompt, **SHARED_STYLES},
     }
-    return _references(splits) + [Trial(name, splits, changes.get(name, {})) for name in methods]
+    return references(splits) + [Trial(name, splits, changes.get(name, {})) for name in methods]
 
 
 def uncommon_conditions(data: Dataset, conditions: Conditions = UNCOMMON_CONDITIONS) -> list[Trial]:
     """Figure 6: fire, sandstorm and old film."""
-    conditions = _or_available(data, conditions, UNCOMMON_CONDITIONS)
-    return _references(_splits(data, conditions)) + _poda_per_condition(data, conditions)
+    conditions = or_available(data, conditions, UNCOMMON_CONDITIONS)
+    return references(splits_for(data, conditions)) + _poda_per_condition(data, conditions)

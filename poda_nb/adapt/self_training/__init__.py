@@ -1,0 +1,1 @@
+"""Learning from unlabelled target images, with a teacher that trails the model."""

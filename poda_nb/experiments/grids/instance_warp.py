@@ -1,0 +1,143 @@
+"""Instance-Warp's segmentation tables. A warp's control is the same trial with `warp` none."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+from poda_nb.data.catalogue import open_dataset
+from poda_nb.data.split import Dataset
+from poda_nb.errors import unknown
+from poda_nb.experiments.grids.shared import Conditions, or_available, splits_for
+from poda_nb.experiments.trial import Trial
+
+PRIORS = ("none", "static", "geometric", "instance")
+PAIR = ("none", "instance")
+STAGES = ("source-only", "self-training")
+STRATEGIES: dict[str, dict[str, Any]] = {
+    "daformer": {"mic": False, "resolutions": "single"},
+    "mic": {"mic": True, "resolutions": "single"},
+    "hrda": {"mic": False, "resolutions": "hrda"},
+    "hrda-whole": {"mic": False, "resolutions": "hrda-whole"},
+    "mic-hrda": {"mic": True, "resolutions": "hrda"},
+}
+
+
+def warped(method: str, splits: tuple[str, ...], warp: str, **changes: Any) -> Trial:
+    return Trial(method, splits, {"setup": "instance-warp", "warp": warp, **changes})
+
+
+def unlabelled_for(data: Dataset, condition: str) -> dict[str, str]:
+    """The setting that names a condition's unlabelled images. They are never its test frames."""
+    if condition == "night":
+        return {}
+    test = data.target(condition)
+    name = f"{test}-tune" if test.startswith("sim-") else f"{test.removesuffix('val')}train"
+    owner, _, split = name.rpartition("/")
+    (open_dataset(owner) if owner else data)[split]  # refuses one that does not exist
+    return {"target_split": name}
+
+
+def _synthetic_to_real(data: Dataset) -> tuple[tuple[str, ...], dict[str, Any]]:
+    if "real" in data.targets:
+        return splits_for(data, ["real"]), unlabelled_for(data, "real")
+    synthetic = open_dataset(data.target("game").partition("/")[0])
+    changes = {"dataset": synthetic.name, "target_split": f"{data.name}/{data.source_train}"}
+    return (f"{data.name}/{data.source_test}", synthetic.source_test), changes
+
+
+def _has_synthetic_side(data: Dataset) -> bool:
+    return "game" in data.targets or "real" in data.targets
+
+
+def _usual_condition(data: Dataset) -> str:
+    """The paper adapts to all of ACDC, where the data has it."""
+    return "adverse" if "adverse" in data.targets else "night"
+
+
+def _usual(data: Dataset) -> tuple[tuple[str, ...], dict[str, str]]:
+    condition = _usual_condition(data)
+    return splits_for(data, [condition]), unlabelled_for(data, condition)
+
+
+def scale_bias(data: Dataset) -> list[Trial]:
+    """Figure 2: how well objects of each size are found, with and without the warp."""
+    return [warped("source-only", _usual(data)[0], warp) for warp in PAIR]
+
+
+def warp_results(
+    data: Dataset, priors: Sequence[str] = PRIORS, conditions: Conditions = None
+) -> list[Trial]:
+    """Tables 5, 6, 9, 10, 15 and 18: three priors, before and after self-training."""
+    main = _usual_condition(data)
+    if conditions is None:
+        fog = "foggy-cityscapes" if "foggy-cityscapes" in data.targets else "fog"
+        conditions = [*or_available(data, None, (main, "dark-zurich", fog))]
+        conditions += ["real"] * _has_synthetic_side(data)
+    trials = []
+    for condition in conditions:
+        splits, changes = (
+            _synthetic_to_real(data)
+            if condition == "real"
+            else (splits_for(data, [condition]), unlabelled_for(data, condition))
+        )
+        before = {name: value for name, value in changes.items() if name != "target_split"}
+        every_prior = condition in (main, "night", "dark-zurich")
+        for warp in dict.fromkeys(("none", *priors)):
+            if every_prior or warp in PAIR:
+                trials += [warped("source-only", splits, warp, **before)]
+                trials += [warped("self-training", splits, warp, **changes)]
+        trials.append(warped("control", splits, "none", **before))
+    return trials
+
+
+def ablation_warp_pu(
+    data: Dataset,
+    products: Sequence[float] = (128.0, 256.0, 512.0),
+    amplitudes: Sequence[float] = (0.5, 0.75, 1.0),
+    shares: Sequence[float] = (0.25, 0.5, 1.0),
+) -> list[Trial]:
+    """Table 7: the saliency's product P and amplitude U, and undersampling in place of a warp."""
+    splits, target = _usual(data)
+    # Every cell goes on from the one unwarped supervised model.
+    trials = [warped("self-training", splits, "none", **target)]
+    for p, u in product(products, amplitudes):
+        changes = {"warp_product": p, "warp_amplitude": u, "warp_stages": "adapt"}
+        trials.append(warped("self-training", splits, "instance", **target, **changes))
+    for share, warp in product(shares, PAIR):
+        trials.append(warped("source-only", splits, warp, balanced_share=share))
+    return trials
+
+
+def ablation_warp_placement(
+    data: Dataset, priors: Sequence[str] = ("static", "geometric")
+) -> list[Trial]:
+    """Table 8: warping target and test images too, and true boxes against those from masks."""
+    splits, target = _usual(data)
+    trials = [warped("self-training", splits, warp, **target) for warp in PAIR]
+    for warp, (in_target, in_test) in product(priors, ((0, 0), (1, 0), (1, 1))):
+        where = {"warp_target": bool(in_target), "warp_test": bool(in_test)}
+        trials.append(warped("self-training", splits, warp, **target, **where))
+    # CamVid has no true boxes, so there the comparison starts from `streets`.
+    if data.name == "camvid":
+        splits, target = _synthetic_to_real(data)
+        trials.append(warped("self-training", splits, "none", **target))
+        trials.append(warped("self-training", splits, "instance", **target, box_source="auto"))
+    return [*trials, warped("self-training", splits, "instance", **target, box_source="masks")]
+
+
+def warp_strategies(data: Dataset, strategies: Sequence[str] = ("daformer", "mic")) -> list[Trial]:
+    """Tables 12 to 14: the warp together with MIC and HRDA."""
+    splits, target = _usual(data)
+    for name in strategies:
+        if name not in STRATEGIES:
+            raise unknown("strategy", name, STRATEGIES)
+    return [
+        warped("self-training", splits, warp, **target, **STRATEGIES[name])
+        for name, warp in product(strategies, PAIR)
+    ]
+
+
+def warp_diagnosis(data: Dataset, priors: Sequence[str] = PRIORS) -> list[Trial]:
+    """Figures 8 and 11: where Grad-CAM looks, and where in the frame accuracy changes."""
+    splits, target = _usual(data)
+    return [warped("self-training", splits, w, **target) for w in dict.fromkeys((*PAIR, *priors))]

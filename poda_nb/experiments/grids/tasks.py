@@ -1,0 +1,87 @@
+"""Both papers on detection, and PØDA on classification."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from poda_nb.data.catalogue import open_dataset
+from poda_nb.data.split import Dataset
+from poda_nb.errors import InputError
+from poda_nb.experiments.grids.instance_warp import PAIR, unlabelled_for, warped
+from poda_nb.experiments.grids.shared import SHARED_STYLES, Conditions, or_available, references
+from poda_nb.experiments.prompts import DIGIT_PROMPTS, PROMPTS, prompt_for
+from poda_nb.experiments.trial import Trial
+
+DETECTION_CONDITIONS = ("night", "fog", "rain", "snow", "sandstorm")
+DETECTORS = ("faster-rcnn", "one-stage")
+
+
+def detection_split(data: Dataset, condition: str) -> str:
+    """CamVid's own bad weather is simulated, and DAWN's is real."""
+    dawn = open_dataset("dawn")
+    if data.name == "camvid" and condition in dawn.targets:
+        return f"dawn/{dawn.target(condition)}"
+    return data.target(condition)
+
+
+def detection_splits(data: Dataset, conditions: Sequence[str]) -> tuple[str, ...]:
+    return (*(detection_split(data, name) for name in conditions), data.source_test)
+
+
+def detecting(trial: Trial, detector: str = "faster-rcnn") -> Trial:
+    changes = {"task": "detect", "head": detector} | trial.changes
+    return replace(trial, changes=changes, on_small_profiles={"head": f"{detector}-light"})
+
+
+def detection(
+    data: Dataset, conditions: Conditions = None, detectors: Sequence[str] = DETECTORS
+) -> list[Trial]:
+    """PØDA's Table 10: each detector in each condition, with that condition's prompt."""
+    usual = (*DETECTION_CONDITIONS, "night-rain", "foggy-cityscapes")
+    conditions = or_available(data, conditions, usual)
+    trials = references(detection_splits(data, conditions))
+    for name in conditions:
+        changes = {"prompt": prompt_for(name), **SHARED_STYLES}
+        trials.append(Trial("poda", detection_splits(data, [name]), changes))
+    return [detecting(trial, detector) for detector in detectors for trial in trials]
+
+
+def detection_boxes(data: Dataset) -> list[Trial]:
+    """What boxes from masks cost a detector, on data that has true ones to score by."""
+    sources = ("auto", "masks")
+    return [
+        detecting(Trial("source-only", (data.source_test,), {"box_source": s})) for s in sources
+    ]
+
+
+def warp_detection(
+    data: Dataset, priors: Sequence[str] = PAIR, condition: str = "night"
+) -> list[Trial]:
+    """Instance-Warp's Tables 1 to 4, 16 and 17: 2PCNet with and without the warp."""
+    others = [name for name in DETECTION_CONDITIONS[1:] if data.name == "camvid"]
+    splits = detection_splits(data, [*dict.fromkeys((condition, *others))])
+    shared: dict[str, Any] = {"task": "detect", "night_aug": condition == "night"}
+    target = unlabelled_for(data, condition)
+    return [
+        warped(method, splits, warp, **shared, **(target if method == "self-training" else {}))
+        for warp in dict.fromkeys(("none", *priors))
+        for method in ("source-only", "control", "self-training")
+    ]
+
+
+def classification(data: Dataset, prompts: Sequence[str] | None = None) -> list[Trial]:
+    """PØDA's Table 11: a linear probe on Colored MNIST, or from birds to their paintings."""
+    if prompts is None and "colored-mnist" in data.targets:
+        prompts = DIGIT_PROMPTS
+    elif prompts is None and "painting" in data.targets:
+        prompts = [PROMPTS["painting"]]
+    elif prompts is None:
+        raise InputError(f"Give 'prompts' for {data.name}: one, or one for each class.")
+    splits = (*data.targets.values(), data.source_test)
+    wording = {"prompt": prompts[0]} if len(prompts) == 1 else {"class_prompts": tuple(prompts)}
+    trials = [*references(splits), Trial("poda", splits, wording)]
+    if len(prompts) > 1:
+        # The leak that the paper warns of: each class keeps the colour it was trained in.
+        trials.append(Trial("poda", splits, {"class_prompts": (*prompts[1:], prompts[0])}))
+    trials.append(Trial("source-styles", splits))
+    return [replace(trial, changes={"task": "classify"} | trial.changes) for trial in trials]
