@@ -6,7 +6,7 @@ from typing import Any
 
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.errors import unknown
-from poda_nb.experiments.grids import instance_warp, poda, tasks
+from poda_nb.experiments.grids import beyond, instance_warp, poda, tasks
 from poda_nb.experiments.store import digest
 from poda_nb.experiments.trial import Experiment
 from poda_nb.settings.profiles import make_settings
@@ -41,6 +41,7 @@ EXPERIMENTS = {
         Experiment(tasks.detection_boxes, 3, _BOXES, dataset="streets"),
         Experiment(tasks.warp_detection, 3, _BOXES),
         Experiment(tasks.classification, 5, ("accuracy", "class_accuracy"), "colored-mnist"),
+        Experiment(beyond.recipe_search, 5),
     )
 }
 

@@ -23,6 +23,7 @@ from poda_nb.experiments.stylised_frames import stylised_frames
 from poda_nb.experiments.workbench import Workbench
 from poda_nb.models.network import Network
 from poda_nb.seeding import derive_seed
+from poda_nb.settings.recipe import Settings
 from poda_nb.styles.augment import RandomStyles, StyleNoise, StylesByClass
 from poda_nb.styles.mining import Styles
 
@@ -44,9 +45,25 @@ class Method:
 
 
 def _mined(bench: Workbench, styles_of: StylesOf) -> RandomStyles:
-    mined = {layer: styles_of(layer) for layer in bench.settings.layers}
+    s = bench.settings
+    mined = {layer: styles_of(layer) for layer in s.layers}
     banks = {layer: (styles.mean, styles.std) for layer, styles in mined.items()}
-    return RandomStyles(banks, bench.settings.style_mixing)
+    if s.style_offsets:
+        starts = {layer: photographed_styles(bench, bench.source_frames, layer) for layer in banks}
+        banks = {n: (m - starts[n][0], d - starts[n][1]) for n, (m, d) in banks.items()}
+    return _drawn_from(banks, s)
+
+
+def _drawn_from(banks: dict[int, tuple[Tensor, Tensor]], s: Settings) -> RandomStyles:
+    return RandomStyles(
+        banks,
+        s.style_mixing,
+        s.strongest,
+        s.unstyled,
+        s.style_offsets,
+        s.style_patches,
+        s.style_jitter,
+    )
 
 
 def _self_training(bench: Workbench, model: Any, plain: Method) -> Method:
@@ -87,15 +104,15 @@ def prepare_method(bench: Workbench, model: Any, styles_of: StylesOf) -> Method:
     match settings.method:
         case "source-only" if settings.style_noise_db is not None:
             return plain.augmenting(StyleNoise(settings.style_noise_db))
-        case "poda" if settings.class_prompts:
+        case "poda" | "poda-plus" if settings.class_prompts:
             groups = [_mined(part, partial(mined_styles, part)) for part in class_benches(bench)]
             return plain.augmenting(StylesByClass(groups))
-        case "poda":
+        case "poda" | "poda-plus":
             return plain.augmenting(_mined(bench, styles_of))
         case "source-styles" | "target-styles":
             donors = frames if settings.method == "source-styles" else bench.target_frames
             banks = {layer: photographed_styles(bench, donors, layer) for layer in settings.layers}
-            return plain.augmenting(RandomStyles(banks, settings.style_mixing))
+            return plain.augmenting(_drawn_from(banks, settings))
         case "darken":
             return plain.augmenting(darken)
         case "sm-ppm":

@@ -29,10 +29,8 @@ class Run(Workbench):
     def __init__(self, profile: str = "laptop", **changes: Any) -> None:
         super().__init__(make_settings(profile, **changes))
         self._changes = {"profile": profile, **changes}
-        for prompt in (
-            *[self.settings.prompt] * ("prompt" in changes),
-            *self.settings.class_prompts,
-        ):
+        typed = [self.settings.prompt] if "prompt" in changes else []
+        for prompt in (*typed, *self.settings.more_prompts, *self.settings.class_prompts):
             tokenise(prompt)  # refuses a long prompt before any training
 
     def but(self, **changes: Any) -> "Run":
@@ -87,9 +85,9 @@ class Run(Workbench):
         return Schedule(steps, rate, **options), size
 
     def _method_inputs(self) -> dict[str, Any]:
-        inputs = dict(self.inputs)
-        if self.settings.start_from in SEES_TARGET_IMAGES:
-            inputs["earlier_target_data"] = self.earlier().target_frames.fingerprint
+        inputs = self.inputs | self.photo_inputs
+        if self.settings.start_from != "source-only":
+            inputs["earlier_model"] = self.earlier().model_key.hash
         if self.settings.method in SEES_TARGET_IMAGES:
             inputs["target_data"] = self.target_frames.fingerprint
         return inputs

@@ -31,7 +31,7 @@ def _crops(bench: Workbench, frames: Split) -> Crops:
 
 
 def _block_key(bench: Workbench, layer: int, block: int, steps: int) -> Key:
-    mining = bench.settings.only(MiningSettings) | {"mining_steps": steps}
+    mining = bench.settings.only(MiningSettings) | {"mining_steps": steps} | bench.photo_inputs
     place = {"scale": bench.settings.scale, "layer": layer, "block": block}
     if bench.settings.short_side:
         place |= {"short_side": bench.settings.short_side, "square": bench.sizing.square}
@@ -50,8 +50,10 @@ def _mine_block(bench: Workbench, layer: int, block: int) -> Styles:
         styles = mine_styles(
             bench.clip,
             _crops(bench, frames).images(places),
-            settings.prompt,
+            settings.prompt if bench.photo is None else bench.photo,
             settings.mining_steps - (earlier.loss.shape[1] if earlier else 0),
+            away_from=settings.away_from if bench.photo is None else None,
+            reach=settings.reach,
             layer=layer,
             learning_rate=settings.mining_rate,
             start=settings.mining_start,
@@ -66,7 +68,21 @@ def _mine_block(bench: Workbench, layer: int, block: int) -> Styles:
     return Styles(**bench.store.get_or_make(key, mine).tensors)
 
 
+def _with_prompt(bench: Workbench, prompt: str, frames: Split) -> Workbench:
+    other = Workbench(bench.settings.but(prompt=prompt, more_prompts=(), photo=None))
+    other.source_frames = frames
+    return other
+
+
 def mined_styles(bench: Workbench, layer: int) -> Styles:
+    """The prompt's styles, followed by those of each further prompt."""
+    others = (
+        _with_prompt(bench, text, bench.source_frames) for text in bench.settings.more_prompts
+    )
+    return Styles.join([_of_one_prompt(each, layer) for each in (bench, *others)])
+
+
+def _of_one_prompt(bench: Workbench, layer: int) -> Styles:
     spots = [divmod(p, bench.settings.mining_batch) for p in _places(bench, bench.source_frames)]
     blocks = {block: _mine_block(bench, layer, block) for block in dict(spots)}
     return Styles.join([blocks[block][[row]] for block, row in spots])
@@ -75,7 +91,8 @@ def mined_styles(bench: Workbench, layer: int) -> Styles:
 def mined_images(bench: Workbench) -> Tensor:
     """The crops that `mined_styles` starts from, in the same order."""
     crops = _crops(bench, bench.source_frames)
-    return torch.cat([crops[place].images for place in _places(bench, bench.source_frames)])
+    images = torch.cat([crops[place].images for place in _places(bench, bench.source_frames)])
+    return images.repeat(1 + len(bench.settings.more_prompts), 1, 1, 1)
 
 
 def class_benches(bench: Workbench) -> list[Workbench]:
@@ -87,8 +104,7 @@ def class_benches(bench: Workbench) -> list[Workbench]:
         own = tuple(frame for frame, group in zip(frames.frames, groups) if group == number)
         if not own:
             raise InputError(f"No training image is of a class that takes the prompt {prompt!r}.")
-        benches.append(Workbench(bench.settings.but(prompt=prompt)))
-        benches[-1].source_frames = replace(frames, frames=own)
+        benches.append(_with_prompt(bench, prompt, replace(frames, frames=own)))
     return benches
 
 

@@ -1,15 +1,19 @@
 """What every stage of a run needs: its data, its hardware, its backbone and the store."""
 
+import hashlib
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torchvision.transforms.v2.functional import resize
 
 from poda_nb.adapt.tasks import TASKS, labelled_for
 from poda_nb.data.catalogue import find_split, open_dataset
+from poda_nb.data.crops import Crops
+from poda_nb.data.images import read_image
 from poda_nb.data.objects import for_detection, object_classes, with_boxes
 from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
@@ -23,7 +27,7 @@ from poda_nb.models.imagenet_weights import find_imagenet_weights, load_imagenet
 from poda_nb.models.model_card import Architecture
 from poda_nb.models.trunk import Trunk
 from poda_nb.models.weights import find_weights, load_open_clip, weights_fingerprint
-from poda_nb.settings.fields import CLIP_BACKBONES
+from poda_nb.settings.fields import CLIP_BACKBONES, PROMPTED
 from poda_nb.settings.recipe import Settings
 from poda_nb.warp.scale_bias import balanced_subset, size_counts
 
@@ -104,6 +108,24 @@ class Workbench:
                 f"{self.settings.method} needs target images, and {self.dataset.name} has none."
             )
         return find_split(self.dataset, name, labels=None)
+
+    @cached_property
+    def photo(self) -> Tensor | None:
+        """The image that stands in for the prompt."""
+        chosen = self.settings.photo
+        if chosen is None or self.settings.method not in PROMPTED:
+            return None
+        if chosen == "target":
+            crops = Crops(self.target_frames, self.settings.mining_crop, ("mining",), self.sizing)
+            return crops[self.settings.style_draw % len(self.target_frames)].images[0]
+        image = read_image(Path(chosen).expanduser())
+        return resize(image, list(Sizing(short_side=self.settings.mining_crop).of(image.shape[1:])))
+
+    @cached_property
+    def photo_inputs(self) -> dict[str, str]:
+        if self.photo is None:
+            return {}
+        return {"photo_pixels": hashlib.sha256(self.photo.numpy().tobytes()).hexdigest()}
 
     def test_frames(self, split: str) -> Split:
         task = self.settings.task

@@ -75,6 +75,7 @@ _Method = Literal[
     "source-only",
     "control",
     "poda",
+    "poda-plus",
     "source-styles",
     "target-styles",
     "darken",
@@ -128,6 +129,7 @@ Layers = Annotated[
     AfterValidator(lambda layers: tuple(sorted(set(layers)))),
 ]
 Prompt = Annotated[str, BeforeValidator(clean_prompt)]
+PROMPTED = ("poda", "poda-plus")  # the methods that mine styles
 Prompts = Annotated[
     tuple[Prompt, ...],
     Field(max_length=1_000),
