@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
+from multiprocessing import current_process
 
 import torch
 from torch import Tensor
@@ -36,8 +37,9 @@ class Batch:
 
 def _loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[Views]:
     on_gpu = device.type == "cuda"
-    # On a CPU, workers would only take cores from the trunk.
-    workers = min(_MOST_WORKERS, (os.cpu_count() or 1) // process_count() - 1) if on_gpu else 0
+    # On a CPU, workers would only take cores from the trunk. Dask's daemons may not have any.
+    spare = (os.cpu_count() or 1) // process_count() - 1
+    workers = min(_MOST_WORKERS, spare) if on_gpu and not current_process().daemon else 0
     loader = torch.utils.data.DataLoader(
         crops,
         batch_sampler=rows,  # type: ignore[arg-type]

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
-from poda_nb.adapt.segment import likeliest
 from poda_nb.data.objects import components
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.data.split import Split
@@ -21,7 +20,11 @@ REGIONS = (6, 8)
 @torch.no_grad()
 def _hits(model: Segmenter, split: Split) -> Iterator[tuple[Sample, Tensor]]:
     for sample in split.read_ahead():
-        yield sample, likeliest(model(sample.image[None]))[0].cpu() == sample.label
+        yield (
+            sample,
+            model.classes_at(model.encode(sample.image[None]), sample.label.shape)[0].cpu()
+            == sample.label,
+        )
 
 
 def _percent(values: Sequence[float]) -> float:

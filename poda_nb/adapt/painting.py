@@ -5,15 +5,19 @@ import csv
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from PIL import Image
 from torch import Tensor
+from torchvision.utils import draw_bounding_boxes
 
 from poda_nb.data.sample import STREET_CLASSES, Colour
+from poda_nb.spreadsheet import as_cell
 
+LEAST_DRAWN_SCORE = 0.5
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _LEGEND_ROWS = 24
 _LONGEST_LABEL = 60
@@ -50,6 +54,23 @@ def overlay(image: Tensor, mask: Tensor, colours: Sequence[Colour]) -> Tensor:
     return image // 2 + paint // 2
 
 
+def outlined(
+    image: Tensor, objects: dict[str, Tensor], classes: Sequence[str], colours: Sequence[Colour]
+) -> Tensor:
+    """The image with its true boxes, or its confident predicted ones and their scores."""
+    boxes, labels, scores = objects["boxes"], objects["labels"], objects.get("scores")
+    kept = (
+        torch.ones(len(boxes), dtype=torch.bool) if scores is None else scores >= LEAST_DRAWN_SCORE
+    )
+    if not kept.any():
+        return image
+    names = [classes[label][:_LONGEST_LABEL] for label in labels[kept]]
+    captions = None if scores is None else [f"{n} {s:.2f}" for n, s in zip(names, scores[kept])]
+    paints: Any = [colours[label] for label in labels[kept]]
+    width = max(2, min(image.shape[1:]) // 300)
+    return draw_bounding_boxes(image, boxes[kept], captions, paints, width=width)
+
+
 def _hex(colour: Colour) -> str:
     return f"#{bytes(colour).hex()}"
 
@@ -73,6 +94,4 @@ def write_class_list(path: Path, classes: Sequence[str], colours: Sequence[Colou
         rows = csv.writer(file)
         rows.writerow(["id", "name", "color"])
         for index, (name, colour) in enumerate(zip(classes, colours)):
-            # A spreadsheet would run such a name as a formula.
-            is_formula = name.lstrip().startswith(("=", "+", "-", "@"))
-            rows.writerow([index, f"'{name}" if is_formula else name, _hex(colour)])
+            rows.writerow([index, as_cell(name), _hex(colour)])

@@ -20,6 +20,7 @@ class Job:
     source: Path
     name: str  # of its results, without an ending
     out: Path
+    given_name: str  # its path under the folder that was given
 
     @property
     def is_video(self) -> bool:
@@ -79,7 +80,7 @@ def plan_jobs(inputs: Iterable[str | Path], out: Path) -> list[Job]:
         stem = _on_any_disk(name.with_suffix(""))
         if stems[stem] == 1 and not (name.suffix.lower() in VIDEO_SUFFIXES and stem in folders):
             name = name.with_suffix("")
-        job = Job(source, name.as_posix(), out)
+        job = Job(source, name.as_posix(), out, found[source].as_posix())
         if (other := jobs.setdefault(_on_any_disk(name), job)) is not job:
             both = printable(f"{other.source} and {source}")
             raise InputError(

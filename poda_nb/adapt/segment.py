@@ -46,13 +46,8 @@ def segmentation_loss(model: Segmenter, batch: Batch) -> Tensor:
     return weighted_loss(model, batch.features, batch.labels)
 
 
-def likeliest(logits: Tensor) -> Tensor:
-    # `max` is several times faster than `argmax` across channels on a CPU.
-    return logits.max(1).indices
-
-
 def observe_pixels(model: Segmenter, features: Features, sample: Sample) -> Tensor:
-    predicted = likeliest(model.decode(features, sample.label.shape))[0]
+    predicted = model.classes_at(features, sample.label.shape)[0]
     return confusion_matrix(predicted, sample.label.to(predicted.device), len(model.classes))
 
 

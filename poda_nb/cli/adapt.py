@@ -8,13 +8,13 @@ import typer
 
 from poda_nb.cli.models import Dataset, Device, Overwrite
 from poda_nb.errors import InputError, unknown
-from poda_nb.settings.fields import clean_prompt
+from poda_nb.settings.fields import PROMPTED, clean_prompt
 from poda_nb.settings.recipe import Settings
 
 commands = typer.Typer()
 
-_OWN_OPTIONS = ("dataset", "prompt", "method", "profile", "seed", "device")
-_PROMPTED_METHODS = ("poda", "clipstyler")
+_OWN_OPTIONS = ("dataset", "prompt", "method", "profile", "seed", "device", "task")
+_PROMPTED_METHODS = (*PROMPTED, "clipstyler")
 
 
 def _value(text: str) -> Any:
@@ -45,10 +45,20 @@ def adapt(
     dataset: Dataset,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     prompt: Annotated[
-        str | None, typer.Option(help="Describes the target, as in 'driving at night'.")
+        list[str] | None,
+        typer.Option(help="Describes the target, as in 'driving at night'. Repeat it for several."),
+    ] = None,
+    photo: Annotated[
+        Path | None,
+        typer.Option(metavar="IMAGE", help="A photograph of the target, as the prompt."),
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(help="segment, detect or classify. Default: the source's, else segment."),
     ] = None,
     method: Annotated[
-        str, typer.Option(help="poda, source-only (no adapting), control or a baseline.")
+        str,
+        typer.Option(help="poda, source-only (no adapting), control, self-training or a baseline."),
     ] = "poda",
     source: Annotated[
         Path | None,
@@ -76,19 +86,32 @@ def adapt(
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a segmenter on labelled frames, adapt it to a prompt and save it."""
+    """Train a model on labelled frames, adapt it to a prompt and save it."""
     changes = _parse_changes(pairs or [])
     changes |= {"dataset": dataset, "method": method, "seed": seed, "device": device}
-    if prompt is not None:
-        changes["prompt"] = clean_prompt(prompt)
-    elif method in _PROMPTED_METHODS and styles is None:
+    if task is not None:
+        changes["task"] = task
+    if photo is not None:
+        if prompt or styles or method not in PROMPTED:
+            raise InputError("--photo takes the place of --prompt and --styles, for mining styles.")
+        changes["photo"] = str(photo.expanduser().absolute())
+    if prompt:
+        first, *more = map(clean_prompt, prompt)
+        if more and method == "clipstyler":
+            raise InputError("CLIPstyler takes one --prompt.")
+        changes |= {"prompt": first} | ({"more_prompts": more} if more else {})
+    elif method in _PROMPTED_METHODS and not (styles or {"photo", "class_prompts"} & {*changes}):
         raise InputError("Give a --prompt, or --method source-only to train without adapting.")
-    if save_styles and method != "poda":
-        raise InputError(f"Only the method 'poda' has styles to save; got {method!r}.")
+    if save_styles and (method not in PROMPTED or changes.get("class_prompts")):
+        raise InputError(
+            "Only the methods 'poda' and 'poda-plus' have styles to save, and not with "
+            f"'class_prompts'; got {method!r}."
+        )
     if save_styles and save_styles.expanduser().resolve() == out.expanduser().resolve():
         raise InputError("--out and --save-styles name the same file.")
 
     import poda_nb
+    from poda_nb.distributed import process_number
     from poda_nb.models.outputs import check_output
     from poda_nb.models.saved_model import check_model_output
 
@@ -101,16 +124,16 @@ def adapt(
     settings, held = run.settings, len(run.dataset[run.dataset.source_train])
     print(
         f"Training {method} with the {settings.profile} profile, on {len(run.source_frames):,} of "
-        f"{held:,} frames and {len(run.dataset.classes)} classes.",
+        f"{held:,} frames and {len(run.classes)} classes.",
         flush=True,
     )
     poda_nb.save_model(run, out, overwrite)
     print(f"Saved the model to {out}.")
-    if save_styles:
+    if save_styles and process_number() == 0:
         poda_nb.save_styles(
             {layer: run.styles(layer) for layer in settings.layers},
             save_styles,
-            prompt=run.saved_styles.card.prompt if run.saved_styles else prompt,
+            prompt=run.mined_for,
             backbone=settings.backbone,
             overwrite=overwrite,
         )

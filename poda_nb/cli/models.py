@@ -17,6 +17,9 @@ Dataset = Annotated[
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[str, typer.Option(help="auto (16 bits where faster) or float32.")]
+Task = Annotated[
+    str | None, typer.Option(help="segment, detect or classify. A model knows its own task.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
 
 
@@ -30,19 +33,20 @@ def evaluate(
     frames: Annotated[int | None, typer.Option(help="Score at most this many frames.")] = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    task: Task = None,
 ) -> None:
-    """Print a model's mIoU and each class's IoU, in percent."""
+    """Print a model's scores in percent: IoU, average precision or accuracy."""
     from poda_nb.experiments.evaluation import evaluate_model
 
     result = evaluate_model(
-        model, dataset, split, frames=frames, device=device, precision=precision
+        model, dataset, split, frames=frames, device=device, precision=precision, task=task
     )
     if result.trained_on:
         warning = f"Warning: the model was trained on {result.trained_on:,} of these frames."
         print(warning, file=sys.stderr)
     print(f"Split {result.split!r}: {result.images:,} {'simulated ' * result.simulated}frames")
-    width = max(len("mIoU"), *map(len, result.classes))
-    for name, score in (*result.iou.items(), ("mIoU", result.miou)):
+    width = max(len(name) for name, _ in result.lines)
+    for name, score in result.lines:
         print(f"{name:<{width}}  {'absent' if math.isnan(score) else f'{score:6.2f}'}")
 
 
@@ -54,14 +58,15 @@ def predict(
     device: Device = "auto",
     precision: Precision = "auto",
     overwrite: Overwrite = False,
+    task: Task = None,
 ) -> None:
-    """Write a mask and an overlay for each image or video, and a legend."""
+    """Write masks, boxes or classes for each image or video, with overlays."""
     from poda_nb.adapt.prediction import predict_files
 
     jobs = predict_files(
-        model, images, out, overwrite=overwrite, device=device, precision=precision
+        model, images, out, overwrite=overwrite, device=device, precision=precision, task=task
     )
-    print(f"Wrote masks, overlays and a legend to {out}. Files read: {len(jobs):,}.")
+    print(f"Wrote the results to {out}. Files read: {len(jobs):,}.")
 
 
 @commands.command()

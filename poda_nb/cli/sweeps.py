@@ -14,11 +14,16 @@ def sweep(
     context: typer.Context,
     experiment: Annotated[str, typer.Argument(help="A name from `poda-nb list`.")],
     profile: Annotated[str, typer.Option(help="smoke, laptop, gpu or paper.")] = "laptop",
-    dataset: Annotated[str, typer.Option(help="The source data set.")] = "camvid",
+    dataset: Annotated[
+        str | None, typer.Option(help="The source data set. Most default to camvid.")
+    ] = None,
     seeds: Annotated[
         int | None, typer.Option(min=1, max=1000, help="How many; each experiment has a default.")
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
 ) -> None:
     """Measure an experiment and record it in results/measured. Run it again to resume.
 
@@ -31,10 +36,11 @@ def sweep(
 
     grid = check_parameters(parameter_pairs(context.args), find_experiment(experiment).grid)
     rows, path = sweeps.sweep(
-        experiment, dataset=dataset, profile=profile, seeds=seeds, device=device, **grid
+        experiment, scheduler, dataset=dataset, profile=profile, seeds=seeds, device=device, **grid
     )
-    varied = varied_columns(rows)
-    groups = rows[rows["metric"] == "miou"].groupby(["split", "method", *varied], sort=False)
-    table = groups["value"].agg(miou="mean", sd="std", seeds="count").round(1).reset_index()
+    varied, headline = varied_columns(rows), find_experiment(experiment).metrics[0]
+    groups = rows[rows["metric"] == headline].groupby(["split", "method", *varied], sort=False)
+    table = groups["value"].agg(mean="mean", sd="std", seeds="count").round(1).reset_index()
+    table = table.rename(columns={"mean": headline})
     print(table.sort_values("split", kind="stable").to_string(index=False, na_rep="-"))
     print(f"Recorded in {path}." if path else "The smoke profile is never recorded.")

@@ -20,6 +20,7 @@ from poda_nb.experiments.style_bank import mined_images, mined_styles
 from poda_nb.experiments.workbench import Workbench
 from poda_nb.models.saved_model import SavedModel, read_model
 from poda_nb.settings.datasets import DATASETS
+from poda_nb.settings.fields import PROMPTED
 from poda_nb.settings.recipe import CropSettings, FrameSettings, SourceSettings
 from poda_nb.styles.mining import Styles
 from poda_nb.styles.saved_styles import read_styles
@@ -103,6 +104,13 @@ class Adaptation(Run):
             return self.saved_styles.by_layer[layer]
         return mined_styles(self._miner, layer)
 
+    @property
+    def mined_for(self) -> str | None:
+        """The prompt that a file of its styles can name: none for a photograph or several."""
+        if self.saved_styles:
+            return self.saved_styles.card.prompt
+        return None if self.settings.photo or self.settings.more_prompts else self.settings.prompt
+
     def style_images(self) -> Tensor:
         if self.saved_styles:
             raise InputError("Saved styles do not keep the images that they were mined from.")
@@ -117,12 +125,14 @@ class Adaptation(Run):
         method = self.settings.method
         if self.saved_styles and has_bare_images:
             raise InputError("Give saved styles or images to mine, not both.")
-        if (self.saved_styles or has_bare_images) and method != "poda":
-            raise InputError(f"Only the method 'poda' uses mined styles; got {method!r}.")
+        if (self.saved_styles or has_bare_images) and method not in PROMPTED:
+            raise InputError(f"Only 'poda' and 'poda-plus' use mined styles; got {method!r}.")
         if (self.saved_styles or has_bare_images) and self.settings.class_prompts:
             raise InputError(
                 "'class_prompts' mines each class's own images, so it takes no others."
             )
+        if self.saved_styles and self.settings.more_prompts:
+            raise InputError("Saved styles take the place of mining, so they take no more prompts.")
         if self.source and self.settings.start_from != "source-only":
             raise InputError("Give a source model or 'start_from', not both.")
         if self.source and (method == "source-only" or not self.settings.pretrain):
@@ -144,7 +154,7 @@ class Adaptation(Run):
     def _check_clip(self) -> None:
         """Loads the backbone, so missing weights show now. Styles suit only CLIP's own layers."""
         own = self.pretrained.state_dict(prefix="backbone.")
-        if not self.source or self.saved_styles or self.settings.method != "poda":
+        if not self.source or self.saved_styles or self.settings.method not in PROMPTED:
             return
         deepest = max(self.settings.layers)
         later = ("backbone.attnpool.", *(f"backbone.layer{n}." for n in range(deepest + 1, 5)))

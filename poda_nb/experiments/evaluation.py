@@ -28,17 +28,26 @@ class _Circumstances:
 
 @dataclass(frozen=True)
 class Evaluation(_Circumstances, Scores):
-    pass
+    @property
+    def lines(self) -> list[tuple[str, float]]:
+        """The scores as `poda-nb evaluate` prints them."""
+        return [*self.iou.items(), ("mIoU", self.miou)]
 
 
 @dataclass(frozen=True)
 class BoxEvaluation(_Circumstances, BoxScores):
-    pass
+    @property
+    def lines(self) -> list[tuple[str, float]]:
+        by_class = [(f"AP50 {name}", value) for name, value in self.ap50.items()]
+        means = [(n.replace("map", "mAP").replace("/", " "), v) for n, v in self.metrics.items()]
+        return by_class + [line for line in means if line[0].startswith("mAP")]
 
 
 @dataclass(frozen=True)
 class ClassEvaluation(_Circumstances, ClassScores):
-    pass
+    @property
+    def lines(self) -> list[tuple[str, float]]:
+        return [*self.class_accuracy.items(), ("accuracy", self.accuracy)]
 
 
 _EVALUATIONS = {"segment": Evaluation, "detect": BoxEvaluation, "classify": ClassEvaluation}

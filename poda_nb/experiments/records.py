@@ -8,15 +8,14 @@ from filelock import FileLock
 
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import Cell
-from poda_nb.files import replacing
 from poda_nb.locations import results_file
+from poda_nb.models.outputs import writing
 from poda_nb.settings.recipe import Settings
+from poda_nb.spreadsheet import FORMULA_START
 
 FIRST_COLUMNS = ["experiment", "method", "dataset", "split", "profile", "seed", "metric", "value"]
 LAST_COLUMNS = ["images", "device", "seconds", "versions", "commit", "recipe"]
 _NUMBERS = {"seed": int, "value": float, "images": int, "seconds": float}
-# A spreadsheet runs a cell that starts with one of these. A leading quote keeps it text.
-_FORMULA_START = r"[=+\-@']"
 
 
 def as_text(value: object) -> str:
@@ -82,7 +81,7 @@ def add_records(experiment: str, new: pd.DataFrame) -> Path:
         cell = ["profile", "recipe", "split"]
         kept = old[~old.set_index(cell).index.isin(new.set_index(cell).index)]
         rows = arranged(pd.concat([part for part in (kept, new) if len(part)]))
-        rows = rows.replace(f"^(?={_FORMULA_START})", "'", regex=True)
-        with replacing(path) as partial:
+        rows = rows.replace(FORMULA_START, "'", regex=True)
+        with writing(path, overwrite=True) as partial:
             rows.to_csv(partial, index=False, lineterminator="\n")
     return path

@@ -17,6 +17,9 @@ def _recorded_settings(run: Run) -> dict[str, Any]:
     settings = run.settings.model_settings()
     settings |= {"profile": run.settings.profile, "method": run.settings.method}
     settings["dataset"] = Path(run.settings.dataset).name
+    if "photo" in settings:
+        settings["photo"] = Path(settings["photo"]).name
+        del settings["prompt"]
     if run.settings.setup != "poda":
         settings["setup"] = run.settings.setup
     if isinstance(run, Adaptation) and run.saved_styles:

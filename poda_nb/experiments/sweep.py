@@ -6,38 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from poda_nb.experiments.catalogue import Cell, find_experiment, plan
-from poda_nb.experiments.probes import PROBES, probe
+from poda_nb.distributed import process_number
+from poda_nb.experiments.catalogue import Cell, plan
+from poda_nb.experiments.cluster import measure_on_cluster
+from poda_nb.experiments.measuring import measure
 from poda_nb.experiments.records import (
     add_records,
     arranged,
     describe_cell,
     read_records,
 )
-from poda_nb.experiments.run import Run
-from poda_nb.experiments.scoring import frames_of, score_all
 from poda_nb.settings.datasets import DATASETS
 
 _MEASURED = ["metric", "value", "images", "device", "seconds", "versions", "commit"]
-
-
-def measure(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
-    """Score the cells on this machine. Only stages missing from the store are computed."""
-    runs = {s: Run(**s.model_dump()) for s in dict.fromkeys(cell.settings for cell in cells)}
-    wanted = [(runs[cell.settings], cell.split) for cell in cells]
-    recorded_metrics, rows = find_experiment(name).metrics, []
-    scored = zip(cells, frames_of(wanted), score_all(wanted))
-    for cell, frames, (scores, provenance) in scored:
-        metrics = dict(scores.metrics)
-        for extra in filter(PROBES.__contains__, recorded_metrics):
-            metrics |= probe(extra, runs[cell.settings], frames)
-        shared = describe_cell(name, cell) | provenance | {"images": scores.images}
-        rows += [
-            shared | {"metric": metric, "value": round(value, 3)}
-            for metric, value in metrics.items()
-            if metric.partition("/")[0] in recorded_metrics
-        ]
-    return arranged(pd.DataFrame(rows))
 
 
 def recorded(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
@@ -69,11 +50,16 @@ def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
     return rows.loc[places.sort_values(kind="stable").index].reset_index(drop=True)
 
 
-def sweep(name: str, **options: Any) -> tuple[pd.DataFrame, Path | None]:
-    """Measure an experiment and record it, unless the profile is `smoke`."""
+def sweep(
+    name: str, scheduler: str | None = None, **options: Any
+) -> tuple[pd.DataFrame, Path | None]:
+    """Measure an experiment and record it, unless the profile is `smoke`.
+
+    `scheduler` is the address of a Dask cluster to measure it on.
+    """
     cells = plan(name, **options)
-    if cells[0].settings.profile == "smoke":
-        return measure(name, cells), None
-    read_records(name)  # a damaged file is reported before the work, not after it
-    rows = measure(name, cells)
-    return rows, add_records(name, rows)
+    is_recorded = cells[0].settings.profile != "smoke" and process_number() == 0
+    if is_recorded:
+        read_records(name)  # a damaged file is reported before the work, not after it
+    rows = measure(name, cells) if scheduler is None else measure_on_cluster(name, cells, scheduler)
+    return rows, add_records(name, rows) if is_recorded else None

@@ -49,6 +49,11 @@ def _shared_trunk(network: nn.Module, dtype: torch.dtype, dilate: bool, name: st
     return Trunk(network, dtype, dilate, backbone=name).eval()
 
 
+def forget_loaded_weights() -> None:
+    for shared in (_shared_clip, _shared_imagenet, _shared_trunk):
+        shared.cache_clear()
+
+
 class Workbench:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -8,6 +8,9 @@ from poda_nb.distributed import process_count
 from poda_nb.errors import InputError, unknown
 from poda_nb.settings.fields import PRECISIONS, check_device_name
 
+_HOST_BATCH_BYTES = 2 * 2**30
+_USABLE_SHARE = 0.7  # the rest is for convolutions' workspaces
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     name = check_device_name(str(name))
@@ -38,6 +41,14 @@ def mining_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """bfloat16 moves the loss curve up to 0.02 from the authors', so only `fastest` takes it."""
     dtype = choose_dtype(device, precision)
     return torch.float32 if dtype == torch.bfloat16 and precision != "fastest" else dtype
+
+
+def spare_memory(device: torch.device) -> int:
+    """The bytes that one batch may take: most of what a GPU has free, or a modest fixed amount."""
+    if device.type != "cuda":
+        return _HOST_BATCH_BYTES
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(_USABLE_SHARE * (torch.cuda.mem_get_info(device)[0] + idle))
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

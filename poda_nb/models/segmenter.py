@@ -14,6 +14,7 @@ from poda_nb.models.clip import check_images
 from poda_nb.models.heads import Features
 from poda_nb.models.network import Network
 
+_LOGITS_AT_ONCE = 2**24
 _DETAIL_GRID = 8  # a detail crop starts on a whole cell of the context's logits
 
 
@@ -67,6 +68,20 @@ class Segmenter(Network):
             logits = self.head(features).float()
         return logits if logits.shape[2:] == size else interpolate(logits, size, mode="bilinear")
 
+    def classes_at(self, features: Features, size: Sequence[int]) -> Tensor:
+        """The likeliest classes, N×`size`. Only a few classes' logits are full size at a time."""
+        with self.autocast():
+            logits = self.head(features).float()
+        step = max(1, _LOGITS_AT_ONCE // (len(logits) * size[0] * size[1]))
+        for first in range(0, logits.shape[1], step):
+            # `max` is several times faster than `argmax` across channels on a CPU.
+            top, place = interpolate(logits[:, first : first + step], size, mode="bilinear").max(1)
+            if first == 0:
+                best, classes = top, place
+            else:
+                classes, best = torch.where(top > best, first + place, classes), best.maximum(top)
+        return classes
+
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images), images.shape[2:])
 
@@ -74,4 +89,6 @@ class Segmenter(Network):
     def predict(self, images: Tensor) -> Tensor:
         """Class indices, N×H×W on the CPU, for N×3×H×W images (uint8 or 0-1)."""
         check_images(images)
-        return torch.cat([self(image[None]).argmax(1).cpu() for image in images])
+        return torch.cat(
+            [self.classes_at(self.encode(one), one.shape[2:]).cpu() for one in images.split(1)]
+        )

@@ -7,7 +7,7 @@ had the same fine-tuning steps.
 from dataclasses import dataclass, field
 from typing import Any
 
-from poda_nb.experiments.prompts import IRRELEVANT, PARAPHRASES, PROMPTS
+from poda_nb.experiments.prompts import DIGIT_PROMPTS, IRRELEVANT, PARAPHRASES, PROMPTS
 
 Group = dict[str, Any]
 
@@ -42,6 +42,7 @@ _WORDS = {
     "night": "at night",
     "snow": "in snow",
     "rain": "in rain",
+    "fog": "in fog",
     "game": "from real to synthetic",
     "real": "from synthetic to real",
     "nighttime-driving": "on Nighttime Driving",
@@ -100,6 +101,7 @@ def _prompt_claims(condition: str) -> list[Claim]:
 _NOISY = {"style_noise_db": 20}
 _FPN = {"backbone": "RN50", "head": "fpn"}
 _RN101 = {"backbone": "RN101", "head": "deeplab"}
+_TWO_STAGE, _ONE_STAGE = ([name, f"{name}-light"] for name in ("faster-rcnn", "one-stage"))
 
 # fmt: off
 CLAIMS = (
@@ -154,9 +156,15 @@ CLAIMS = (
            "figure_6", "uncommon_conditions", _poda(), _control(), published_column=None),
     Claim("detection", "PØDA beats NP+ at detection in fog (mAP)",
           "table_10", None, "foggy-cityscapes", _poda(), {"method": "np+"}),
-    Claim("paintings", "PØDA helps classify bird paintings (accuracy)",
-          "table_11", None, "cub-paintings", _poda(), _control()),
-    Claim("digits", "PØDA helps classify Colored MNIST (accuracy)",
-          "table_11", None, "colored-mnist", _poda(), _control()),
+    *(Claim(f"detect_{c}", f"PØDA helps Faster R-CNN {_WORDS[c]} (mAP50)", "table_10", "detection",
+            c, _poda(head=_TWO_STAGE), _control(head=_TWO_STAGE), published_column=None)
+      for c in ("night", "fog", "rain")),
+    Claim("one_stage", "PØDA helps a one-stage detector in fog (mAP50)", "yolof", "detection",
+          "foggy-cityscapes", _poda(head=_ONE_STAGE), _control(head=_ONE_STAGE)),
+    Claim("paintings", "PØDA helps classify bird paintings (accuracy)", "table_11",
+          "classification", "painting", _poda(), _control(), grid={"dataset": "cub"}),
+    Claim("digits", "PØDA helps classify Colored MNIST (accuracy)", "table_11",
+          "classification", "colored-mnist", _poda(class_prompts=DIGIT_PROMPTS), _control(),
+          grid={"dataset": "colored-mnist"}),
 )
 # fmt: on

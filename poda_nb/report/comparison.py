@@ -1,7 +1,7 @@
 """An experiment's rows beside the paper's, as one table and one figure."""
 
-from collections.abc import Callable, Mapping
-from textwrap import shorten
+from collections.abc import Callable, Mapping, Sequence
+from textwrap import fill, shorten
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,26 +10,44 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from poda_nb.experiments.records import varied_columns
-from poda_nb.report.evidence import SOURCE, Difference, mean_and_sd, select, with_conditions
+from poda_nb.report.evidence import (
+    HEADLINES,
+    SOURCE,
+    Difference,
+    headline,
+    mean_and_sd,
+    select,
+    stand_in,
+    with_conditions,
+)
 from poda_nb.report.style import MEASURED, METHOD_NAMES, NOT_RUN, PUBLISHED, Table
 
 # For each varied setting, how its value reads in a label: a format, or a function.
 Wording = Mapping[str, str | Callable[[str], str]]
 
 
-def with_gains(rows: pd.DataFrame) -> pd.DataFrame:
+# A column, and the value in it that marks a control.
+Control = tuple[str, str]
+FINE_TUNED, UNWARPED = ("method", "control"), ("warp", "none")
+
+
+def with_gains(rows: pd.DataFrame, control: Control = FINE_TUNED) -> pd.DataFrame:
     """Add `gain`: each value minus that of its control, which shares its seed and settings."""
+    marked, value = control
+    controls = rows[rows[marked] == value]
+    others = [name for name in ("method", *varied_columns(rows)) if name != marked]
     shared = ["dataset", "split", "seed", "metric"]
-    controls = rows[rows["method"] == "control"]
-    shared += [name for name in varied_columns(rows) if (controls[name] != "").any()]
+    shared += [name for name in others if (controls[name] != "").any()]
     baseline = controls[[*shared, "value"]].rename(columns={"value": "control"})
     rows = rows.merge(baseline, on=shared, how="left")
     return rows.assign(gain=rows["value"] - rows["control"]).drop(columns="control")
 
 
-def gain_of(rows: pd.DataFrame, method: str = "poda", **where: Any) -> Difference:
+def gain_of(
+    rows: pd.DataFrame, method: str = "poda", control: Control = FINE_TUNED, **where: Any
+) -> Difference:
     """The paired gain of the matching rows over their controls."""
-    gains = with_gains(rows)
+    gains = with_gains(rows, control)
     return Difference.of(select(gains.assign(value=gains["gain"]), method=method, **where))
 
 
@@ -56,15 +74,23 @@ def plot_seeds(rows: pd.DataFrame, axes: Axes, order: list[str], x: str = "value
 
 class Comparison:
     def __init__(
-        self, rows: pd.DataFrame, paper: pd.DataFrame | None = None, wording: Wording | None = None
+        self,
+        rows: pd.DataFrame,
+        paper: pd.DataFrame | None = None,
+        wording: Wording | None = None,
+        control: Control = FINE_TUNED,
+        conditions: Sequence[str] | None = None,
     ) -> None:
         self._wording = wording or {}
         self._origin = describe_origin(rows)
-        rows = with_conditions(with_gains(rows[rows["metric"] == "miou"]))
+        self._control, self._metric = control, HEADLINES[headline(rows)]
+        rows = with_conditions(with_gains(rows[rows["metric"] == headline(rows)], control))
         self.rows = self._labelled(rows)
-        self.conditions = [name for name in self.rows["condition"].unique() if name != SOURCE]
+        targets = [name for name in self.rows["condition"].unique() if name != SOURCE]
+        self.conditions = list(conditions or targets)
         if paper is None:
             paper = pd.DataFrame(columns=["method", "condition", "value", "sd"])
+        paper = paper.assign(condition=[stand_in(c, self.conditions) for c in paper["condition"]])
         self.paper = self._labelled(paper[paper["condition"].isin(self.conditions)])
 
     def _labelled(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -85,27 +111,34 @@ class Comparison:
         return list(dict.fromkeys(label for rows in parts for label in rows["label"]))
 
     def table(self) -> Table:
-        """mIoU on each target, the gain over the control, and the same models' source score."""
+        """Each target's score, the gain over the control, and the same models' source score."""
         by_day = self.rows[self.rows["condition"] == SOURCE].set_index("recipe")["value"]
-        lines = {}
+        lines, against = {}, "no warp" if self._control == UNWARPED else "control"
         for condition in self.conditions:
             ours, theirs = self._parts(condition)
-            stated = {r["label"]: mean_and_sd(r["value"], r["sd"], 2) for _, r in theirs.iterrows()}
+            digits = 1 if "data" in theirs else 2  # as each table prints them
+            stated = {
+                r["label"]: mean_and_sd(r["value"], r["sd"], digits) for _, r in theirs.iterrows()
+            }
             for label in self._labels(ours, theirs):
                 runs = ours[ours["label"] == label]
                 day = by_day.reindex(runs["recipe"])
-                adapted = runs[~runs["method"].isin(["source-only", "control"])]
+                adapted = runs[runs[self._control[0]] != self._control[1]]
+                if self._control == FINE_TUNED:
+                    adapted = adapted[adapted["method"] != "source-only"]
                 lines[condition, label] = {
-                    "Published mIoU": stated.get(label, ""),
-                    "Measured mIoU": _spread(runs["value"]) or NOT_RUN,
-                    "Measured gain over control": str(Difference.of(adapted["gain"]))
+                    f"Published {self._metric}": stated.get(label, ""),
+                    f"Measured {self._metric}": _spread(runs["value"]) or NOT_RUN,
+                    f"Measured gain over {against}": str(Difference.of(adapted["gain"]))
                     if len(adapted)
                     else "",
-                    "Measured source mIoU": _spread(day),
+                    f"Measured source {self._metric}": "" if condition == SOURCE else _spread(day),
                 }
         frame = pd.DataFrame.from_dict(lines, orient="index")
         frame = frame.loc[:, (frame != "").any()]
         tested = [f"{name} is {self._split(name)}" for name in self.conditions]
+        if "data" in self.paper and len(self.paper):
+            tested[-1] += f". Published: {'; '.join(self.paper['data'].unique())}"
         caption = f"Mean ± sd, and paired 95% intervals. Here {'; '.join(tested)}. {self._origin}"
         return Table(frame, caption)
 
@@ -129,10 +162,8 @@ class Comparison:
         for condition, order, row in zip(self.conditions, orders, panels):
             ours, theirs = self._parts(condition)
             plot_seeds(ours, row[-1], order)
-            if (
-                len(control := ours[ours["method"] == "control"])
-                and control["label"].nunique() == 1
-            ):
+            control = ours[ours[self._control[0]] == self._control[1]]
+            if control["label"].nunique() == 1:
                 row[-1].axvline(control["value"].mean(), color="grey", linestyle=":")
             # Long labels leave the panels too narrow for a title on one line.
             gap = "\n" if max(map(len, order)) > 35 else " "
@@ -146,7 +177,7 @@ class Comparison:
                 axes.set(xlabel="", ylabel="", ylim=(len(order) - 0.5, -0.5))
                 axes.grid(True, axis="both")
         for axes in panels[-1]:
-            axes.set_xlabel("mIoU (%)")
+            axes.set_xlabel(f"{self._metric} (%)")
         plt.show()
 
 
@@ -161,5 +192,7 @@ def _plot_published(rows: pd.DataFrame, axes: Axes, order: list[str], condition:
         axes.errorbar(rows["value"], places, xerr=spread, fmt="s", color=PUBLISHED, mfc="white")
     else:
         axes.set_xticks([])
+    if len(rows) and "data" in rows:
+        condition = fill(rows["data"].iloc[0], 24)
     title = f"Published: {condition}" if len(rows) else f"Not in the paper: {condition}"
     axes.set_title(title, color=PUBLISHED, style="italic")

@@ -1,6 +1,7 @@
 """Published and measured numbers in one shape, and paired differences between them."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,15 @@ from poda_nb.experiments.sweep import recorded
 from poda_nb.locations import results_file
 
 SOURCE, TUNING = "source", "tuning"
+HEADLINES = {"miou": "mIoU", "map50": "mAP50", "accuracy": "accuracy"}
+# Our conditions that stand for a published one, nearest first, where we lack its data.
+_STAND_INS = {"adverse": ("night", "real"), "foggy-cityscapes": ("fog",)}
 
 
 def published(table: str) -> pd.DataFrame:
-    """A table of the paper, such as "table_02". Settings are text, as in the records."""
-    rows = pd.read_csv(results_file("published", f"poda_{table}"), dtype=str, keep_default_na=False)
+    """PØDA's "table_02", say, or Instance-Warp's "warp_table_05". Settings are text."""
+    name = table if table.startswith("warp_") else f"poda_{table}"
+    rows = pd.read_csv(results_file("published", name), dtype=str, keep_default_na=False)
     numeric = {name: pd.to_numeric(rows[name]) for name in ("value", "sd") if name in rows}
     return rows.assign(**numeric)
 
@@ -29,8 +34,24 @@ def _condition(dataset_name: str, split: str) -> str:
         return SOURCE
     if split == dataset.target_tune:
         return TUNING
-    # The one split that is not among a data set's targets is the real side of synthetic to real.
-    return next((name for name, target in dataset.targets.items() if target == split), "real")
+    named = [name for name, target in dataset.targets.items() if target == split]
+    other, _, there = split.rpartition("/")
+    if other:
+        named += [name for name, target in open_dataset(other).targets.items() if target == there]
+    # The one split that is no data set's target is the real side of synthetic to real.
+    return named[0] if named else "real"
+
+
+def stand_in(condition: str, measured: Collection[str]) -> str:
+    """The measured condition that a published one is set beside."""
+    return next(
+        (c for c in (condition, *_STAND_INS.get(condition, ())) if c in measured), condition
+    )
+
+
+def headline(rows: pd.DataFrame) -> str:
+    """The metric that the rows' task is judged by."""
+    return next((name for name in HEADLINES if (rows["metric"] == name).any()), "miou")
 
 
 def with_conditions(rows: pd.DataFrame) -> pd.DataFrame:
@@ -50,12 +71,12 @@ def book_records(experiment: str, **options: Any) -> pd.DataFrame:
 def select(rows: pd.DataFrame, **where: Any) -> "pd.Series[float]":
     """One value per seed: the mean of the matching rows. A list matches any of its items."""
     if "metric" in rows:
-        where = {"metric": "miou"} | where
+        where = {"metric": headline(rows)} | where
     if "condition" not in rows:
         rows = with_conditions(rows)
     for name, wanted in where.items():
         items = wanted if isinstance(wanted, list) else [wanted]
-        rows = rows[rows[name].isin([as_text(item) for item in items])]
+        rows = rows[rows[name].isin([as_text(item) for item in items])] if len(rows) else rows
     seeds = rows["seed"] if "seed" in rows else pd.Series(0, rows.index)
     return rows["value"].groupby(seeds).mean()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from io import BytesIO
+from typing import Any
 
 import matplotlib.pyplot as plt
 import torch
@@ -9,9 +10,13 @@ from IPython.display import Image
 from matplotlib.patches import Patch
 from torch import Tensor
 
-from poda_nb.adapt.painting import class_colours
+from poda_nb.adapt.painting import class_colours, outlined
 from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.models.detector import Detector
 from poda_nb.models.segmenter import Segmenter
+
+# Yellow, sky blue and vermilion, from Okabe and Ito's colour-blind-safe set.
+BOX_COLOURS = ((240, 228, 66), (86, 180, 233), (213, 94, 0))
 
 
 def palette(classes: Sequence[str]) -> Tensor:
@@ -63,10 +68,35 @@ def prediction_grid(
     row_names: Sequence[str] = (),
 ) -> Image:
     """Image, truth and each model's prediction. A list of models gives one to each row."""
-    by_row = [[m] * len(samples) if isinstance(m, Segmenter) else m for m in models.values()]
+    by_row = _by_row(models, len(samples))
     classes = by_row[0][0].classes
     rows = []
     for sample, *row_models in zip(samples, *by_row):
         masks = [sample.label, *(model.predict(sample.image[None])[0] for model in row_models)]
         rows.append([sample.image, *(colourise(mask, classes) for mask in masks)])
     return picture_grid(rows, ["image", "truth", *models], row_names, classes)
+
+
+def boxed_picture(image: Tensor, boxes: Tensor, kinds: Tensor) -> Tensor:
+    """The image with its boxes, in a colour for each of a few `kinds`."""
+    return outlined(image, {"boxes": boxes, "labels": kinds}, [""] * len(BOX_COLOURS), BOX_COLOURS)
+
+
+def detection_grid(
+    samples: Sequence[Sample],
+    models: Mapping[str, Detector | Sequence[Detector]],
+    row_names: Sequence[str] = (),
+) -> Image:
+    """True boxes and each model's confident ones. A list of models gives one to each row."""
+    rows = []
+    for sample, *row_models in zip(samples, *_by_row(models, len(samples))):
+        classes = row_models[0].classes
+        colours = BOX_COLOURS * len(classes)
+        found = [{"boxes": sample.boxes, "labels": sample.box_classes}]
+        found += [model.predict(sample.image[None])[0] for model in row_models]
+        rows.append([outlined(sample.image, objects, classes, colours) for objects in found])
+    return picture_grid(rows, ["truth", *models], row_names)
+
+
+def _by_row(models: Mapping[str, Any], rows: int) -> list[Sequence[Any]]:
+    return [m if isinstance(m, Sequence) else [m] * rows for m in models.values()]

@@ -21,6 +21,16 @@ METHOD_NAMES = {
     "clipstyler": "CLIPstyler",
     "sm-ppm": "SM-PPM",
     "ciconv": "CIConv",
+    "self-training": "self-training",
+    "poda-plus": "PØDA-plus",
+}
+
+
+WARP_NAMES = {
+    "none": "no warp",
+    "static": "static prior",
+    "geometric": "geometric prior",
+    "instance": "instance warp",
 }
 
 

@@ -6,13 +6,24 @@ from typing import Any
 
 import pandas as pd
 
+from poda_nb.experiments.grids.shared import NotInData
 from poda_nb.report.claims import CLAIMS, Claim, Group
 from poda_nb.report.comparison import describe_split
-from poda_nb.report.evidence import Difference, book_records, paired, published, select, signed
+from poda_nb.report.evidence import (
+    Difference,
+    book_records,
+    paired,
+    published,
+    select,
+    signed,
+    stand_in,
+)
 from poda_nb.report.prose import quote
 from poda_nb.report.style import NOT_RUN, Table
+from poda_nb.report.warp_claims import WARP_CLAIMS
 
 FEWEST_SEEDS = 3
+_IN_THE_TEXT = {"style_count": "§4.3", "yolof": "§5"}
 
 
 def verdict_for(effect: Difference) -> str:
@@ -46,13 +57,33 @@ def published_effect(claim: Claim) -> float | None:
 
     def score(group: Group) -> float:
         method = "source-only" if group["method"] == "control" else group["method"]
-        return select(table, **group | {"method": method, "condition": claim.condition}).item()
+        stated = {name: value for name, value in group.items() if name in table}
+        return select(table, **stated | {"method": method, "condition": claim.condition}).item()
 
     return score(claim.first) - score(claim.second)
 
 
+def _tested(claim: Claim, rows: pd.DataFrame | None) -> pd.DataFrame | None:
+    """The rows of the one split on which both of the claim's groups were scored."""
+    if rows is None:
+        return None
+    splits: dict[str, pd.DataFrame] = {}
+    for _, part in rows.groupby(["dataset", "split"], sort=False):
+        if all(len(select(part, **group)) for group in (claim.first, claim.second)):
+            splits.setdefault(part["condition"].iloc[0], part)
+    return splits.get(stand_in(claim.condition, splits))
+
+
+def _records(claim: Claim, options: dict[str, Any]) -> pd.DataFrame | None:
+    try:
+        return book_records(str(claim.experiment), **options | claim.grid)
+    except NotInData:
+        return None
+
+
 def _judge(claim: Claim, rows: pd.DataFrame | None) -> Judgement:
-    if rows is None or not (tested := rows[rows["condition"] == claim.condition]).size:
+    tested = _tested(claim, rows)
+    if tested is None:
         nothing = Difference.of(pd.Series(dtype=float))
         return Judgement(claim, published_effect(claim), nothing, "")
     first, second = (select(tested, **group) for group in (claim.first, claim.second))
@@ -64,27 +95,27 @@ def _judge(claim: Claim, rows: pd.DataFrame | None) -> Judgement:
 
 def judge(*experiments: str, **options: Any) -> list[Judgement]:
     """The claims that these experiments test, or all claims. `options` choose the records."""
-    loaded: dict[str, pd.DataFrame] = {}
+    loaded: dict[str, pd.DataFrame | None] = {}
     judgements = []
-    for claim in CLAIMS:
+    for claim in (*CLAIMS, *WARP_CLAIMS):
         if experiments and claim.experiment not in experiments:
             continue
         which = repr((claim.experiment, claim.grid))
         if claim.experiment and which not in loaded:
-            loaded[which] = book_records(claim.experiment, **options, **claim.grid)
+            loaded[which] = _records(claim, options)
         judgements.append(_judge(claim, loaded.get(which)))
     return judgements
 
 
 def _place_in_paper(table: str) -> str:
-    kind, _, number = table.partition("_")
-    return f"{kind.capitalize()} {int(number)}" if number.isdecimal() else "§4.3"
+    kind, _, number = table.removeprefix("warp_").partition("_")
+    return _IN_THE_TEXT.get(table, f"{kind.capitalize()} {number.lstrip('0')}")
 
 
 def claims_table(judgements: Iterable[Judgement]) -> Table:
     lines = {
         f"{j.claim.text} ({_place_in_paper(j.claim.table)})": {
-            "Published effect": "figure only" if j.published is None else signed(j.published),
+            "Published effect": "no number" if j.published is None else signed(j.published),
             "Measured effect": str(j.measured),
             "Seeds": str(j.measured.seeds or ""),
             "Data": j.data,

@@ -72,6 +72,8 @@ class Parameters(fields.Validated):
     prompt: fields.Prompt | None = None
     condition: str | None = None
     layer: fields.Layer | None = None
+    saliency_scale: fields.Rate | None = None
+    frame: fields.Steps | None = None
     mining_steps: fields.MiningSteps | None = None
 
     prompts: Annotated[_Prompts | None, _OR_NONE] = None
@@ -85,6 +87,12 @@ class Parameters(fields.Validated):
     models: Annotated[list[Annotated[str, AfterValidator(_check_model)]], _SIZE, _LISTED] | None = (
         None
     )
+    priors: Annotated[list[fields.Warp], _SIZE, _LISTED] | None = None
+    products: Annotated[list[fields.Rate], _SIZE, _LISTED] | None = None
+    amplitudes: Annotated[list[fields.Weight], _SIZE, _LISTED] | None = None
+    shares: Annotated[list[Annotated[fields.Rate, Field(le=1)]], _SIZE, _LISTED] | None = None
+    strategies: Annotated[list[str], _SIZE, _LISTED] | None = None
+    detectors: Annotated[list[str], _SIZE, _LISTED] | None = None
     methods: Annotated[list[fields.Method], _SIZE, _LISTED] | None = None
 
 

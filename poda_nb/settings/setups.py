@@ -69,14 +69,14 @@ _TWO_PHASE_LAPTOP = _TWO_PHASE_GPU | {
     "head": "faster-rcnn-light",
     "dilate": False,
     "frames": None,
-    "short_side": 256,
+    "frozen_layers": 2,
     "optimiser": "adamw",
-    "trunk_rate_factor": 0.2,
+    "trunk_rate_factor": 0.1,
     "rate_decay": "linear",
     "warmup_steps": 10,
     "teacher_rate": 0.97,
-    **{"source_steps": 300, "source_batch": 2, "source_rate": 0.002},
-    **{"adapt_steps": 100, "adapt_batch": 2, "adapt_rate": 0.0005},
+    **{"source_steps": 400, "source_batch": 2, "source_rate": 0.004},
+    **{"adapt_steps": 100, "adapt_batch": 2, "adapt_rate": 0.001},
 }
 
 # Eight epochs of Cityscapes, in MMDetection's usual batches of 8.

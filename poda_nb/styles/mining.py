@@ -1,5 +1,6 @@
 """Style mining (PØDA, Algorithm 1): move each image's style towards a prompt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -9,6 +10,7 @@ from torch.nn.functional import normalize
 
 from poda_nb.errors import InputError
 from poda_nb.models.clip import Clip, check_images, in_chunks
+from poda_nb.models.hardware import spare_memory
 from poda_nb.progress import progress
 from poda_nb.settings import fields as types
 from poda_nb.styles.pin import channel_statistics, rescale
@@ -20,6 +22,8 @@ WEIGHT_DECAY = 1e-4
 IMAGES_PER_MEAN = 16
 # Keeps float16 gradients above the smallest number it can hold. A power of two, so it is exact.
 LOSS_SCALE = 1024.0
+# What the backward pass keeps of one of the trunk's blocks, at most, on average.
+_VALUES_PER_BLOCK = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -94,13 +98,23 @@ def mine_styles(
         raise InputError(
             f"`resume` must hold {len(images)}×{channels} styles; got {tuple(resume.mean.shape)}."
         )
-    parts = []
-    for first in range(0, len(images), options.batch_size):
-        rows = slice(first, first + options.batch_size)
+    parts, each = [], bytes_per_image(clip, images.shape[2:], options.layer, options.pool_first)
+    at_once = max(1, min(options.batch_size, spare_memory(clip.device) // each))
+    for first in range(0, len(images), at_once):
+        rows = slice(first, first + at_once)
         label = f"Mining styles {first + 1}-{first + len(images[rows])} of {len(images)}"
         begun = None if resume is None else resume[rows]
         parts.append(_mine_batch(clip, images[rows], aim, begun, options, label))
     return Styles.join(parts)
+
+
+def bytes_per_image(clip: Clip, size: Sequence[int], layer: int, pool_first: bool) -> int:
+    """An upper estimate of what mining holds for each image of a batch."""
+    cells = (224**2 if pool_first else max(size[0] * size[1], 224**2)) >> (2 * layer + 2)
+    # The content, its restyled copy and two gradients, all in float32.
+    restyled = 4 * 4 * (128 << layer) * cells
+    blocks = sum(len(later) for later in clip.trunk.layers[layer:])  # type: ignore[arg-type]
+    return restyled + (2 + blocks) * _VALUES_PER_BLOCK * clip.dtype.itemsize
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,11 @@ from typing import Any
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
 from poda_nb.errors import unknown
-from poda_nb.experiments.grids.shared import Conditions, or_available, splits_for
+from poda_nb.experiments.grids.shared import Conditions, NotInData, or_available, splits_for
 from poda_nb.experiments.trial import Trial
 
 PRIORS = ("none", "static", "geometric", "instance")
 PAIR = ("none", "instance")
-STAGES = ("source-only", "self-training")
 STRATEGIES: dict[str, dict[str, Any]] = {
     "daformer": {"mic": False, "resolutions": "single"},
     "mic": {"mic": True, "resolutions": "single"},
@@ -33,7 +32,8 @@ def unlabelled_for(data: Dataset, condition: str) -> dict[str, str]:
     test = data.target(condition)
     name = f"{test}-tune" if test.startswith("sim-") else f"{test.removesuffix('val')}train"
     owner, _, split = name.rpartition("/")
-    (open_dataset(owner) if owner else data)[split]  # refuses one that does not exist
+    if split not in (open_dataset(owner) if owner else data).splits:
+        raise NotInData(f"{data.name} has no unlabelled images for {condition!r}.")
     return {"target_split": name}
 
 

@@ -171,3 +171,13 @@ def uncommon_conditions(data: Dataset, conditions: Conditions = UNCOMMON_CONDITI
     """Figure 6: fire, sandstorm and old film."""
     conditions = or_available(data, conditions, UNCOMMON_CONDITIONS)
     return references(splits_for(data, conditions)) + _poda_per_condition(data, conditions)
+
+
+def precision(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
+    """Whether 16-bit arithmetic moves the scores: the headline runs, and the same in float32."""
+    splits = splits_for(data, ["night"])
+    return [
+        trial
+        for name in ("fastest", "float32")
+        for trial in (*references(splits, precision=name), _poda(splits, prompt, precision=name))
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from poda_nb.data.split import Dataset
+from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import PROMPTS
 from poda_nb.experiments.trial import Trial
 
@@ -12,6 +13,10 @@ NIGHT = PROMPTS["night"]
 SHARED_STYLES = {"style_seed": 0}
 
 Conditions = Sequence[str] | None
+
+
+class NotInData(InputError):
+    """The data set lacks what a grid asks for."""
 
 
 def or_available(data: Dataset, chosen: Conditions, usual: Sequence[str]) -> Sequence[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, unknown
 from poda_nb.experiments.grids.instance_warp import PAIR, unlabelled_for, warped
 from poda_nb.experiments.grids.shared import SHARED_STYLES, Conditions, or_available, references
 from poda_nb.experiments.prompts import DIGIT_PROMPTS, PROMPTS, prompt_for
@@ -37,6 +37,9 @@ def detection(
     data: Dataset, conditions: Conditions = None, detectors: Sequence[str] = DETECTORS
 ) -> list[Trial]:
     """PØDA's Table 10: each detector in each condition, with that condition's prompt."""
+    for name in detectors:
+        if name not in DETECTORS:
+            raise unknown("detector", name, DETECTORS)
     usual = (*DETECTION_CONDITIONS, "night-rain", "foggy-cityscapes")
     conditions = or_available(data, conditions, usual)
     trials = references(detection_splits(data, conditions))

@@ -1,0 +1,1 @@
+"""Timing the default path beside a plain baseline, in one run."""

@@ -1,0 +1,124 @@
+"""What the warp and HRDA cost, and how time grows with the size of a job."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from poda_nb.adapt.loop import train
+from poda_nb.adapt.prediction import predict_files
+from poda_nb.data.catalogue import open_dataset
+from poda_nb.data.check import for_each_split, take_census
+from poda_nb.data.streets import render_street
+from poda_nb.experiments.bench.setting import Setting
+from poda_nb.experiments.bench.timing import in_turn, timed
+from poda_nb.experiments.feeding import batches_for
+from poda_nb.experiments.methods import prepare_method
+from poda_nb.experiments.run import Run
+from poda_nb.experiments.saving import save_model
+
+Rows = Iterator[tuple[str, str, dict[str, float]]]  # name, work in words, metrics
+
+_STRATEGIES: dict[str, dict[str, Any]] = {
+    "daformer": {"warp": "none"},
+    "daformer+warp": {"warp": "instance"},
+    "daformer+mic": {"warp": "none", "mic": True},
+    "daformer+hrda": {"warp": "none", "resolutions": "hrda"},
+}
+
+
+class _Stepper:
+    """Takes a run's training steps one at a time, so that several runs can take turns."""
+
+    def __init__(self, run: Run, steps: int) -> None:
+        self.model = run.new_network().train()
+        self.method = prepare_method(run, self.model, run.styles)
+        schedule, size = run.schedule()
+        self.batches = iter(batches_for(run, self.model, self.method, {}, size, range(steps)))
+        self.optimiser = schedule.new_optimiser(self.model)
+
+    @torch.enable_grad()
+    def __call__(self) -> None:
+        self.optimiser.zero_grad()
+        self.method.loss(self.model, next(self.batches)).backward()
+        self.optimiser.step()
+
+    def kept_megabytes(self) -> float:
+        """What one step keeps for its backward pass, which is the same on every machine."""
+        kept: dict[int, Any] = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            self()
+        return sum(storage.nbytes() for storage in kept.values()) / 1e6
+
+
+def warp_step(setting: Setting) -> Rows:
+    """Supervised steps, which the warp slows most: self-training warps a third of its passes."""
+    rounds, common = setting.pick(1, 40, 40), {"setup": "instance-warp", "method": "source-only"}
+    runs = [setting.run(**common, frames=4, warp=warp) for warp in ("none", "instance")]
+    plain, warped = in_turn([_Stepper(run, rounds + 1) for run in runs], setting.device, rounds)
+    s = runs[0].settings
+    metrics = {
+        "overhead": 100 * (warped / plain - 1),
+        "our_seconds": warped,
+        "plain_seconds": plain,
+    }
+    yield "warp-step", f"one step of {s.backbone}, {s.source_batch} frames", metrics
+
+
+def strategies(setting: Setting) -> Rows:
+    rounds, image = setting.pick(1, 9, 19), render_street(0).image[None]
+    runs = [setting.run(setup="instance-warp", frames=4, **own) for own in _STRATEGIES.values()]
+    steppers = [_Stepper(run, rounds + 2) for run in runs]
+    memory = [stepper.kept_megabytes() for stepper in steppers]
+    steps = in_turn([*steppers], setting.device, rounds)
+    predictions = [partial(stepper.model.eval().predict, image) for stepper in steppers]
+    latencies = in_turn([*predictions], setting.device, 3 * rounds)
+    for name, megabytes, step, latency in zip(_STRATEGIES, memory, steps, latencies):
+        metrics = {"memory_mb": megabytes, "step_seconds": step, "inference_seconds": latency}
+        yield name, f"self-training {runs[0].settings.backbone}", metrics
+
+
+def _training(setting: Setting, steps: int, **changes: Any) -> Callable[[], Any]:
+    run = setting.run(frames=8, adapt_steps=steps, **changes)
+    model, (schedule, size) = run.new_network(), run.schedule()
+    method = prepare_method(run, model, run.styles)
+    batches = batches_for(run, model, method, run.inputs, size, range(steps))
+    return lambda: train(model, lambda first: batches, method.loss, schedule, "Timing")
+
+
+def _prediction(setting: Setting, count: int) -> Callable[[], Any]:
+    model = setting.scratch / "model.safetensors"
+    save_model(setting.run(method="source-only", frames=4, source_steps=2), model, overwrite=True)
+    images = setting.folder_of_streets(count, (360, 480)) / "images"
+    out = setting.scratch / f"predicted-{count}"
+    return lambda: predict_files(model, images, out, device=str(setting.device))
+
+
+def _data_check(setting: Setting, count: int) -> Callable[[], Any]:
+    folder = setting.folder_of_streets(count, (360, 480))
+    return lambda: for_each_split(open_dataset(folder), take_census)
+
+
+def growth(setting: Setting) -> Rows:
+    jobs: dict[str, tuple[Callable[..., Callable[[], Any]], int, str]] = {
+        "detection": (partial(_training, task="detect", method="control"), 20, "steps"),
+        "self-training": (partial(_training, setup="instance-warp"), 5, "steps"),
+        "prediction": (_prediction, 10, "images"),
+        "data-check": (_data_check, 50, "frames"),
+    }
+    for name, (prepare, usual, unit) in jobs.items():
+        usual = setting.pick(1, usual, usual)
+        sizes = (usual, 10 * usual)
+        small, large = (timed(prepare(setting, size), setting.device)[0] for size in sizes)
+        metrics = {"our_seconds": small, "tenfold_seconds": large, "growth": large / small}
+        yield name, f"{usual} {unit}", metrics
+
+
+COSTS = {"warp-step": warp_step, "strategies": strategies, "growth": growth}

@@ -1,0 +1,73 @@
+"""Clocks, and the least time that a piece of work could take."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from statistics import median
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from poda_nb.errors import InputError
+
+
+def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
+    finish = torch.get_device_module(device).synchronize
+    finish()
+    started = time.perf_counter()
+    result = work()
+    finish()
+    return time.perf_counter() - started, result
+
+
+def in_turn(works: list[Callable[[], Any]], device: torch.device, rounds: int) -> list[float]:
+    """Each one's median seconds. They alternate, so that a busy moment slows them alike."""
+    seconds = [[timed(work, device)[0] for work in works] for _ in range(rounds + 1)]
+    return [median(own[1:]) for own in zip(*seconds)]
+
+
+@cache
+def _operations_per_second(device: torch.device, dtype: torch.dtype) -> float:
+    """The best rate of a large matrix product, also as a 1×1 convolution, which CPUs tune apart."""
+    side = 8192 if device.type == "cuda" else 1024
+    square = torch.ones(side, side, device=device, dtype=dtype)
+    maps = square.view(1, side // 32, 32, side).permute(0, 3, 1, 2)
+    works = [lambda: square @ square, lambda: torch.conv2d(maps, square[..., None, None])]
+    return 2 * side**3 / min(in_turn(works, device, 5))
+
+
+def arithmetic_floor(work: Callable[[], Any], device: torch.device, dtype: torch.dtype) -> float:
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return counter.get_total_flops() / _operations_per_second(device, dtype)
+
+
+@dataclass(frozen=True)
+class Race:
+    """One operation, timed both ways."""
+
+    work: str  # what was done, in words
+    plain_seconds: float
+    seconds: float
+    compared: str  # what `difference` measures
+    difference: float
+    tolerance: float
+    floor_seconds: float | None = None
+
+    def metrics(self) -> dict[str, float]:
+        if not self.difference <= self.tolerance:
+            raise InputError(
+                f"The two ways disagree on {self.work}: {self.compared} is {self.difference:.3g}, "
+                f"and {self.tolerance:.3g} is allowed. Nothing is recorded for it."
+            )
+        floor = {"floor_seconds": self.floor_seconds} if self.floor_seconds else {}
+        return {
+            "speedup": self.plain_seconds / self.seconds,
+            "our_seconds": self.seconds,
+            "plain_seconds": self.plain_seconds,
+            "difference": self.difference,
+            "tolerance": self.tolerance,
+            **floor,
+        }
