@@ -1,8 +1,12 @@
 import os
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from poda_nb.cli import main
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -39,3 +43,23 @@ def camvid_folder():
     if not folder.is_dir():
         pytest.skip("CamVid is not in PODA_NB_DATA; run `python data_scripts/camvid.py`")
     return folder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs `poda-nb` in this process, which saves importing PyTorch each time."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["poda-nb", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run

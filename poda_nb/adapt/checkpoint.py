@@ -46,7 +46,7 @@ class Trainee:
         return state
 
     def state(self) -> State:
-        state = {}
+        state: State = {}
         for number, network in enumerate(self.networks):
             state |= {f"network{number}/{name}": t for name, t in network.learned_state().items()}
         for weight, moments in self.optimiser.state_dict()["state"].items():

@@ -1,16 +1,21 @@
-"""Looking inside a segmenter's score: by object size, by place in the frame, and by Grad-CAM."""
+"""Looking inside a score: by object size, by place in the frame, and by Grad-CAM."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
+from poda_nb.adapt.detect import objects_of
 from poda_nb.data.objects import components
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.data.split import Split
+from poda_nb.data.views import Views
+from poda_nb.models.detector import Detector
 from poda_nb.models.heads import Features
+from poda_nb.models.network import Network
 from poda_nb.models.segmenter import Segmenter
 from poda_nb.warp.scale_bias import SIZES, size_classes
 
@@ -53,20 +58,35 @@ def region_accuracy(model: Segmenter, split: Split, cells: tuple[int, int] = REG
 
 
 @torch.enable_grad()
-def grad_cam(model: Segmenter, image: Tensor, wanted: int, pixels: Tensor) -> Tensor:
-    """Grad-CAM (Selvaraju and others, 2017) of layer 4, for a class's logits summed over `pixels`.
-
-    The heat is H×W, and not normalised.
-    """
+def _heat(model: Network, image: Tensor, score_of: Callable[[Features], Tensor]) -> Tensor:
+    """Grad-CAM (Selvaraju and others, 2017) of layer 4: H×W, and not normalised."""
     with torch.no_grad():
         features = model.encode(image[None])
     last = features.levels[4].float().requires_grad_()
-    logits = model.decode(
-        Features(features.levels | {4: last}, None, features.details), pixels.shape
-    )
-    (gradient,) = torch.autograd.grad(logits[0, wanted][pixels].sum(), last)
+    score = score_of(replace(features, levels=features.levels | {4: last}))
+    (gradient,) = torch.autograd.grad(score, last)
     heat = (gradient.mean((2, 3), keepdim=True) * last.detach()).sum(1, keepdim=True).relu()
-    return interpolate(heat, pixels.shape, mode="bilinear")[0, 0].cpu()
+    return interpolate(heat, image.shape[1:], mode="bilinear")[0, 0].cpu()
+
+
+def grad_cam(model: Segmenter, image: Tensor, wanted: int, pixels: Tensor) -> Tensor:
+    """For the class's logits, summed over `pixels`."""
+    return _heat(
+        model, image, lambda found: model.decode(found, pixels.shape)[0, wanted][pixels].sum()
+    )
+
+
+def detector_grad_cam(model: Detector, sample: Sample) -> Tensor:
+    """For a Faster R-CNN's logit of each true box's own class, summed over the boxes."""
+    view = Views.of(sample)
+    view = view.resized(model.viewing.sizing.of(view.size))
+
+    def score_of(features: Features) -> Tensor:
+        boxes, classes = objects_of(view, model.trunk.device)[0].values()
+        logits = model.head.classify(model.maps(features), view.size, [boxes])
+        return logits.gather(1, classes[:, None] + 1).sum()
+
+    return _heat(model, sample.image, score_of)
 
 
 def focus(model: Segmenter, split: Split, wanted: int) -> float:

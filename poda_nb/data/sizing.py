@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 SMALLEST_SIDE = 32  # one cell of a trunk's last layer
 # As in Faster R-CNN's 600 by 1333, a panorama's long side is held back.
-_LONGEST_SHAPE = 2.25
+LONGEST_SHAPE = 2.25
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Sizing:
         if self.short_side is not None:
             if self.square:
                 return self.short_side, self.short_side
-            scale = self.short_side / max(min(size), max(size) / _LONGEST_SHAPE)
+            scale = self.short_side / max(min(size), max(size) / LONGEST_SHAPE)
         height, width = (round(n * scale / self.multiple) * self.multiple for n in size)
         return max(SMALLEST_SIDE, height), max(SMALLEST_SIDE, width)
 

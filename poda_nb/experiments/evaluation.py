@@ -50,7 +50,11 @@ class ClassEvaluation(_Circumstances, ClassScores):
         return [*self.class_accuracy.items(), ("accuracy", self.accuracy)]
 
 
-_EVALUATIONS = {"segment": Evaluation, "detect": BoxEvaluation, "classify": ClassEvaluation}
+_EVALUATIONS: dict[str, Any] = {
+    "segment": Evaluation,
+    "detect": BoxEvaluation,
+    "classify": ClassEvaluation,
+}
 
 
 class _Options(fields.Validated):

@@ -1,13 +1,20 @@
 """Measurements of a model beyond its task's own scores. They are stored like scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision.ops import box_area
 
 from poda_nb.adapt.diagnosis import focus, object_recall, region_accuracy
 from poda_nb.data.split import Split
+from poda_nb.data.views import Views
+from poda_nb.experiments.guidance import guide_for
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.scoring import scores_key
 from poda_nb.experiments.store import Entry, Key
+from poda_nb.warp.scale_bias import SIZES, size_classes, size_counts
 
 
 def _object_recall(run: Run, model: Any, frames: Split) -> dict[str, float]:
@@ -24,10 +31,35 @@ def _focus(run: Run, model: Any, frames: Split) -> dict[str, float]:
     return {name: focus(model, frames, run.classes.index(name))}
 
 
+def _source_boxes(run: Run) -> Iterator[tuple[Tensor, Tensor, list[int]]]:
+    """Each source frame's boxes, the same boxes under the run's warp, and the frame's size."""
+    guide = guide_for(run)
+    for boxes, size in run.survey(run.boxed(run.source_frames)).frames():
+        centre = torch.tensor([size[::-1]]) / 2
+        views = Views.without_images(1, size, boxes=(boxes,), vanishing_points=centre)
+        yield boxes, guide(views).move_boxes(boxes) if guide else boxes, size
+
+
+def _source_share(run: Run, model: Any, frames: Split) -> dict[str, float]:
+    counts = torch.stack([size_counts(seen, size) for _, seen, size in _source_boxes(run)]).sum(0)
+    return dict(zip(SIZES, (100 * counts / counts.sum()).tolist()))
+
+
+def _source_zoom(run: Run, model: Any, frames: Split) -> dict[str, float]:
+    """The median area of an object of each size once warped, in percent of what it was."""
+    found = [
+        (size_classes(a, size), box_area(b) / box_area(a)) for a, b, size in _source_boxes(run)
+    ]
+    kinds, gains = map(torch.cat, zip(*found))
+    return {name: 100 * float(gains[kinds == kind].median()) for kind, name in enumerate(SIZES)}
+
+
 PROBES: dict[str, Callable[[Run, Any, Split], dict[str, float]]] = {
     "object_recall": _object_recall,
     "region_accuracy": _region_accuracy,
     "focus": _focus,
+    "source_share": _source_share,
+    "source_zoom": _source_zoom,
 }
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from poda_nb.data.sizing import SMALLEST_SIDE
+from poda_nb.data.sizing import LONGEST_SHAPE, SMALLEST_SIDE
 from poda_nb.errors import InputError
 from poda_nb.models.heads import Features
 from poda_nb.models.outputs import check_output, writing
@@ -34,7 +34,13 @@ class _WithPreprocessing(nn.Module):
         self.model = model
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        model, size, scale = self.model, images.shape[2:], self.model.viewing.sizing.scale
+        model, size, sizing = self.model, images.shape[2:], self.model.viewing.sizing
+        scale: Any = sizing.scale
+        if sizing.short_side:
+            held_back = torch.sym_max(*size) / LONGEST_SHAPE
+            scale = sizing.short_side / torch.sym_max(
+                torch.sym_float(torch.sym_min(*size)), held_back
+            )
         shrunk: Any = [torch.sym_max(SMALLEST_SIDE, round(side * scale)) for side in size]
         pixels = interpolate(images / 255, shrunk, mode="bilinear", antialias=True)
         logits = interpolate(model.head(Features(model.trunk(pixels))), size, mode="bilinear")
@@ -110,6 +116,10 @@ def export_onnx(model: str | Path, file: str | Path, overwrite: bool = False) ->
     check_output(file, overwrite)
     saved = read_model(model)
     segmenter = saved.segmenter("cpu", "float32")
+    if saved.card.architecture.resolutions != "single":
+        raise InputError(
+            "An HRDA model cannot be exported: its windows depend on the image's size."
+        )
     graph = _traced(segmenter)
     graph.metadata_props.add(
         key="card", value=saved.card.model_dump_json(exclude={"training_frames"})

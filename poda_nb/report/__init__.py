@@ -10,10 +10,12 @@ from poda_nb.report.evidence import (
     signed,
     with_conditions,
 )
+from poda_nb.report.metrics import gains_table, metrics_table
 from poda_nb.report.pictures import (
     boxed_picture,
     colourise,
     detection_grid,
+    heat_picture,
     picture_grid,
     prediction_grid,
 )
@@ -44,7 +46,10 @@ __all__ = [
     "describe_split",
     "detection_grid",
     "gain_of",
+    "gains_table",
+    "heat_picture",
     "judge",
+    "metrics_table",
     "paired",
     "picture_grid",
     "prediction_grid",

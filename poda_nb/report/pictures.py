@@ -82,6 +82,12 @@ def boxed_picture(image: Tensor, boxes: Tensor, kinds: Tensor) -> Tensor:
     return outlined(image, {"boxes": boxes, "labels": kinds}, [""] * len(BOX_COLOURS), BOX_COLOURS)
 
 
+def heat_picture(image: Tensor, heat: Tensor) -> Tensor:
+    """H×W heat, scaled to its own peak, over the image."""
+    colours = plt.get_cmap("inferno")((heat / heat.max().clamp(min=1e-30)).numpy())[..., :3]
+    return (image / 255).lerp(torch.tensor(colours).float().permute(2, 0, 1), 0.6)
+
+
 def detection_grid(
     samples: Sequence[Sample],
     models: Mapping[str, Detector | Sequence[Detector]],

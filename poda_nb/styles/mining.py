@@ -113,7 +113,7 @@ def bytes_per_image(clip: Clip, size: Sequence[int], layer: int, pool_first: boo
     cells = (224**2 if pool_first else max(size[0] * size[1], 224**2)) >> (2 * layer + 2)
     # The content, its restyled copy and two gradients, all in float32.
     restyled = 4 * 4 * (128 << layer) * cells
-    blocks = sum(len(later) for later in clip.trunk.layers[layer:])  # type: ignore[arg-type]
+    blocks = sum(len([*later.children()]) for later in clip.trunk.layers[layer:])
     return restyled + (2 + blocks) * _VALUES_PER_BLOCK * clip.dtype.itemsize
 
 

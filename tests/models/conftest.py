@@ -1,33 +1,9 @@
-import sys
-from dataclasses import dataclass
-
 import pytest
 import torch
 from PIL import Image
 
 import poda_nb
-from poda_nb.cli import main
 from poda_nb.data.catalogue import open_dataset
-
-
-@dataclass(frozen=True)
-class Outcome:
-    code: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs `poda-nb` in this process, which saves importing PyTorch each time."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["poda-nb", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return Outcome(stop.value.code, *capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture(scope="session")

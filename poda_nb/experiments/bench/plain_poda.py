@@ -61,7 +61,7 @@ class PlainSegmenter(nn.Module):
         self.layers = nn.ModuleList(deepcopy(kind.split(visual))).eval()
         if dilate and kind.dilate:
             kind.dilate(self.layers[3])
-        self.head = deepcopy(head).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.head = deepcopy(head).to(memory_format=torch.contiguous_format)
         self.device = next(visual.parameters()).device
 
     def forward(self, images: Tensor, style: Style | None = None) -> Tensor:

@@ -64,6 +64,11 @@ def scale_bias(data: Dataset) -> list[Trial]:
     return [warped("source-only", _usual(data)[0], warp) for warp in PAIR]
 
 
+def warping(data: Dataset, priors: Sequence[str] = PRIORS) -> list[Trial]:
+    """Figure 4: how much each prior enlarges objects of each size."""
+    return [warped("source-only", (data.source_test,), w) for w in dict.fromkeys(("none", *priors))]
+
+
 def warp_results(
     data: Dataset, priors: Sequence[str] = PRIORS, conditions: Conditions = None
 ) -> list[Trial]:

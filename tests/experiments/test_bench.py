@@ -1,0 +1,82 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from poda_nb import mine_styles
+from poda_nb.errors import InputError
+from poda_nb.experiments.bench.races import RACES
+from poda_nb.experiments.bench.suite import benchmark
+from poda_nb.experiments.bench.timing import Race
+from poda_nb.experiments.records import read_records
+from poda_nb.models import segmenter
+from poda_nb.styles import mining
+
+
+def test_every_operation_runs_offline_and_agrees_with_its_baseline(monkeypatch):
+    def refuse(*_, **__):
+        raise AssertionError("downloaded")
+
+    for module in ("weights", "imagenet_weights"):
+        monkeypatch.setattr(f"poda_nb.models.{module}._download", refuse)
+    found = {
+        (row.method, row.metric): row.value
+        for rows in benchmark(profile="smoke", offline=True)
+        for row in rows.itertuples()
+    }
+    assert all(found[name, "difference"] <= found[name, "tolerance"] for name in RACES)
+    assert found["daformer+hrda", "memory_mb"] != found["daformer", "memory_mb"]
+    assert ("data-check", "growth") in found
+
+
+def test_outputs_that_disagree_give_no_figure():
+    with pytest.raises(InputError, match="disagree"):
+        Race("a job", 2.0, 1.0, "the gap", float("nan"), 0.1).metrics()
+
+
+def test_the_records_hold_a_speedup_for_every_operation():
+    rows = read_records("speed").query("metric == 'speedup' and precision == 'default'")
+    assert set(rows["method"]) == set(RACES)
+
+
+@pytest.mark.parametrize("pool_first", [True, False])
+def test_minings_memory_estimate_covers_what_it_keeps(clip, pool_first):
+    def kept_bytes(count):
+        kept = {}
+
+        def note(tensor):
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            mine_styles(clip, torch.rand(count, 3, 384, 384), "fog", 1, pool_first=pool_first)
+        return sum(storage.nbytes() for storage in kept.values())
+
+    each = kept_bytes(2) - kept_bytes(1)
+    assert each < mining.bytes_per_image(clip, (384, 384), 1, pool_first) < 3 * each
+
+
+def test_mining_shrinks_its_batch_to_the_memory_it_has(clip, monkeypatch):
+    sizes, real = [], mining._mine_batch
+    room = 2.5 * mining.bytes_per_image(clip, (64, 64), 1, True)
+    monkeypatch.setattr(mining, "spare_memory", lambda device: int(room))
+    monkeypatch.setattr(
+        mining, "_mine_batch", lambda c, x, *r: sizes.append(len(x)) or real(c, x, *r)
+    )
+    assert len(mine_styles(clip, torch.rand(5, 3, 64, 64), "fog", 0, batch_size=128)) == 5
+    assert sizes == [2, 2, 1]
+
+
+def test_classes_found_a_few_at_a_time_are_the_argmax(monkeypatch):
+    from poda_nb import Run
+
+    model, image = Run("smoke", scale=1.0).new_network().eval(), torch.rand(1, 3, 70, 90)
+    monkeypatch.setattr(segmenter, "_LOGITS_AT_ONCE", 3 * 70 * 90)
+    assert (model.predict(image) == model(image).argmax(1).cpu()).float().mean() > 0.999
+
+
+def test_help_imports_nothing_heavy():
+    heavy = "print({'torch', 'pandas', 'numpy'} & set(sys.modules))"
+    command = [sys.executable, "-c", f"import sys, poda_nb.cli; {heavy}"]
+    assert subprocess.check_output(command, text=True).strip() == "set()"

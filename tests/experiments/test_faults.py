@@ -1,0 +1,169 @@
+"""Interruptions, full disks, shared stores and changed inputs."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from poda_nb import Run
+from poda_nb.adapt import loop
+from poda_nb.errors import InputError
+from poda_nb.experiments import store as store_module
+from poda_nb.experiments.scoring import score
+from poda_nb.experiments.store import StoredCheckpoints, checkpoint_key
+from poda_nb.models.imagenet_weights import find_imagenet_weights
+
+QUICK = {"backbone": "resnet18", "device": "cpu", "source_steps": 5, "adapt_steps": 5}
+KINDS = {
+    "cached": {"method": "source-only"},
+    "dropout and SGD": {"method": "source-only", "head": "deeplab", "optimiser": "sgd"},
+    "DAFormer": {"setup": "instance-warp", "mic": True},
+    "cached detector": {"task": "detect", "method": "control"},
+    "2PCNet": {"setup": "instance-warp", "task": "detect", "night_aug": True},
+}
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[n], second[n]) for n in first)
+
+
+@pytest.fixture
+def a_checkpoint_every_step(monkeypatch):
+    monkeypatch.setattr(loop, "SECONDS_PER_CHECKPOINT", 0)
+    monkeypatch.setattr(loop, "STEPS_PER_CHECK", 1)
+
+
+@pytest.mark.parametrize("changes", KINDS.values(), ids=KINDS)
+def test_resumed_training_matches_bit_for_bit(
+    changes, empty_store, a_checkpoint_every_step, monkeypatch
+):
+    run, save, saved = Run("smoke", **QUICK | changes), StoredCheckpoints.save, []
+    whole = {name: tensor.clone() for name, tensor in run.trained().tensors.items()}
+    run.store.path(run.model_key).unlink()
+
+    def stop_at_the_second(checkpoints, state):
+        save(checkpoints, state)
+        saved.append(len(state["losses"]))
+        if len(saved) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(StoredCheckpoints, "save", stop_at_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        run.trained()
+    assert run.store.get(run.model_key) is None
+    assert same(run.trained().tensors, whole)
+    assert saved == [1, 2, 3, 4]
+    assert not run.store.path(checkpoint_key(run.model_key)).exists()
+
+
+def in_a_process(script, store):
+    prelude = f"from poda_nb import Run\nrun = Run('smoke', method='control', **{QUICK})\n"
+    variables = os.environ | {"PODA_NB_CACHE": str(store), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", prelude + script]
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+
+
+DIE_WHILE_WRITING = """
+import os, signal
+from poda_nb.adapt import loop
+from poda_nb.experiments import store
+loop.SECONDS_PER_CHECKPOINT, loop.STEPS_PER_CHECK, save = 0, 1, store.save_file
+def save_or_die(tensors, path, metadata):
+    save(tensors, path, metadata)
+    if len(tensors.get("losses", ())) == 3:
+        os.truncate(path, 1000)
+        os.kill(os.getpid(), signal.SIGKILL)
+store.save_file = save_or_die
+run.trained()
+"""
+COUNT_STEPS = """
+from poda_nb.adapt.schedule import Schedule
+rate_at, steps = Schedule.rate_at, []
+Schedule.rate_at = lambda schedule, step: steps.append((id(schedule), step)) or rate_at(schedule, step)
+print(run.losses().tolist(), len(dict.fromkeys(steps)), sep=";")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_after_a_kill_two_runs_on_one_store_do_the_rest_once(tmp_path):
+    with ThreadPoolExecutor(2) as pool:
+        stores = (tmp_path / "killed", tmp_path / "clean")
+        killed, clean = pool.map(in_a_process, (DIE_WHILE_WRITING, COUNT_STEPS), stores)
+        assert killed.returncode == -signal.SIGKILL
+        assert not list(tmp_path.glob("killed/model/*.safetensors"))
+        both = [
+            p.stdout.split(";") for p in pool.map(in_a_process, [COUNT_STEPS] * 2, stores[:1] * 2)
+        ]
+    losses, steps = clean.stdout.split(";")
+    assert [found for found, _ in both] == [losses, losses]
+    assert (int(steps), sum(int(taken) for _, taken in both)) == (10, 10 - 2)
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(empty_store, a_checkpoint_every_step, monkeypatch):
+    run, real = Run("smoke", method="source-only", **QUICK), store_module.save_file
+
+    def fill_up(tensors, path, metadata):
+        real(tensors, path, metadata)
+        if len(tensors.get("losses", ())) > 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(store_module, "save_file", fill_up)
+    with pytest.raises(InputError, match="No space left"):
+        run.trained()
+    assert run.store.get(run.model_key) is None
+    assert len(StoredCheckpoints(run.store, run.model_key).load()["losses"]) == 2
+    assert not list(empty_store.rglob("*.partial"))
+
+
+def test_changed_weights_never_give_a_stale_result(tmp_path, monkeypatch):
+    weights, file = (
+        load_file(find_imagenet_weights("resnet18")),
+        tmp_path / "resnet18/model.safetensors",
+    )
+    file.parent.mkdir()
+    monkeypatch.setenv("PODA_NB_WEIGHTS", str(tmp_path))
+    found = []
+    for factor in (1, 2):
+        save_file(weights | {"bn1.weight": factor * weights["bn1.weight"]}, file)
+        found.append(Run("smoke", method="source-only", **QUICK).losses())
+    assert not torch.equal(*found)
+
+
+@pytest.mark.parametrize("changed", ["train/images", "val/images", "target"])
+def test_a_changed_image_never_gives_a_stale_result(tmp_path, changed):
+    def write(folder, shade):
+        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        for number in range(2):
+            picture = Image.linear_gradient("L").resize((64, 64))
+            is_mask = folder.endswith("labels")
+            picture = picture.point(lambda v: v // 128 if is_mask else (v + shade) % 256)
+            picture.save(tmp_path / folder / f"{number}.png")
+
+    def result():
+        own = {"method": "self-training", "dataset": tmp_path, "source_steps": 20}
+        run = Run("smoke", **QUICK | own)
+        return run.losses().tolist(), score(run, "val").confusion.tolist()
+
+    for folder in ("train/images", "train/labels", "val/images", "val/labels", "target"):
+        write(folder, len(folder))
+    before = result()
+    assert result() == before
+    write(changed, 128)
+    assert result() != before
+
+
+def test_a_non_finite_loss_names_its_step_and_leaves_no_checkpoint_of_it(
+    empty_store, a_checkpoint_every_step
+):
+    run = Run("smoke", method="source-only", optimiser="sgd", source_rate=1e30, **QUICK)
+    for _ in range(2):
+        with pytest.raises(InputError, match=r"diverged: the loss is \w+ at step \d"):
+            run.model()
+    assert StoredCheckpoints(run.store, run.model_key).load()["losses"].isfinite().all()
