@@ -41,7 +41,7 @@ EXPERIMENTS = {
         Experiment(tasks.detection, 3, _BOXES),
         Experiment(tasks.detection_boxes, 3, _BOXES, dataset="streets"),
         Experiment(tasks.warp_detection, 3, _BOXES),
-        Experiment(tasks.classification, 5, ("accuracy", "class_accuracy"), "colored-mnist"),
+        Experiment(tasks.classification, 3, ("accuracy", "class_accuracy"), "colored-mnist"),
         Experiment(poda.precision, 3),
         Experiment(beyond.recipe_search, 5),
     )
