@@ -1,6 +1,5 @@
 """Beyond the papers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from poda_nb.data.split import Dataset
@@ -11,6 +10,13 @@ from poda_nb.experiments.trial import Trial
 _SHORT = {"mining_steps": 25, "mining_rate": 4.0}
 _DIRECTED = _SHORT | {"away_from": "driving"}
 _RANDOM = _DIRECTED | {"strongest": 2.0}
+_MIXED = _SHORT | {"style_mixing": True}
+FINALISTS: list[dict[str, Any]] = [
+    {},
+    _MIXED,
+    _MIXED | {"unstyled": 0.25},
+    _MIXED | {"styles": 32, "mining_steps": 6, "mining_rate": 8.0},
+]
 CANDIDATES: list[dict[str, Any]] = [
     {},
     {"mining_steps": 25},
@@ -25,10 +31,13 @@ CANDIDATES: list[dict[str, Any]] = [
     _RANDOM | {"style_patches": 2},
     _RANDOM | {"style_jitter": 0.2},
     _RANDOM | {"styles": 2, "mining_batch": 2, "more_prompts": PARAPHRASES["night"][:3]},
+    _MIXED | {"warp": "instance", "warp_stages": "adapt"},
+    *FINALISTS,
 ]
 
 
-def recipe_search(data: Dataset, candidates: Sequence[dict[str, Any]] = CANDIDATES) -> list[Trial]:
+def recipe_search(data: Dataset) -> list[Trial]:
     """Candidate recipes, scored only on the splits that settings may be chosen on."""
     splits = (str(data.target_tune), *[data.source_test] * (data.name == "streets"))
+    candidates = FINALISTS if data.name == "streets" else CANDIDATES
     return references(splits) + [Trial("poda", splits, {"prompt": NIGHT} | c) for c in candidates]
