@@ -12,7 +12,8 @@ from poda_nb.errors import InputError
 from poda_nb.models.outputs import writing
 from poda_nb.settings.fields import Model, Validated
 
-FORMAT_VERSION = 1
+# Models of version 1 lack two card fields, whose defaults describe them.
+FORMAT_VERSIONS = {"model": 2, "styles": 1}
 
 
 def write_described(
@@ -20,7 +21,7 @@ def write_described(
 ) -> None:
     metadata = {
         "kind": f"poda-nb {kind}",
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(FORMAT_VERSIONS[kind]),
         "card": card.model_dump_json(),
     }
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
@@ -52,8 +53,9 @@ def _check_kind_and_version(path: Path, kind: str, metadata: Mapping[str, str]) 
     if (found := metadata.get("kind")) != f"poda-nb {kind}":
         instead = f"it is marked {found!r}" if found else "`poda-nb adapt` did not save it"
         raise InputError(f"{path} is not a {kind} file: {instead}.")
-    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+    newest = FORMAT_VERSIONS[kind]
+    if (version := metadata.get("format_version")) not in map(str, range(1, newest + 1)):
         raise InputError(
-            f"{path} has format version {version!r}, and this poda-nb reads version "
-            f"{FORMAT_VERSION}. Upgrade poda-nb."
+            f"{path} has format version {version!r}, and this poda-nb reads up to version "
+            f"{newest}. Upgrade poda-nb."
         )

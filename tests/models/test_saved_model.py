@@ -71,7 +71,7 @@ def test_missing_foreign_and_truncated_files_are_errors(model_file, tmp_path):
 @pytest.mark.parametrize(
     ("version", "change", "cause"),
     [
-        ("2", {}, "format version '2'"),
+        ("3", {}, "format version '3'"),
         ("1", {"classes": ["one", "two"], "colours": None}, "for 2 classes"),
         ("1", {"classes": ["\x1b[2J"] * 11}, "not printable"),
         ("1", {"colours": [[0, 0, 0]]}, "one colour for each"),
@@ -116,3 +116,15 @@ def test_styles_come_back_as_they_were_saved(own_run, tmp_path, model_file):
         poda_nb.load_model(tmp_path / "s")
     with pytest.raises(InputError, match="not a styles file"):
         poda_nb.load_styles(model_file)
+
+
+def test_a_model_of_format_version_1_opens_unchanged(model_file, images, tmp_path):
+    with safe_open(model_file, "pt") as file:
+        metadata = file.metadata()
+    card = json.loads(metadata["card"])
+    del card["architecture"]["resolutions"], card["preprocessing"]["short_side"]
+    old = metadata | {"format_version": "1", "card": json.dumps(card)}
+    save_file(load_file(model_file), tmp_path / "old", old)
+    assert torch.equal(
+        *(poda_nb.load_model(f, "cpu")(images) for f in (tmp_path / "old", model_file))
+    )
