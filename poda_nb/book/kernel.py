@@ -6,6 +6,7 @@ import sys
 import warnings
 from typing import Any
 
+from poda_nb.locations import READ_LOG_VARIABLE
 from poda_nb.settings.parameters import check_parameters
 
 _INJECTED_CELL_START = "# Parameters\n"
@@ -17,6 +18,11 @@ def _injected_names() -> list[str]:
     injected = [cell for cell in history if cell.startswith(_INJECTED_CELL_START)]
     lines = ast.parse(injected[-1]).body if injected else []
     return [ast.unparse(line.targets[0]) for line in lines if isinstance(line, ast.Assign)]
+
+
+def is_live() -> bool:
+    """Whether a reader is at the keyboard, rather than `poda-nb` executing the chapter."""
+    return READ_LOG_VARIABLE not in os.environ
 
 
 def parameters(**declared: Any) -> dict[str, Any]:

@@ -83,6 +83,7 @@ def classification(data: Dataset, prompts: Sequence[str] | None = None) -> list[
     splits = (*data.targets.values(), data.source_test)
     wording = {"prompt": prompts[0]} if len(prompts) == 1 else {"class_prompts": tuple(prompts)}
     trials = [*references(splits), Trial("poda", splits, wording)]
+    trials.append(Trial("poda", splits, wording | {"mining_steps": 10}))
     if len(prompts) > 1:
         # The leak that the paper warns of: each class keeps the colour it was trained in.
         trials.append(Trial("poda", splits, {"class_prompts": (*prompts[1:], prompts[0])}))
