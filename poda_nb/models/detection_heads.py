@@ -16,7 +16,13 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.retinanet import RetinaNetHead
-from torchvision.ops import Conv2dNormActivation, FeaturePyramidNetwork, MultiScaleRoIAlign
+from torchvision.ops import (
+    Conv2dNormActivation,
+    FeaturePyramidNetwork,
+    MultiScaleRoIAlign,
+    box_convert,
+    box_iou,
+)
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
 from poda_nb.models.heads import Channels
@@ -29,6 +35,8 @@ _ANCHORS = (32, 64, 128, 256, 512)
 # For frames of 480×360 or less.
 _LIGHT_ANCHORS = (12, 24, 48, 96, 192)
 _LIGHT_WIDTH = 64
+_TOWER_DEPTH = 2
+_MATCHES_PER_BOX, _TOO_POOR_TO_MATCH, _TOO_GOOD_FOR_BACKGROUND = 4, 0.15, 0.7
 
 
 class _Pyramid(FeaturePyramidNetwork):
@@ -113,14 +121,34 @@ class TwoStageHead(nn.Module):
         return self.roi_heads.box_predictor(self.roi_heads.box_head(pooled))[0]
 
 
+def uniform_matches(boxes: Tensor, anchors: Tensor) -> Tensor:
+    """For each anchor, its box, or -1 for the background, or -2 to leave it out of the loss.
+
+    Every box takes its few nearest anchors, so small ones count as much as large ones.
+    """
+    matches = torch.full((len(anchors),), -1, device=anchors.device)
+    if len(boxes) == 0:
+        return matches
+    overlaps = box_iou(boxes, anchors)
+    distances = torch.cdist(*(box_convert(b, "xyxy", "cxcywh") for b in (boxes, anchors)), p=1)
+    nearest = distances.topk(_MATCHES_PER_BOX, largest=False).indices
+    claimed = torch.full_like(overlaps, -1).scatter(1, nearest, overlaps.gather(1, nearest))
+    best, box = claimed.max(0)
+    unsure = (best >= 0) | (overlaps.amax(0) > _TOO_GOOD_FOR_BACKGROUND)
+    return torch.where(best >= _TOO_POOR_TO_MATCH, box, matches.masked_fill(unsure, -2))
+
+
 class OneStageHead(nn.Module):
-    """In YOLOF's role: one level and its dilated encoder, with RetinaNet's matching and losses."""
+    """As YOLOF: one level, a dilated encoder and uniform matching. The towers are RetinaNet's."""
 
     def __init__(self, neck: nn.Module, width: int, classes: int, sizes: Sequence[int]) -> None:
         super().__init__()
         self.neck = neck
-        anchors = AnchorGenerator((sizes,), (_SHAPES,))
-        towers = RetinaNetHead(width, len(sizes) * len(_SHAPES), classes, partial(nn.GroupNorm, 8))
+        anchors = AnchorGenerator((sizes,), ((1.0,),))
+        towers = RetinaNetHead(width, len(sizes), classes, partial(nn.GroupNorm, 8))
+        for tower in (towers.classification_head, towers.regression_head):
+            tower.conv = tower.conv[:_TOWER_DEPTH]
+        towers.regression_head._loss_type = "giou"  # as torchvision's own v2 model sets it
         self.detector = RetinaNet(
             _placeholder(width),
             classes,
@@ -135,7 +163,9 @@ class OneStageHead(nn.Module):
         return outputs, self.detector.anchor_generator(frames_of(maps, size), levels)
 
     def losses(self, maps: Maps, size: Sequence[int], truth: list[Objects]) -> dict[str, Tensor]:
-        return self.detector.compute_loss(truth, *self._outputs(maps, size))
+        outputs, anchors = self._outputs(maps, size)
+        matches = [uniform_matches(objects["boxes"], anchors[0]) for objects in truth]
+        return self.detector.head.compute_loss(truth, outputs, anchors, matches)
 
     def detect(self, maps: Maps, size: Sequence[int]) -> list[Objects]:
         outputs, anchors = self._outputs(maps, size)

@@ -22,7 +22,7 @@ from poda_nb.adapt.self_training import two_phase
 from poda_nb.adapt.self_training.night_aug import night_aug
 from poda_nb.data.crops import Crops
 from poda_nb.experiments.scoring import score
-from poda_nb.models.detection_heads import DETECTION_HEADS
+from poda_nb.models.detection_heads import DETECTION_HEADS, uniform_matches
 from poda_nb.seeding import generator_for
 
 
@@ -116,6 +116,14 @@ def test_a_detector_learns_to_find_the_boxes_that_it_trains_on():
     few = {"frames": 2, "test_frames": 1, "short_side": 192, "source_steps": 80}
     run = Run("smoke", task="detect", method="source-only", **few)
     assert score(run, "day-train").ap50["car"] > 30
+
+
+def test_uniform_matching_gives_small_and_large_boxes_four_anchors_each():
+    centres = torch.cartesian_prod(*[torch.arange(0.0, 200, 8)] * 2)
+    anchors = torch.cat([torch.cat([centres - r, centres + r], 1) for r in (8, 48)])
+    matches = uniform_matches(torch.tensor([[12.0, 12, 28, 28], [60, 60, 156, 156]]), anchors)
+    assert matches[matches >= 0].bincount().tolist() == [4, 4]
+    assert (matches == -2).any()
 
 
 def test_2pcnets_parts():
