@@ -20,11 +20,12 @@ def _inverse(grid: Tensor, size: Sequence[int]) -> Tensor:
     low, high = source[:-1, :-1].reshape(-1, 1, 2), source[1:, 1:].reshape(-1, 1, 2)
     first, last = warped[:-1, :-1].reshape(-1, 1, 2), warped[1:, 1:].reshape(-1, 1, 2)
 
-    reach = ((high + _SLACK).floor() - (low - _SLACK).ceil()).amax((0, 1)).int().tolist()
+    # As in LZU, every cell tries as many whole points as the largest one could touch.
+    reach = (high.ceil() - low.floor()).amax((0, 1)).int().tolist()
     offsets = torch.cartesian_prod(*(torch.arange(n + 1, device=grid.device) for n in reach))
-    points = (low - _SLACK).ceil() + offsets
+    points = low.floor() + offsets
     places = first + (points - low) / (high - low) * (last - first)
-    inside = (points <= high + _SLACK).all(2)
+    inside = ((points >= low - _SLACK) & (points <= high + _SLACK)).all(2)
     inverse = grid.new_zeros(*size, 2)
     x, y = points[inside].long().T
     inverse[y, x] = places[inside].clamp(-1, 1)

@@ -15,6 +15,7 @@ FINALISTS: list[dict[str, Any]] = [
     {},
     _MIXED,
     _MIXED | {"unstyled": 0.25},
+    _MIXED | {"unstyled": 0.25, "mining_rate": 8.0},
     _MIXED | {"styles": 32, "mining_steps": 6, "mining_rate": 8.0},
 ]
 CANDIDATES: list[dict[str, Any]] = [
