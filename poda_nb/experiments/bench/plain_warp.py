@@ -24,11 +24,12 @@ def _inverse(grid: Tensor, size: Sequence[int]) -> Tensor:
     reach = (high.ceil() - low.floor()).amax((0, 1)).int().tolist()
     offsets = torch.cartesian_prod(*(torch.arange(n + 1, device=grid.device) for n in reach))
     points = low.floor() + offsets
-    places = first + (points - low) / (high - low) * (last - first)
     inside = ((points >= low - _SLACK) & (points <= high + _SLACK)).all(2)
+    cell, points = inside.nonzero()[:, 0], points[inside]
+    low, high, first, last = (corner[cell, 0] for corner in (low, high, first, last))
     inverse = grid.new_zeros(*size, 2)
-    x, y = points[inside].long().T
-    inverse[y, x] = places[inside].clamp(-1, 1)
+    x, y = points.long().T
+    inverse[y, x] = first.lerp(last, (points - low) / (high - low)).clamp(-1, 1)
     return inverse
 
 
