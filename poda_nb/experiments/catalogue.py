@@ -43,7 +43,11 @@ EXPERIMENTS = {
         Experiment(tasks.warp_detection, 3, _BOXES),
         Experiment(tasks.classification, 3, ("accuracy", "class_accuracy"), "colored-mnist"),
         Experiment(poda.precision, 3),
-        Experiment(beyond.recipe_search, 5),
+        Experiment(beyond.better_recipe, 5),
+        Experiment(beyond.better_detection, 3, _BOXES),
+        Experiment(beyond.one_model, 3),
+        Experiment(beyond.photo_prompt, 5),
+        Experiment(beyond.warp_meets_pin, 3),
     )
 }
 

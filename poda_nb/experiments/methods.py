@@ -44,26 +44,13 @@ class Method:
         return replace(self, encoding=replace(self.encoding, augment=augment))
 
 
+def _drawn_from(banks: dict[int, tuple[Tensor, Tensor]], settings: Settings) -> RandomStyles:
+    return RandomStyles(banks, settings.style_mixing, settings.unstyled)
+
+
 def _mined(bench: Workbench, styles_of: StylesOf) -> RandomStyles:
-    s = bench.settings
-    mined = {layer: styles_of(layer) for layer in s.layers}
-    banks = {layer: (styles.mean, styles.std) for layer, styles in mined.items()}
-    if s.style_offsets:
-        starts = {layer: photographed_styles(bench, bench.source_frames, layer) for layer in banks}
-        banks = {n: (m - starts[n][0], d - starts[n][1]) for n, (m, d) in banks.items()}
-    return _drawn_from(banks, s)
-
-
-def _drawn_from(banks: dict[int, tuple[Tensor, Tensor]], s: Settings) -> RandomStyles:
-    return RandomStyles(
-        banks,
-        s.style_mixing,
-        s.strongest,
-        s.unstyled,
-        s.style_offsets,
-        s.style_patches,
-        s.style_jitter,
-    )
+    mined = {layer: styles_of(layer) for layer in bench.settings.layers}
+    return _drawn_from({layer: (s.mean, s.std) for layer, s in mined.items()}, bench.settings)
 
 
 def _self_training(bench: Workbench, model: Any, plain: Method) -> Method:

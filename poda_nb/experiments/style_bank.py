@@ -52,8 +52,6 @@ def _mine_block(bench: Workbench, layer: int, block: int) -> Styles:
             _crops(bench, frames).images(places),
             settings.prompt if bench.photo is None else bench.photo,
             settings.mining_steps - (earlier.loss.shape[1] if earlier else 0),
-            away_from=settings.away_from if bench.photo is None else None,
-            reach=settings.reach,
             layer=layer,
             learning_rate=settings.mining_rate,
             start=settings.mining_start,

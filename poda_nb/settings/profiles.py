@@ -81,6 +81,9 @@ _WITHOUT_CACHE: dict[str, dict[str, Any]] = {
 # The pyramid has no normalisation, and does not fit the source frames at the other heads' rate.
 _LAPTOP_FPN = {"source_rate": 0.001, "adapt_rate": 0.0002}
 
+# With a quarter of the profile's mining steps. Chosen on the tuning splits, and then frozen.
+_PODA_PLUS = {"mining_rate": 4.0, "style_mixing": True}
+
 
 def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     """The profile's settings with `changes` applied, validated."""
@@ -91,6 +94,8 @@ def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     setup = changes.get("setup", "poda")
     values = PROFILES[profile] | {"profile": profile, "task": task}
     values |= SETUPS.get((str(setup), str(task)), {}).get(profile, {})
+    if "poda-plus" in (changes.get("method"), changes.get("start_from")):
+        values |= _PODA_PLUS | {"mining_steps": -(-values.get("mining_steps", 100) // 4)}
     wanted = values | changes
     cacheable = wanted.get("head") in CACHEABLE_HEADS and wanted.get("frozen_layers", 4) == 4
     draws_anew = wanted.get("method") == "self-training" or wanted.get("night_aug")

@@ -91,10 +91,6 @@ class MiningSettings(fields.Validated):
     mining_crop: fields.Pixels = Field(768, description="Side of the crop that is mined")
     mining_batch: fields.Count = Field(128, description="Styles mined, and stored, together")
     pool_first: bool = Field(True, description="Pool once before mining, not at every step")
-    away_from: fields.Prompt | None = _extra(
-        None, "Mine along the direction from this text to the prompt; none aims at the prompt"
-    )
-    reach: fields.Weight = _extra(0.5, "How far along that direction")
     photo: str | None = _extra(
         None, "An image file to aim at in place of the prompt; `target` takes a tuning frame"
     )
@@ -108,13 +104,7 @@ class StyleSettings(fields.Validated):
     layers: fields.Layers = Field((1,), description="Layers restyled, such as `1+3`")
     style_mixing: bool = Field(False, description="Blend each style with the image's own")
     more_prompts: fields.Prompts = _extra((), "Further prompts, each with `styles` of its own")
-    strongest: fields.Rate | None = _extra(
-        None, "Move each image a random part of the way to its style, up to this; 1 is all the way"
-    )
     unstyled: fields.Share = _extra(0.0, "The share of images that keep their own style")
-    style_offsets: bool = _extra(False, "Add what mining changed to each image's own style")
-    style_patches: fields.Count = _extra(1, "Patches a side, each with a style of its own")
-    style_jitter: fields.Weight = _extra(0.0, "Relative noise on each drawn style")
     class_prompts: fields.Prompts = _extra(
         (), "For a classifier, in place of `prompt`: class k takes the kth, counting round"
     )

@@ -31,41 +31,21 @@ class RandomStyles:
 
     banks: Mapping[int, tuple[Tensor, Tensor]]  # layer to S×C means and standard deviations
     mixing: bool = False
-    strongest: float | None = None
-    unstyled: float = 0.0
-    offsets: bool = False
-    patches: int = 1
-    jitter: float = 0.0
+    unstyled: float = 0.0  # the chance that an image keeps its own style
 
     def __call__(self, layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
         if layer not in self.banks:
             return features
-        if self.patches == 1:
-            return self._restyle(layer, features, generator)
-        rows = [
-            torch.cat([self._restyle(layer, p, generator) for p in row.chunk(self.patches, 3)], 3)
-            for row in features.chunk(self.patches, 2)
-        ]
-        return torch.cat(rows, 2)
-
-    def _restyle(self, layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
         means, stds = self.banks[layer]
         chosen = torch.randint(len(means), (len(features),), generator=generator)
-        mean, std = means[chosen].to(features.device), stds[chosen].to(features.device)
-        if self.offsets:
-            own_mean, own_std = channel_statistics(features)
-            mean, std = own_mean + mean, own_std + std
-        if self.jitter:
-            noise = 1 + self.jitter * torch.randn(2, *mean.shape, generator=generator).to(mean)
-            mean, std = mean * noise[0], std * noise[1]
+        mean, std = means[chosen], stds[chosen]
         if self.mixing:
             mean, std = mix_with_own_style(features, mean, std, generator)
-        if self.strongest is not None or self.unstyled:
-            part, lot = torch.rand(2, len(features), 1, generator=generator).to(mean)
-            strength = (lot >= self.unstyled) * (part * self.strongest if self.strongest else 1.0)
-            own_mean, own_std = channel_statistics(features)
-            mean, std = own_mean.lerp(mean, strength), own_std.lerp(std, strength)
-        return pin(features, mean, std.clamp(min=0))
+        styled = pin(features, mean, std)
+        if not self.unstyled:
+            return styled
+        kept = torch.rand(len(features), 1, 1, 1, generator=generator) < self.unstyled
+        return torch.where(kept.to(features.device), features, styled)
 
 
 @dataclass(frozen=True)

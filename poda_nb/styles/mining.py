@@ -6,7 +6,6 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from poda_nb.errors import InputError
 from poda_nb.models.clip import Clip, check_images, in_chunks
@@ -55,7 +54,6 @@ class _Options(types.Validated):
     batch_size: types.Count
     pool_first: bool
     seed: types.Seed
-    reach: types.Weight
 
 
 def mine_styles(
@@ -64,8 +62,6 @@ def mine_styles(
     prompt: str | Tensor,
     steps: int = 100,
     *,
-    away_from: str | None = None,
-    reach: float = 0.5,
     layer: int = 1,
     learning_rate: float = 1.0,
     start: str = "source",
@@ -77,8 +73,6 @@ def mine_styles(
     """Mine one style for each of N×3×H×W images (uint8 or 0-1).
 
     `prompt` is text, or a 3×H×W photograph of the target.
-    With `away_from`, each image aims at its own embedding, moved by `reach` in the direction from
-    that text to the prompt, as in CLIP the Gap (Vidit and others, 2023).
     `start` is the image's own style, `identity` (mean 0, std 1) or `random` (drawn with `seed`).
     `resume` goes on from earlier styles of the same images, for `steps` more steps.
     `pool_first` pools to CLIP's native size once, before the ReLU; False pools after it at every
@@ -89,7 +83,10 @@ def mine_styles(
     given = {name: value for name, value in locals().items() if name in _Options.model_fields}
     options = types.validated(_Options, given, "argument")
     check_images(images)
-    aim = _aim(clip, prompt, away_from, options.reach)
+    if isinstance(prompt, Tensor):
+        target = clip.embed_images(prompt[None])[0]
+    else:
+        target = clip.embed_prompt(prompt)
 
     channels = 128 << options.layer
     if resume is None and options.start != "source":
@@ -104,7 +101,7 @@ def mine_styles(
         rows = slice(first, first + at_once)
         label = f"Mining styles {first + 1}-{first + len(images[rows])} of {len(images)}"
         begun = None if resume is None else resume[rows]
-        parts.append(_mine_batch(clip, images[rows], aim, begun, options, label))
+        parts.append(_mine_batch(clip, images[rows], target, begun, options, label))
     return Styles.join(parts)
 
 
@@ -115,24 +112,6 @@ def bytes_per_image(clip: Clip, size: Sequence[int], layer: int, pool_first: boo
     restyled = 4 * 4 * (128 << layer) * cells
     blocks = sum(len([*later.children()]) for later in clip.trunk.layers[layer:])
     return restyled + (2 + blocks) * _VALUES_PER_BLOCK * clip.dtype.itemsize
-
-
-@dataclass(frozen=True)
-class _Aim:
-    embedding: Tensor
-    is_offset: bool  # from each image's own embedding
-
-
-def _aim(clip: Clip, prompt: str | Tensor, away_from: str | None, reach: float) -> _Aim:
-    if isinstance(prompt, Tensor):
-        if away_from is not None:
-            raise InputError("`away_from` is text, so it needs a prompt that is text too.")
-        return _Aim(clip.embed_images(prompt[None])[0], False)
-    target = clip.embed_prompt(prompt)
-    if away_from is None:
-        return _Aim(target, False)
-    # A prompt equal to `away_from` gives no direction, and so leaves each style as it is.
-    return _Aim(reach * normalize(target - clip.embed_prompt(away_from), dim=0), True)
 
 
 def _unmined(mean: Tensor, std: Tensor) -> Styles:
@@ -165,25 +144,19 @@ def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor
 @torch.inference_mode(False)
 @torch.enable_grad()
 def _mine_batch(
-    clip: Clip, images: Tensor, aim: _Aim, begun: Styles | None, options: _Options, label: str
+    clip: Clip, images: Tensor, target: Tensor, begun: Styles | None, options: _Options, label: str
 ) -> Styles:
     content, own = _standardised(clip, images, options)
     begun = own if begun is None else begun
-
-    def embed(style: Tensor) -> Tensor:
-        mean, std = style[..., None, None].unbind(1)
-        return clip.embed_features(torch.addcmul(mean, content, std).relu_(), options.layer)
-
-    target = aim.embedding.clone()
-    if aim.is_offset:
-        target = normalize(embed(torch.stack([own.mean, own.std], 1).to(clip.device)) + target)
+    target = target.clone()
     style = torch.stack([begun.mean, begun.std], 1).to(clip.device)
     velocity = begun.velocity.to(clip.device)
     losses = torch.empty(len(images), options.steps, device=clip.device)
 
     for step in progress(range(options.steps), label):
-        embedded = embed(style.requires_grad_())
-        loss = 1 - ((embedded * target).sum(1) if aim.is_offset else embedded @ target)
+        mean, std = style.requires_grad_()[..., None, None].unbind(1)
+        styled = torch.addcmul(mean, content, std).relu_()
+        loss = 1 - clip.embed_features(styled, options.layer) @ target
         (gradient,) = torch.autograd.grad(loss.sum() * LOSS_SCALE, style)
 
         style, losses[:, step] = style.detach(), loss.detach()

@@ -26,7 +26,13 @@ SMOKE = {
     "counts": "3,all",
     "steps": "3,1",
     "noise_db": 10,
+    "priors": "static,instance",
+    "products": 64,
+    "amplitudes": "1,2",
+    "shares": 0.5,
+    "strategies": "daformer,hrda",
 }
+SMOKE_EXCEPTIONS = {"classification": {"dataset": "colored-mnist"}}
 
 
 def outputs_of(notebook):
@@ -43,7 +49,8 @@ def assert_clean(notebook):
 
 @every_chapter
 def test_runs_with_its_solutions_in_the_smoke_profile(chapter):
-    notebook = execute(chapter, {n: value for n, value in SMOKE.items() if n in chapter.defaults})
+    given = SMOKE | SMOKE_EXCEPTIONS.get(chapter.name, {})
+    notebook = execute(chapter, {n: value for n, value in given.items() if n in chapter.defaults})
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert_clean(notebook)
 

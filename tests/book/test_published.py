@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from poda_nb.experiments.prompts import IRRELEVANT, PARAPHRASES, TABLE_4_PROMPTS
@@ -33,3 +34,26 @@ def test_table_4s_means(condition):
         stated = select(means, prompts=kind, condition=condition).item()
         found = select(table, prompt=list(prompts), condition=condition).item()
         assert found == pytest.approx(stated, abs=0.011)
+
+
+def divisors(name):
+    """What each row's class scores were divided by to give its stated mean."""
+    table = published(f"warp_table_{name}")
+    first = "road" if "road" in table else "person"
+    return (table.loc[:, first:].apply(pd.to_numeric).sum(axis=1) / table["value"]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        *((name, 19) for name in ("05", "09", "12", "13", "14", "15", "18")),
+        *(("01", 4), ("02", 10), ("03", 10), ("04", 8), ("10", 16), ("17", 10)),
+    ],
+)
+def test_instance_warps_class_scores_give_its_means(name, classes):
+    found = divisors(name)
+    assert found == pytest.approx([classes] * len(found), abs=0.05)
+
+
+def test_two_rows_of_instance_warps_table_6_have_another_divisor():
+    assert divisors("06") == pytest.approx([19, 18, 19, 18] + [19] * 9, abs=0.05)

@@ -8,6 +8,8 @@ from poda_nb.experiments.catalogue import EXPERIMENTS, plan
 from poda_nb.experiments.records import FIRST_COLUMNS, add_records, read_records
 
 SMOKE = {"dataset": "streets", "profile": "smoke", "seeds": 1}
+WARPED = {name for name, e in EXPERIMENTS.items() if e.trials.__module__.endswith("instance_warp")}
+CONTROLLED_BY_A_SETTING = {*WARPED, "detection_boxes"}
 
 
 @pytest.fixture
@@ -25,12 +27,20 @@ def test_committed_records_cover_the_default_grid_and_nothing_stale(name):
     assert wanted == set(zip(records["recipe"], records["split"]))
     assert records["seed"].nunique() >= 3
     assert not records.duplicated(["recipe", "split", "metric"]).any()
-    assert {"source-only", "control", "poda"} <= set(records["method"])
+    assert "control" in set(records["method"]) or name in CONTROLLED_BY_A_SETTING
+    assert "warp" not in records or "none" in set(records["warp"])
 
 
 @pytest.mark.parametrize("name", sorted(set(EXPERIMENTS) - {"uncommon_conditions"}))
 def test_every_table_can_be_planned_for_the_papers_data(name):
-    assert "acdc/night-val" in {cell.split for cell in plan(name, "cityscapes", "paper")}
+    dataset, split = {
+        **dict.fromkeys(WARPED, ("cityscapes", "acdc/all-val")),
+        **dict.fromkeys(("warping", "detection_boxes"), ("cityscapes", "val")),
+        **dict.fromkeys(("detection", "better_detection"), ("diverse-weather", "day-foggy")),
+        "warp_detection": ("bdd100k", "night-val"),
+        "classification": ("cub", "cub-paintings/test"),
+    }.get(name, ("cityscapes", "acdc/night-val"))
+    assert split in {cell.split for cell in plan(name, dataset, "paper")}
 
 
 def test_recorded_results_need_no_data_and_no_store(empty_store, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from poda_nb.errors import InputError
 from poda_nb.experiments import style_bank, workbench
 from poda_nb.experiments.scoring import score, score_all
 from poda_nb.settings.profiles import PROFILES, make_settings
-from poda_nb.settings.recipe import Settings, StylerSettings
+from poda_nb.settings.recipe import ScoreSettings, Settings, StylerSettings
 
 OTHER_VALUES = {
     **{"dilate": True, "frozen_layers": 1, "precision": "float32", "frames": 3, "scale": 0.3},
@@ -16,7 +16,23 @@ OTHER_VALUES = {
     **{"mining_rate": 2, "mining_start": "random", "mining_crop": 96, "mining_batch": 1},
     **{"pool_first": False, "styles": 1, "style_seed": 1, "layers": "1+2", "style_mixing": True},
     **{"method": "control", "adapt_steps": 1, "adapt_batch": 3, "adapt_rate": 1, "pretrain": False},
+    **{"short_side": 64, "objects": "car", "box_source": "masks", "balanced_share": 0.5},
+    **{"flips": "both", "rate_decay": "linear", "warmup_steps": 1, "decay_norms": False},
+    **{"photo": "target", "more_prompts": "fog", "unstyled": 0.5, "rare_classes": True},
+    **{"start_from": "control", "warp": "instance"},
 }
+# Settings that matter only together with others, and those others.
+IN_CONTEXT = [
+    ({"copies": None}, {"resolutions": "hrda"}),
+    ({"task": "detect"}, {"night_aug": True}),
+    ({"task": "classify", "dataset": "colored-mnist"}, {"class_prompts": "fog"}),
+    (
+        {"setup": "instance-warp", "warp": "static"},
+        {"warp_product": 1, "warp_expansion": None, "warp_amplitude": 2, "warp_stages": "adapt"}
+        | {"target_split": "sim-fog-tune", "teacher_rate": 0.5, "feature_distance": 0}
+        | {"mic": True, "warp_target": True},
+    ),
+]
 
 
 def same_weights(first, second):
@@ -24,13 +40,16 @@ def same_weights(first, second):
 
 
 def test_every_setting_that_matters_changes_the_key():
-    elsewhere = {"backbone", "dataset", "device", "profile", "test_frames"}
-    assert set(OTHER_VALUES) == set(Settings.model_fields) - elsewhere - set(
-        StylerSettings.model_fields
-    )
-    run = Run("smoke")
-    hashes = {run.but(**{name: value}).model_key.hash for name, value in OTHER_VALUES.items()}
-    assert len(hashes | {run.model_key.hash}) == len(OTHER_VALUES) + 1
+    cases = [({}, OTHER_VALUES), *IN_CONTEXT]
+    elsewhere = {"backbone", "dataset", "device", "profile", "task", "setup"}
+    elsewhere |= {*StylerSettings.model_fields, *ScoreSettings.model_fields}
+    assert {name for _, values in cases for name in values} == set(
+        Settings.model_fields
+    ) - elsewhere
+    for context, values in cases:
+        run = Run("smoke", **context)
+        hashes = {run.but(**{name: value}).model_key.hash for name, value in values.items()}
+        assert len(hashes | {run.model_key.hash}) == len(values) + 1
 
 
 def test_prompts_share_the_source_model_and_the_control():

@@ -111,7 +111,7 @@ def test_set_changes_any_setting(cli, own_folder, tmp_path):
         ((*NIGHT, "--source", "absent"), "no model file"),
         ((*NIGHT, "--styles", "absent"), "no styles file"),
         ((*NIGHT, "--mine-from", "."), "no images to mine"),
-        (("--method", "control", "--mine-from", "."), "Only the method 'poda'"),
+        (("--method", "control", "--mine-from", "."), "Only 'poda' and"),
     ],
 )
 def test_mistakes_are_named_before_any_work(

@@ -1,44 +1,83 @@
-"""Beyond the papers."""
+"""Beyond the papers: our recipe, and what else the same parts can do."""
 
+from itertools import product
 from typing import Any
 
 from poda_nb.data.split import Dataset
-from poda_nb.experiments.grids.shared import NIGHT, references
-from poda_nb.experiments.prompts import PARAPHRASES
+from poda_nb.experiments.grids.shared import (
+    NIGHT,
+    SHARED_STYLES,
+    Conditions,
+    or_available,
+    references,
+    splits_for,
+)
+from poda_nb.experiments.grids.tasks import DETECTION_CONDITIONS, detecting, detection_splits
+from poda_nb.experiments.prompts import prompt_for
 from poda_nb.experiments.trial import Trial
 
-_SHORT = {"mining_steps": 25, "mining_rate": 4.0}
-_DIRECTED = _SHORT | {"away_from": "driving"}
-_RANDOM = _DIRECTED | {"strongest": 2.0}
-_MIXED = _SHORT | {"style_mixing": True}
-FINALISTS: list[dict[str, Any]] = [
-    {},
-    _MIXED,
-    _MIXED | {"unstyled": 0.25},
-    _MIXED | {"unstyled": 0.25, "mining_rate": 8.0},
-    _MIXED | {"styles": 32, "mining_steps": 6, "mining_rate": 8.0},
-]
-CANDIDATES: list[dict[str, Any]] = [
-    {},
-    {"mining_steps": 25},
-    _SHORT,
-    _DIRECTED,
-    _RANDOM,
-    _SHORT | {"strongest": 1.5},
-    _SHORT | {"style_mixing": True},
-    _DIRECTED | {"style_mixing": True},
-    _DIRECTED | {"unstyled": 0.4},
-    _RANDOM | {"style_offsets": True},
-    _RANDOM | {"style_patches": 2},
-    _RANDOM | {"style_jitter": 0.2},
-    _RANDOM | {"styles": 2, "mining_batch": 2, "more_prompts": PARAPHRASES["night"][:3]},
-    _MIXED | {"warp": "instance", "warp_stages": "adapt"},
-    *FINALISTS,
-]
+
+def better_recipe(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
+    """PØDA-plus against PØDA, and each of its two parts alone."""
+    splits = splits_for(data, or_available(data, None, ("night", "deep-night")))
+    variants: list[tuple[str, dict[str, Any]]] = [
+        ("poda", {}),
+        ("poda-plus", {}),
+        ("poda-plus", {"style_mixing": False}),
+        ("poda-plus", {"mining_steps": 100, "mining_rate": 1.0}),
+        ("poda-plus", {"unstyled": 0.25}),
+    ]
+    tried = [Trial(method, splits, {"prompt": prompt, **changes}) for method, changes in variants]
+    return references(splits) + tried
 
 
-def recipe_search(data: Dataset) -> list[Trial]:
-    """Candidate recipes, scored only on the splits that settings may be chosen on."""
-    splits = (str(data.target_tune), *[data.source_test] * (data.name == "streets"))
-    candidates = FINALISTS if data.name == "streets" else CANDIDATES
-    return references(splits) + [Trial("poda", splits, {"prompt": NIGHT} | c) for c in candidates]
+def _one_for_all(method: str, splits: tuple[str, ...], conditions: Any) -> Trial:
+    first, *more = map(prompt_for, conditions)
+    return Trial(method, splits, {"prompt": first, "more_prompts": tuple(more), **SHARED_STYLES})
+
+
+def better_detection(data: Dataset, conditions: Conditions = None) -> list[Trial]:
+    """PØDA-plus for Faster R-CNN in bad weather: a model for each prompt, and one for all."""
+    conditions = or_available(data, conditions, DETECTION_CONDITIONS[1:])
+    splits = detection_splits(data, conditions)
+    trials = [*references(splits), _one_for_all("poda-plus", splits, conditions)]
+    for method, name in product(("poda", "poda-plus"), conditions):
+        changes = {"prompt": prompt_for(name), **SHARED_STYLES}
+        trials.append(Trial(method, detection_splits(data, [name]), changes))
+    return [detecting(trial) for trial in trials]
+
+
+def one_model(data: Dataset, conditions: Conditions = None) -> list[Trial]:
+    """One segmenter for several prompts, against one for each, all scored on every condition."""
+    conditions = or_available(data, conditions, ("night", "fog", "rain", "snow"))
+    splits = splits_for(data, conditions)
+    each = [
+        Trial("poda-plus", splits, {"prompt": prompt_for(c), **SHARED_STYLES}) for c in conditions
+    ]
+    return [*references(splits), *each, _one_for_all("poda-plus", splits, conditions)]
+
+
+def photo_prompt(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
+    """One unlabelled photograph as the prompt, against text and against copying its style."""
+    splits = splits_for(data, ["night"])
+    return [
+        *references(splits),
+        Trial("poda-plus", splits, {"prompt": prompt}),
+        Trial("poda-plus", splits, {"photo": "target"}),
+        Trial("target-styles", splits, {"styles": 1, "style_mixing": True}),
+    ]
+
+
+def warp_meets_pin(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
+    """Self-training from the source model or from PØDA's, with and without the warp."""
+    splits, live = splits_for(data, ["night"]), {"copies": None}
+    styled = {"prompt": prompt, **SHARED_STYLES}
+    trials = [*references(splits, **live), Trial("poda", splits, live | styled)]
+    for start in ("source-only", "poda"):
+        changes = live | {"start_from": start} | (styled if start == "poda" else {})
+        trials += [Trial("control", splits, changes)] * (start == "poda")
+        for warp in ("none", "instance"):
+            trials.append(
+                Trial("self-training", splits, changes | {"warp": warp, "warp_stages": "adapt"})
+            )
+    return trials

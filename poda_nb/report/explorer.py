@@ -1,0 +1,82 @@
+"""The prompt explorer: what a prompt is near, what it mines, and what it changes."""
+
+from functools import cached_property
+from typing import Any
+
+import ipywidgets
+import matplotlib.pyplot as plt
+import pandas as pd
+import torch
+from IPython.display import Image, display
+from torch import Tensor
+
+from poda_nb.errors import InputError
+from poda_nb.experiments.prompts import PROMPTS, TABLE_4_PROMPTS
+from poda_nb.experiments.run import Run
+from poda_nb.experiments.style_bank import photographed_styles
+from poda_nb.report.pictures import prediction_grid
+from poda_nb.report.style import MEASURED, Table
+
+KNOWN_PROMPTS = tuple(dict.fromkeys((*PROMPTS.values(), *TABLE_4_PROMPTS)))
+_NEAREST = 4
+
+
+class Explorer:
+    """Each prompt's styles and model stay in the run store, so asking again is quick."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @cached_property
+    def _known(self) -> Tensor:
+        return torch.stack([self.run.clip.embed_prompt(text) for text in KNOWN_PROMPTS])
+
+    def nearest(self, prompt: str) -> Table:
+        cosines = pd.Series(
+            (self._known @ self.run.clip.embed_prompt(prompt)).tolist(), KNOWN_PROMPTS
+        )
+        best = cosines.drop(prompt, errors="ignore").nlargest(_NEAREST).map("{:.3f}".format)
+        return Table(best.to_frame("Cosine"), f"The book's prompts that are nearest to “{prompt}”.")
+
+    def plot_style(self, prompt: str) -> None:
+        """Each channel's statistics before and after mining, averaged over the styles."""
+        run = self.run.but(prompt=prompt)
+        mined, before = run.styles(), photographed_styles(run, run.source_frames, 1)
+        _, panels = plt.subplots(1, 2, figsize=(7, 2.6))
+        for axes, name, own, moved in zip(panels, ("mean", "std"), before, (mined.mean, mined.std)):
+            axes.scatter(own.mean(0), moved.mean(0), s=8, color=MEASURED)
+            axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+            axes.set(xlabel=f"a channel's {name} by day", ylabel="after mining")
+        plt.show()
+
+    def predictions(self, prompt: str, condition: str) -> Image:
+        run = self.run.but(prompt=prompt)
+        frames = list(run.test_frames(run.dataset.target(condition)).thinned(1))
+        models = {"control": run.but(method="control").model(), "with the prompt": run.model()}
+        return prediction_grid(frames, models, [condition])
+
+    def show(self, prompt: str, condition: str) -> None:
+        self.run.dataset.target(condition)  # refuses a wrong one before any training
+        display(self.nearest(prompt))
+        self.plot_style(prompt)
+        display(self.predictions(prompt, condition))
+
+    def widget(self) -> Any:
+        """A text box, a choice of condition and a button, above the results."""
+        text = ipywidgets.Text(self.run.settings.prompt, description="Prompt")
+        condition = ipywidgets.Dropdown(options=[*self.run.dataset.targets], description="Frames")
+        button, output = ipywidgets.Button(description="Explore"), ipywidgets.Output()
+
+        def explore(_: object) -> None:
+            button.disabled, button.description = True, "Working…"
+            output.clear_output(wait=True)
+            with output:
+                try:
+                    self.show(text.value, condition.value)
+                except InputError as error:
+                    print(error)
+                finally:
+                    button.disabled, button.description = False, "Explore"
+
+        button.on_click(explore)
+        return ipywidgets.VBox([ipywidgets.HBox([text, condition, button]), output])
