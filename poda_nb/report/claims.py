@@ -162,9 +162,10 @@ CLAIMS = (
     Claim("one_stage", "PØDA helps a one-stage detector in fog (mAP50)", "yolof", "detection",
           "foggy-cityscapes", _poda(head=_ONE_STAGE), _control(head=_ONE_STAGE)),
     Claim("paintings", "PØDA helps classify bird paintings (accuracy)", "table_11",
-          "classification", "painting", _poda(mining_steps=""), _control(), grid={"dataset": "cub"}),
+          "classification", "painting", _poda(mining_steps=""), _control(),
+          grid={"dataset": "cub"}),
     Claim("digits", "PØDA helps classify Colored MNIST (accuracy)", "table_11",
-          "classification", "colored-mnist", _poda(class_prompts=DIGIT_PROMPTS, mining_steps=""), _control(),
-          grid={"dataset": "colored-mnist"}),
+          "classification", "colored-mnist", _poda(class_prompts=DIGIT_PROMPTS, mining_steps=""),
+          _control(), grid={"dataset": "colored-mnist"}),
 )
 # fmt: on

@@ -211,7 +211,8 @@ class Settings(
         """The changes that give the run whose model this one adapts."""
         changes: dict[str, Any] = {"method": self.start_from, "start_from": "source-only"}
         changes |= {"warp_target": False, "warp_test": False, "rare_classes": False}
-        return changes | ({"warp": "none"} if self.warp_stages == "adapt" else {})
+        unwarped = {"warp": "none", "warp_stages": "both"}
+        return changes | (unwarped if self.warp_stages == "adapt" else {})
 
     def method_settings(self) -> dict[str, Any]:
         """What decides the method's augmentation; settings that it ignores are left out."""

@@ -86,7 +86,7 @@ run.trained()
 COUNT_STEPS = """
 from poda_nb.adapt.schedule import Schedule
 rate_at, steps = Schedule.rate_at, []
-Schedule.rate_at = lambda schedule, step: steps.append((id(schedule), step)) or rate_at(schedule, step)
+Schedule.rate_at = lambda own, step: steps.append((own.rate, step)) or rate_at(own, step)
 print(run.losses().tolist(), len(dict.fromkeys(steps)), sep=";")
 """
 
@@ -140,9 +140,9 @@ def test_changed_weights_never_give_a_stale_result(tmp_path, monkeypatch):
 def test_a_changed_image_never_gives_a_stale_result(tmp_path, changed):
     def write(folder, shade):
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+        is_mask = folder.endswith("labels")
         for number in range(2):
             picture = Image.linear_gradient("L").resize((64, 64))
-            is_mask = folder.endswith("labels")
             picture = picture.point(lambda v: v // 128 if is_mask else (v + shade) % 256)
             picture.save(tmp_path / folder / f"{number}.png")
 

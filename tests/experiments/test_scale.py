@@ -102,8 +102,10 @@ runs.train, loop.SECONDS_PER_CHECKPOINT, loop.STEPS_PER_CHECK = watched, 0, 1
 options = dict(source_batch=4, adapt_batch=4, test_frames=3, device="cpu")
 run = Run("smoke", setup="instance-warp", **options)
 found["pixels"] = score(run, "day-test").confusion.sum(1).tolist()
-found["one frame"] = int(evaluate([run.model()], run.test_frames("day-test").thinned(1))[0].confusion.sum())
-found["boxes"] = score(Run("smoke", task="detect", backbone="resnet18", method="control", **options), "day-test").images
+(one,) = evaluate([run.model()], run.test_frames("day-test").thinned(1))
+found["one frame"] = int(one.confusion.sum())
+detector = Run("smoke", task="detect", backbone="resnet18", method="control", **options)
+found["boxes"] = score(detector, "day-test").precision.nan_to_num().tolist()
 open(f"{sys.argv[1]}/{rank}.json", "w").write(json.dumps(found))
 """
 
