@@ -39,7 +39,7 @@ _LEVELS = {4: 64, 8: 128, 16: 320, 32: 512}  # MiT-B5's channels at each stride
 
 
 def mining(setting: Setting) -> Race:
-    count, side, steps = setting.pick((2, 64, 2), (16, 768, 100), (256, 768, 100))
+    count, side, steps = setting.pick((2, 64, 2), (8, 768, 100), (256, 768, 100))
     clip, prompt, device = setting.run("paper").clip, _SWEPT[0], setting.device
     scenes = [render_street(seed, size=(side, side)).image for seed in range(min(count, 16))]
     images = torch.stack([scenes[number % len(scenes)] for number in range(count)])

@@ -118,16 +118,17 @@ def ablation_warp_placement(
 ) -> list[Trial]:
     """Table 8: warping target and test images too, and true boxes against those from masks."""
     splits, target = _usual(data)
-    trials = [warped("self-training", splits, warp, **target) for warp in PAIR]
+    trials = [warped("self-training", splits, "none", **target)]
     for warp, (in_target, in_test) in product(priors, ((0, 0), (1, 0), (1, 1))):
         where = {"warp_target": bool(in_target), "warp_test": bool(in_test)}
         trials.append(warped("self-training", splits, warp, **target, **where))
     # CamVid has no true boxes, so there the comparison starts from `streets`.
     if data.name == "camvid":
+        trials.append(warped("self-training", splits, "instance", **target))
         splits, target = _synthetic_to_real(data)
         trials.append(warped("self-training", splits, "none", **target))
-        trials.append(warped("self-training", splits, "instance", **target, box_source="auto"))
-    return [*trials, warped("self-training", splits, "instance", **target, box_source="masks")]
+    sources = ({"box_source": source} for source in ("auto", "masks"))
+    return trials + [warped("self-training", splits, "instance", **target, **s) for s in sources]
 
 
 def warp_strategies(data: Dataset, strategies: Sequence[str] = ("daformer", "mic")) -> list[Trial]:

@@ -179,5 +179,8 @@ def precision(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     return [
         trial
         for name in ("fastest", "float32")
-        for trial in (*references(splits, precision=name), _poda(splits, prompt, precision=name))
+        for trial in (
+            *references(splits, precision=name),
+            _poda(splits, prompt, precision=name, **SHARED_STYLES),
+        )
     ]
