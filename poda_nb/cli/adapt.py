@@ -9,6 +9,7 @@ import typer
 from poda_nb.cli.models import Dataset, Device, Overwrite
 from poda_nb.errors import InputError, unknown
 from poda_nb.settings.fields import PROMPTED, clean_prompt
+from poda_nb.settings.profiles import usual_method
 from poda_nb.settings.recipe import Settings
 
 commands = typer.Typer()
@@ -57,9 +58,9 @@ def adapt(
         typer.Option(help="segment, detect or classify. Default: the source's, else segment."),
     ] = None,
     method: Annotated[
-        str,
-        typer.Option(help="poda, source-only (no adapting), control, self-training or a baseline."),
-    ] = "poda",
+        str | None,
+        typer.Option(help="poda-plus (default), poda, source-only, control, self-training, ..."),
+    ] = None,
     source: Annotated[
         Path | None,
         typer.Option(metavar="MODEL", help="Start from this saved model or authors' checkpoint."),
@@ -88,6 +89,7 @@ def adapt(
 ) -> None:
     """Train a model on labelled frames, adapt it to a prompt and save it."""
     changes = _parse_changes(pairs or [])
+    method = method or usual_method(changes.get("setup"))
     changes |= {"dataset": dataset, "method": method, "seed": seed, "device": device}
     if task is not None:
         changes["task"] = task

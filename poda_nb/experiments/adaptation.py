@@ -21,6 +21,7 @@ from poda_nb.experiments.workbench import Workbench
 from poda_nb.models.saved_model import SavedModel, read_model
 from poda_nb.settings.datasets import DATASETS
 from poda_nb.settings.fields import PROMPTED
+from poda_nb.settings.profiles import usual_method
 from poda_nb.settings.recipe import CropSettings, FrameSettings, SourceSettings
 from poda_nb.styles.mining import Styles
 from poda_nb.styles.saved_styles import read_styles
@@ -78,6 +79,7 @@ class Adaptation(Run):
     ) -> None:
         if profile is not None:
             changes["profile"] = profile
+        changes.setdefault("method", usual_method(changes.get("setup")))
         files = {"source": source, "saved_styles": saved_styles, "mine_from": mine_from}
         self._arguments: dict[str, Any] = changes | files
         self.source = None if source is None else read_model(source)

@@ -85,6 +85,11 @@ _LAPTOP_FPN = {"source_rate": 0.001, "adapt_rate": 0.0002}
 _PODA_PLUS = {"mining_rate": 4.0, "style_mixing": True}
 
 
+def usual_method(setup: object = "poda") -> str:
+    """What `poda-nb adapt` does when no method is named."""
+    return "self-training" if setup == "instance-warp" else "poda-plus"
+
+
 def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     """The profile's settings with `changes` applied, validated."""
     if profile not in PROFILES:

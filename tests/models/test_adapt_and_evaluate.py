@@ -35,7 +35,7 @@ def test_camvid_as_an_own_folder_scores_as_the_built_in_reader(
     cli, camvid_folder, write_folder, tmp_path
 ):
     camvid = open_dataset("camvid")
-    built_in = poda_nb.Run("smoke", dataset="camvid", device="cpu")
+    built_in = poda_nb.Run("smoke", dataset="camvid", device="cpu", method="poda-plus")
     splits = {"train": camvid["day-train"].thinned(20), "val": built_in.test_frames("dusk-test")}
     folder = write_folder(tmp_path / "copy", camvid.classes, splits)
     model, out = tmp_path / "model", tmp_path / "out"
