@@ -46,7 +46,7 @@ EXPERIMENTS = {
         Experiment(beyond.better_recipe, 5),
         Experiment(beyond.better_detection, 3, _BOXES),
         Experiment(beyond.one_model, 3),
-        Experiment(beyond.photo_prompt, 5),
+        Experiment(beyond.photo_prompt, 3),
         Experiment(beyond.warp_meets_pin, 3),
     )
 }

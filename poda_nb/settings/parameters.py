@@ -68,6 +68,7 @@ class Parameters(fields.Validated):
     seed: fields.Seed | None = None
     seeds: Annotated[list[fields.Seed], _SIZE, BeforeValidator(_count_or_list)] | None = None
     recompute: bool | None = None
+    corners: bool | None = None
 
     prompt: fields.Prompt | None = None
     condition: str | None = None

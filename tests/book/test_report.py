@@ -45,7 +45,7 @@ def test_only_claims_without_data_weights_or_a_gpu_are_not_run():
     not_run = {j.claim.key for j in report.judge() if j.verdict == "not run"}
     missing = {"helps_nighttime_driving", "helps_nightcity", "rn101"}
     missing |= {"detection", "paintings", "warp_dark_zurich", "warp_detect_fog", "warp_detect_rain"}
-    too_slow = {"warp_hrda", "warp_hrda_whole", "warp_mic_hrda"}
+    too_slow = {"warp_mic", "warp_hrda", "warp_hrda_whole", "warp_mic_hrda"}
     assert not_run == missing | too_slow | {
         "warp_detect_beats_static",
         "warp_detect_beats_geometric",

@@ -31,16 +31,11 @@ def better_recipe(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     return references(splits) + tried
 
 
-def _one_for_all(method: str, splits: tuple[str, ...], conditions: Any) -> Trial:
-    first, *more = map(prompt_for, conditions)
-    return Trial(method, splits, {"prompt": first, "more_prompts": tuple(more), **SHARED_STYLES})
-
-
 def better_detection(data: Dataset, conditions: Conditions = None) -> list[Trial]:
-    """PØDA-plus for Faster R-CNN in bad weather: a model for each prompt, and one for all."""
+    """PØDA-plus for Faster R-CNN in bad weather: each condition with its own prompt."""
     conditions = or_available(data, conditions, DETECTION_CONDITIONS[1:])
     splits = detection_splits(data, conditions)
-    trials = [*references(splits), _one_for_all("poda-plus", splits, conditions)]
+    trials = references(splits)
     for method, name in product(("poda", "poda-plus"), conditions):
         changes = {"prompt": prompt_for(name), **SHARED_STYLES}
         trials.append(Trial(method, detection_splits(data, [name]), changes))
@@ -54,7 +49,9 @@ def one_model(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     each = [
         Trial("poda-plus", splits, {"prompt": prompt_for(c), **SHARED_STYLES}) for c in conditions
     ]
-    return [*references(splits), *each, _one_for_all("poda-plus", splits, conditions)]
+    first, *more = map(prompt_for, conditions)
+    pooled = {"prompt": first, "more_prompts": tuple(more), **SHARED_STYLES}
+    return [*references(splits), *each, Trial("poda-plus", splits, pooled)]
 
 
 def photo_prompt(data: Dataset, prompt: str = NIGHT) -> list[Trial]:

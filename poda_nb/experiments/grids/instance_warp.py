@@ -100,12 +100,15 @@ def ablation_warp_pu(
     products: Sequence[float] = (128.0, 256.0, 512.0),
     amplitudes: Sequence[float] = (0.5, 0.75, 1.0),
     shares: Sequence[float] = (0.25, 0.5, 1.0),
+    corners: bool = False,
 ) -> list[Trial]:
     """Table 7: the saliency's product P and amplitude U, and undersampling in place of a warp."""
     splits, target = _usual(data)
     # Every cell goes on from the one unwarped supervised model.
     trials = [warped("self-training", splits, "none", **target)]
     for p, u in product(products, amplitudes):
+        if p != 256 and u != 1 and not corners:  # the paper varies one at a time
+            continue
         changes = {"warp_product": p, "warp_amplitude": u, "warp_stages": "adapt"}
         trials.append(warped("self-training", splits, "instance", **target, **changes))
     for share, warp in product(shares, PAIR):
@@ -131,7 +134,7 @@ def ablation_warp_placement(
     return trials + [warped("self-training", splits, "instance", **target, **s) for s in sources]
 
 
-def warp_strategies(data: Dataset, strategies: Sequence[str] = ("daformer", "mic")) -> list[Trial]:
+def warp_strategies(data: Dataset, strategies: Sequence[str] = ("daformer",)) -> list[Trial]:
     """Tables 12 to 14: the warp together with MIC and HRDA."""
     splits, target = _usual(data)
     for name in strategies:
