@@ -32,7 +32,11 @@ SMOKE = {
     "shares": 0.5,
     "strategies": "daformer,hrda",
 }
-SMOKE_EXCEPTIONS = {"classification": {"dataset": "colored-mnist"}}
+SMOKE_EXCEPTIONS = {
+    "classification": {"dataset": "colored-mnist"},
+    "ablation_warp_placement": {"priors": "static"},
+    "explorer": {"prompts": "a $dark$ <road>"},
+}
 
 
 def outputs_of(notebook):
