@@ -54,7 +54,7 @@ def _check_kind_and_version(path: Path, kind: str, metadata: Mapping[str, str]) 
         instead = f"it is marked {found!r}" if found else "`poda-nb adapt` did not save it"
         raise InputError(f"{path} is not a {kind} file: {instead}.")
     newest = FORMAT_VERSIONS[kind]
-    if (version := metadata.get("format_version")) not in map(str, range(1, newest + 1)):
+    if (version := metadata.get("format_version")) not in [str(n + 1) for n in range(newest)]:
         raise InputError(
             f"{path} has format version {version!r}, and this poda-nb reads up to version "
             f"{newest}. Upgrade poda-nb."

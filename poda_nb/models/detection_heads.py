@@ -130,7 +130,8 @@ def uniform_matches(boxes: Tensor, anchors: Tensor) -> Tensor:
     if len(boxes) == 0:
         return matches
     overlaps = box_iou(boxes, anchors)
-    distances = torch.cdist(*(box_convert(b, "xyxy", "cxcywh") for b in (boxes, anchors)), p=1)
+    centred_boxes, centred_anchors = (box_convert(b, "xyxy", "cxcywh") for b in (boxes, anchors))
+    distances = torch.cdist(centred_boxes, centred_anchors, p=1)
     nearest = distances.topk(_MATCHES_PER_BOX, largest=False).indices
     claimed = torch.full_like(overlaps, -1).scatter(1, nearest, overlaps.gather(1, nearest))
     best, box = claimed.max(0)

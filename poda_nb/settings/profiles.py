@@ -1,5 +1,6 @@
 """Profiles: how much to compute. Each lists where it departs from the paper."""
 
+import math
 from typing import Any
 
 from poda_nb.errors import unknown
@@ -100,7 +101,7 @@ def make_settings(profile: str = "laptop", **changes: Any) -> Settings:
     values = PROFILES[profile] | {"profile": profile, "task": task}
     values |= SETUPS.get((str(setup), str(task)), {}).get(profile, {})
     if "poda-plus" in (changes.get("method"), changes.get("start_from")):
-        values |= _PODA_PLUS | {"mining_steps": -(-values.get("mining_steps", 100) // 4)}
+        values |= _PODA_PLUS | {"mining_steps": math.ceil(int(values.get("mining_steps", 100)) / 4)}
     wanted = values | changes
     cacheable = wanted.get("head") in CACHEABLE_HEADS and wanted.get("frozen_layers", 4) == 4
     draws_anew = wanted.get("method") == "self-training" or wanted.get("night_aug")

@@ -60,7 +60,7 @@ class _Stepper:
 
 def warp_step(setting: Setting) -> Rows:
     """Supervised steps, which the warp slows most: self-training warps a third of its passes."""
-    rounds, common = setting.pick(1, 40, 40), {"setup": "instance-warp", "method": "source-only"}
+    rounds, common = setting.pick(1, 75, 75), {"setup": "instance-warp", "method": "source-only"}
     runs = [setting.run(**common, frames=4, warp=warp) for warp in ("none", "instance")]
     plain, warped = in_turn([_Stepper(run, rounds + 1) for run in runs], setting.device, rounds)
     s = runs[0].settings
@@ -73,13 +73,13 @@ def warp_step(setting: Setting) -> Rows:
 
 
 def strategies(setting: Setting) -> Rows:
-    rounds, image = setting.pick(1, 9, 19), render_street(0).image[None]
+    rounds, image = setting.pick(1, 15, 15), render_street(0).image[None]
     runs = [setting.run(setup="instance-warp", frames=4, **own) for own in _STRATEGIES.values()]
     steppers = [_Stepper(run, rounds + 2) for run in runs]
     memory = [stepper.kept_megabytes() for stepper in steppers]
     steps = in_turn([*steppers], setting.device, rounds)
     predictions = [partial(stepper.model.eval().predict, image) for stepper in steppers]
-    latencies = in_turn([*predictions], setting.device, 3 * rounds)
+    latencies = in_turn([*predictions], setting.device, rounds)
     for name, megabytes, step, latency in zip(_STRATEGIES, memory, steps, latencies):
         metrics = {"memory_mb": megabytes, "step_seconds": step, "inference_seconds": latency}
         yield name, f"self-training {runs[0].settings.backbone}", metrics

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from random import Random
 from statistics import median
 from typing import Any
 
@@ -23,9 +24,15 @@ def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
 
 
 def in_turn(works: list[Callable[[], Any]], device: torch.device, rounds: int) -> list[float]:
-    """Each one's median seconds. They alternate, so that a busy moment slows them alike."""
-    seconds = [[timed(work, device)[0] for work in works] for _ in range(rounds + 1)]
-    return [median(own[1:]) for own in zip(*seconds)]
+    """Each one's median seconds, after a round to warm up.
+
+    They take turns in shuffled order, so that neither a busy moment nor a neighbour favours one.
+    """
+    seconds: list[list[float]] = [[] for _ in works]
+    for number in range(rounds + 1):
+        for place in Random(number).sample(range(len(works)), len(works)):
+            seconds[place].append(timed(works[place], device)[0])
+    return [median(own[1:]) for own in seconds]
 
 
 @cache
