@@ -1,4 +1,4 @@
-title: "PØDA, re-run"
+title: "PØDA and Instance-Warp, re-run"
 author: The poda-nb maintainers
 copyright: "2027"
 only_build_toc_files: true

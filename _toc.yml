@@ -5,14 +5,14 @@ parts:
     chapters:
       - file: notebooks/quickstart
       - file: notebooks/report
-  - caption: How PØDA works
+  - caption: "Part I: how PØDA works"
     chapters:
       - file: notebooks/domain_shift
       - file: notebooks/clip_space
       - file: notebooks/pin
       - file: notebooks/style_mining
       - file: notebooks/adaptation
-  - caption: The paper's tables
+  - caption: "Part I: PØDA's tables"
     chapters:
       - file: notebooks/main_results
       - file: notebooks/ablation_prompts
@@ -26,9 +26,29 @@ parts:
       - file: notebooks/architectures
       - file: notebooks/baselines
       - file: notebooks/uncommon_conditions
-  - caption: Your own images
+      - file: notebooks/detection
+      - file: notebooks/classification
+  - caption: "Part II: Instance-Warp"
+    chapters:
+      - file: notebooks/scale_bias
+      - file: notebooks/warping
+      - file: notebooks/warp_results
+      - file: notebooks/ablation_warp_pu
+      - file: notebooks/ablation_warp_placement
+      - file: notebooks/warp_strategies
+      - file: notebooks/warp_diagnosis
+      - file: notebooks/warp_detection
+  - caption: "Part III: beyond the papers"
+    chapters:
+      - file: notebooks/better_recipe
+      - file: notebooks/one_model
+      - file: notebooks/photo_prompt
+      - file: notebooks/warp_meets_pin
+      - file: notebooks/explorer
+  - caption: In practice
     chapters:
       - file: notebooks/your_data
+      - file: notebooks/performance
   - caption: Manual
     chapters:
       - file: book/manual/commands
@@ -37,6 +57,7 @@ parts:
       - file: book/manual/data
       - file: book/manual/own-data
       - file: book/manual/models
+      - file: book/manual/scale
       - file: book/manual/api
       - file: book/manual/contributing
       - file: book/references

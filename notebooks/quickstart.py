@@ -105,11 +105,14 @@ print(f"Distance to the prompt: {before:.2f} -> {after:.2f}")
 # features now wear one of the mined styles.
 #
 # Extra training can change a score by itself. So we also train a **control**:
-# the same steps on the same crops, without the styles.
+# the same steps on the same crops, without the styles. The last model follows
+# {doc}`our own recipe <better_recipe>`, which mines less and restyles more
+# gently.
 
 # %%
 control = poda.but(method="control")
 runs = {"source only": source, "control": control, "PØDA": poda}
+runs["PØDA-plus"] = poda.but(method="poda-plus")
 models = {name: run.model() for name, run in runs.items()}
 
 # %% [markdown]
@@ -145,7 +148,7 @@ report.prediction_grid(target_frames, models)
 
 # %% [markdown]
 # These are three evenly spaced target frames, not chosen ones. Compare the last
-# two columns with the truth, starting with the sky: a model trained by day has
+# three columns with the truth, starting with the sky: a model trained by day has
 # never seen a dark one.
 #
 # ## Does it hold on real photographs?
@@ -160,10 +163,17 @@ report.Comparison(recorded).table()
 # %% tags=["remove-cell"]
 report.quote_claims("main")
 report.quote(seeds=recorded["seed"].nunique())
+plus = report.book_records("better_recipe")
+plain = {"style_mixing": "", "mining_steps": "", "unstyled": ""}
+report.quote(
+    plus_night=report.gain_of(plus, "poda-plus", condition="night", **plain),
+    plus_seeds=plus["seed"].nunique(),
+)
 
 # %% [markdown]
 # PØDA's gain over the control there is {glue:text}`helps_night` points. The
 # brackets hold the 95% interval. {doc}`adaptation` looks at it closely.
+# PØDA-plus gains {glue:text}`plus_night`, over {glue:text}`plus_seeds` seeds.
 #
 # ## Limits and summary
 #

@@ -9,15 +9,15 @@
 # %% [markdown]
 # # The verdicts
 #
-# Which of PØDA's claims {cite:p}`fahes2023poda` hold when someone else runs
-# them? This page has one row for each claim, with a verdict computed from our
-# records.
+# Which claims of PØDA {cite:p}`fahes2023poda` and of Instance-Warp
+# {cite:p}`zheng2024warp` hold when someone else runs them? This page has one
+# row for each claim, with a verdict computed from our records.
 #
-# **CamVid is not the paper's data.** The paper trains on Cityscapes and tests
-# on ACDC and GTA5. We train a smaller head on a small open data set, and test
-# on real dusk and on simulated weather. So we test the **direction** of each
-# effect. Only the `paper` profile, on the paper's data, can test its **size**,
-# and we have not run that.
+# **CamVid is not the papers' data.** They train on Cityscapes and BDD100K, and
+# test on sets such as ACDC. We train smaller models on a small open data set,
+# and test on real dusk, on DAWN's real weather and on simulated weather. So we
+# test the **direction** of each effect. Only the `paper` profile, on the
+# papers' data, can test its **size**, and we have not run that.
 #
 # ## Before you start
 #
@@ -45,9 +45,9 @@ report.use_book_style()
 # ## How a verdict is reached
 #
 # Each claim says that one thing scores higher than another. We take that
-# difference within each seed, and give its mean and 95% interval. Where the
+# difference within each seed, and give its mean and 95% interval. Where PØDA's
 # paper compares with its source model, we compare with a control that has had
-# the same fine-tuning steps.
+# the same fine-tuning steps. A warp's control is the same training without it.
 #
 # | Verdict | Means |
 # |---|---|
@@ -56,11 +56,18 @@ report.use_book_style()
 # | inconclusive | The interval holds zero, or there are fewer than three seeds. This is not evidence against the claim |
 # | not run | There are no records |
 #
-# ## The claims
+# ## PØDA's claims
 
 # %% tags=["result"]
 judgements = report.judge(**chosen)
-report.claims_table(judgements)
+of_warp = [j for j in judgements if j.claim.key.startswith("warp_")]
+report.claims_table(j for j in judgements if j not in of_warp)
+
+# %% [markdown]
+# ## Instance-Warp's claims
+
+# %% tags=["result"]
+report.claims_table(of_warp)
 
 # %% tags=["remove-cell"]
 tally = pd.Series([j.verdict for j in judgements]).value_counts()
@@ -123,9 +130,14 @@ plt.show()
 # |---|---|---|
 # | Nighttime Driving, NightCity | {doc}`Licensed data <../book/manual/data>` | `poda-nb sweep main_results --profile paper --dataset cityscapes` |
 # | RN101 | CLIP's RN101 weights | `poda-nb sweep architectures -p models RN101/deeplab` |
-# | Detection, classification | Tasks that the package does not have | |
+# | PØDA against NP+ | That method, which we have not implemented, and Foggy Cityscapes | |
+# | Bird paintings | CUB and its paintings | `poda-nb sweep classification --profile paper --dataset cub` |
+# | The warp on Dark Zurich | Licensed data | `poda-nb sweep warp_results --profile paper --dataset cityscapes` |
+# | The warp with MIC and HRDA | More computing | `poda-nb sweep warp_strategies -p strategies mic,hrda,hrda-whole,mic-hrda` |
+# | 2PCNet with the fixed priors | More computing | `poda-nb sweep warp_detection -p priors static,geometric` |
+# | 2PCNet adapting to fog or rain | Licensed data | `poda-nb sweep warp_detection --profile paper --dataset bdd100k -p condition fog` |
 #
-# ## Slips in the paper
+# ## Slips in PØDA's paper
 #
 # We transcribed the tables into `results/published/`. Their arithmetic holds:
 # each row of Table 15 averages to its stated mIoU. These are the slips that we
@@ -180,6 +192,37 @@ report.quote(mixed_night=f"{mixed:.2f}", plain_night=f"{plain:.2f}")
 # **Equation 2 omits a ReLU** that the authors' code applies; see {doc}`pin`.
 # The stated learning rate for mining is also for the mean loss of a batch; see
 # {doc}`style_mining`.
+#
+# ## Slips in Instance-Warp's paper
+#
+# **Table 6 divides by two different numbers.** Three of the 19 classes are
+# absent from Dark Zurich's validation frames. Most rows count them as zero and
+# divide by 19. Before self-training, the static and instance rows divide by 18.
+# With one divisor, those two gains shrink by about half or more.
+
+# %% tags=["hide-input"]
+table_6 = report.published("warp_table_06").query("method == 'source-only'")
+table_6 = table_6.set_index("warp").rename(index=report.WARP_NAMES)
+total = table_6.loc[:, "road":].apply(pd.to_numeric).sum(axis=1)
+columns = {
+    "Published mIoU": table_6["value"],
+    "Published classes, summed over 19": total / 19,
+    "Published classes, summed over 18": total / 18,
+}
+report.Table(pd.DataFrame(columns).rename_axis(None))
+
+# %% tags=["remove-cell"]
+table_4 = report.published("warp_table_04").set_index("warp")["value"]
+report.quote(table_4_gain=report.signed(table_4["instance"] - table_4["none"]))
+
+# %% [markdown]
+# **Table 4's caption overstates its rows.** It claims a gain of `+1.7` mAP50,
+# and the rows give *{glue:text}`table_4_gain`*.
+#
+# **The released code differs from the text** in how it uses $U$ and $f$, in the
+# geometric prior, in which model it scores and in when a detector is warped.
+# {doc}`scale_bias`, {doc}`warping`, {doc}`warp_results` and
+# {doc}`warp_detection` say how.
 #
 # ## Exercises
 #

@@ -124,7 +124,8 @@ shell("poda-nb data check my-frames")
 # ## Adapt
 #
 # One `adapt` command can do everything. We save the source model on its own
-# first, because each prompt can then start from it.
+# first, because each prompt can then start from it. The default method is
+# {doc}`PØDA-plus <better_recipe>`; `--method poda` gives the paper's own.
 
 # %%
 common = f"--dataset my-frames --seed {seed} --device {device}"
@@ -185,8 +186,8 @@ def miou(model, split):
 models = {
     "source only": "day",
     "control": "control",
-    "PØDA, your prompt": "night",
-    "PØDA, snow prompt": "snow",
+    "PØDA-plus, your prompt": "night",
+    "PØDA-plus, snow prompt": "snow",
 }
 scores = pd.DataFrame(
     [[miou(model, "val"), miou(model, "night")] for model in models.values()],
@@ -196,7 +197,7 @@ scores = pd.DataFrame(
 report.Table(scores.round(1), f"mIoU (%) on {Path(dataset).name}, one seed.")
 
 # %% tags=["remove-cell"]
-change = scores.loc["PØDA, your prompt"] - scores.loc["control"]
+change = scores.loc["PØDA-plus, your prompt"] - scores.loc["control"]
 report.quote(
     own_day_change=f"{change.iloc[0]:+.1f}".replace("-", "−"),
     own_night_change=f"{change.iloc[1]:+.1f}".replace("-", "−"),
@@ -268,7 +269,7 @@ else:
 #
 # The table comes from one seed and {glue:text}`own_night_frames` night frames,
 # simulated unless you chose another `dataset`. It shows the workflow, and is no
-# evidence for the method; {doc}`main_results` has that. On your own data,
+# evidence for the method; {doc}`better_recipe` has that. On your own data,
 # repeat with several values of `--seed` before you trust a difference.
 #
 # - Check the folder first, and keep some labelled target frames for scoring.
@@ -334,35 +335,40 @@ for number, sample in enumerate(splits["night"]):
 hits = counts.diagonal()
 union = counts.sum(0) + counts.sum(1) - hits
 by_hand = 100 * np.mean(hits[union > 0] / union[union > 0])
-assert np.isclose(by_hand, scores.loc["PØDA, your prompt", "Measured, night"])
+assert np.isclose(
+    by_hand, scores.loc["PØDA-plus, your prompt", "Measured, night"]
+)
 print(f"mIoU {by_hand:.1f}")
 
 # %% [markdown]
 # ```{solution-end}
 # ```
 #
-# ```{exercise} Vary: mix the styles
-# :label: own-style-mixing
+# ```{exercise} Vary: leave some frames unstyled
+# :label: own-unstyled
 #
-# With `--set style_mixing=true`, each training image keeps part of its own
+# With `--set unstyled=0.25`, a quarter of the training images keep their own
 # style. Fine-tune that way from the saved styles, without mining again. What
 # happens by day, and by night?
 # ```
 #
-# ```{solution-start} own-style-mixing
+# ```{solution-start} own-unstyled
 # :class: dropdown
 # ```
 #
-# Mixed styles lie between day and the prompt, so expect a day score nearer the
+# The head goes on seeing plain daytime frames, so expect a day score nearer the
 # control's. The night score can go either way.
 
 # %%
 shell(
-    f"poda-nb adapt {common} --source day.safetensors --set style_mixing=true "
+    f"poda-nb adapt {common} --source day.safetensors --set unstyled=0.25 "
     "--styles night-styles.safetensors --out mixed.safetensors"
 )
 mixed = scores.copy()
-mixed.loc["PØDA, mixed styles"] = [miou("mixed", "val"), miou("mixed", "night")]
+mixed.loc["PØDA-plus, some unstyled"] = [
+    miou("mixed", "val"),
+    miou("mixed", "night"),
+]
 report.Table(mixed.round(1), "mIoU (%), one seed.")
 
 # %% [markdown]

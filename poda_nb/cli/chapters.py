@@ -19,7 +19,7 @@ def list_chapters() -> None:
     from poda_nb.book.chapters import all_chapters
     from poda_nb.experiments.catalogue import EXPERIMENTS
 
-    print("Chapters, for `poda-nb run`. Times are with the defaults, run in this order:")
+    print("Chapters, for `poda-nb run`. Times are with the defaults, some stages already stored:")
     for name, chapter in all_chapters().items():
         ran = (chapter.committed() or {}).get("metadata", {}).get("poda_nb")
         timing = f"{ran['seconds']} s on {ran['cores']} cores" if ran else "not timed"

@@ -4,9 +4,10 @@ import pytest
 import torch
 
 import poda_nb
-from poda_nb.adapt.batches import cached_crop_bytes
+from poda_nb.adapt.segment import PointKeeper
 from poda_nb.experiments import feature_cache
 from poda_nb.experiments.store import Entry, Key, Store
+from poda_nb.models.backbones import CHANNELS
 
 
 @pytest.mark.parametrize("method", ["source-only", "darken"])
@@ -48,7 +49,12 @@ def test_the_size_of_a_cached_crop_is_foreseen(empty_store):
     run.trained()
     (file,) = empty_store.glob("features/*.safetensors")
     settings = run.settings
-    foreseen = cached_crop_bytes(settings.crop, settings.points, settings.dilate, run.dtype)
+    foreseen = (
+        PointKeeper((settings.crop, settings.crop), settings.points).row_values(
+            CHANNELS, settings.dilate
+        )
+        * run.dtype.itemsize
+    )
     assert file.stat().st_size == pytest.approx(settings.frames * foreseen, rel=0.05)
 
 

@@ -1,0 +1,347 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # PØDA for detection
+#
+# PØDA changes features, and knows nothing of what the head does with them. So
+# it should help a detector too, as the paper's Table 10 reports
+# {cite:p}`fahes2023poda`. Detection also lets us test it in **real bad
+# weather**, because DAWN (Kenk and Hassaballah, 2020) has open photographs of
+# fog, rain, snow and sandstorms, with boxes.
+#
+# ## Before you start
+#
+# You will put two detectors on CLIP's trunk, and adapt each to five conditions.
+# The scores are read from the records. The pictures train one detector on
+# `streets`, which takes a few minutes on two cores.
+
+# %% tags=["parameters"]
+detectors = ["faster-rcnn", "one-stage"]
+conditions = None  # night, fog, rain, snow and sandstorm; or a list of some
+pictures = "streets"  # the frames shown
+dataset = "camvid"  # the default grid is read from the records
+profile = "laptop"
+seeds = 3
+device = "auto"
+recompute = False  # True measures again on this machine
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset,
+    profile=profile,
+    seeds=seeds,
+    device=device,
+    recompute=recompute,
+    detectors=detectors,
+    conditions=conditions,
+    pictures=pictures,
+)
+pictures = chosen.pop("pictures")
+
+import torch
+from torchvision.ops import box_iou
+
+from poda_nb import Run
+from poda_nb.experiments.grids.tasks import detection_split
+from poda_nb import report
+from poda_nb.experiments.sweep import results
+
+report.use_book_style()
+
+# %% [markdown]
+# ## The same loop, another head
+#
+# Mining and PIN are those of {doc}`adaptation`. Only the head, the loss and the
+# metric change.
+#
+# | Detector | `paper` profile | `laptop` profile |
+# |---|---|---|
+# | Faster R-CNN {cite:p}`ren2015fasterrcnn` | torchvision's, with a feature pyramid | The same parts on one narrow map, merged from cached layers 3 and 4 |
+# | One-stage | One level, dilated blocks and uniform matching, as in YOLOF {cite:p}`chen2021yolof`, with RetinaNet's towers | The same on that narrow map |
+#
+# **mAP50** is the area under the precision-recall curve, averaged over the
+# classes, where a box counts as found at an overlap of one half. **mAP**
+# averages over overlaps from there upwards, and so rewards exact corners.
+#
+# ## The data
+#
+# We train on CamVid by day. It has only masks, so each connected piece of a
+# car, pedestrian or bicyclist becomes a box, unless it is under eight pixels a
+# side. Dusk is scored against boxes made in the same way.
+#
+# DAWN's boxes were drawn by its authors. We count its trucks and buses as cars,
+# as CamVid does. We leave out its bicycles and motorcycles, which are boxed
+# apart from their riders. So on DAWN the mean is over cars and pedestrians.
+#
+# ## The experiment
+#
+# Each condition has its own prompt, such as "driving in fog". The seeds share
+# the mined styles.
+
+# %%
+rows = report.with_conditions(results("detection", **chosen))
+wording = {"head": lambda head: head.removesuffix("-light")}
+comparison = report.Comparison(rows, wording=wording)
+comparison.plot()
+
+# %% [markdown]
+# A dot is a seed and a diamond the mean.
+
+# %% tags=["result"]
+comparison.table()
+
+# %% [markdown]
+# The paper's Table 10 has no source-only row for Faster R-CNN, so it does not
+# show what the prompt adds. It compares with other papers' detectors instead.
+
+# %% tags=["hide-input"]
+stated = report.published("table_10").pivot(
+    index="method", columns="condition", values="value"
+)
+names = {
+    "da-faster": "DA-Faster",
+    "visga": "ViSGA",
+    "np+": "NP+",
+    "s-dgod": "S-DGOD",
+    "clip-the-gap": "CLIP the Gap",
+    "poda": "PØDA",
+}
+shown = stated.loc[list(names)].rename(
+    index=names, columns="Published, {}".format
+)
+report.Table(
+    shown.rename_axis(index=None, columns=None).astype(object).fillna(""),
+    "mAP (%), as printed. The authors later corrected two; see the verdicts.",
+)
+
+# %% [markdown]
+# ### By overlap, size and class
+#
+# These are the first detector's control scores, and then PØDA's gains over
+# them.
+
+# %%
+first = rows[rows["head"] == rows["head"].iloc[0]]
+names = {"map50": "mAP50", "map75": "mAP75", "map": "mAP"}
+names |= {
+    f"map/{size}": f"mAP, {size}" for size in ("small", "medium", "large")
+}
+names |= {
+    m: f"AP50, {m[5:]}"
+    for m in rows["metric"].unique()
+    if m.startswith("ap50/")
+}
+by_condition = {c: {"condition": c} for c in rows["condition"].unique()}
+report.metrics_table(
+    first[first["method"] == "control"], names, by_condition, "The control (%)."
+)
+
+# %%
+by_condition.pop("source")
+report.gains_table(
+    first,
+    names,
+    by_condition,
+    {"method": "poda"},
+    {"method": "control"},
+    "PØDA minus its control.",
+)
+
+# %% [markdown]
+# ### Pictures
+
+# %% tags=["hide-input"]
+run = Run(
+    chosen["profile"],
+    task="detect",
+    dataset=pictures,
+    device=device,
+    prompt="driving in fog",
+)
+day, fog = (
+    run.test_frames(s)
+    for s in (run.dataset.source_test, detection_split(run.dataset, "fog"))
+)
+models = {
+    "control": run.but(method="control").model(),
+    "PØDA, fog": run.model(),
+}
+report.detection_grid([day[0], fog[0], fog[1]], models, ["day", "fog", "fog"])
+
+# %% [markdown]
+# Boxes with a score of one half or more are drawn: cars yellow, pedestrians
+# blue and bicyclists red.
+#
+# ## What boxes from masks cost
+#
+# Touching cars share one box, and a car behind a pole gets two. `streets` has
+# true boxes as well as masks, so there we can train on each kind, and score
+# both against the truth.
+
+# %%
+boxes = results(
+    "detection_boxes",
+    **{n: chosen[n] for n in ("profile", "seeds", "device", "recompute")},
+)
+sources = {
+    "true boxes": {"box_source": "auto"},
+    "boxes from masks": {"box_source": "masks"},
+}
+wanted = {
+    name: label
+    for name, label in names.items()
+    if "/" not in name or "ap50" in name
+}
+report.metrics_table(
+    boxes,
+    wanted,
+    sources,
+    "Source-only Faster R-CNN on streets/day-test, simulated (%).",
+)
+
+# %% [markdown]
+# ## What we found
+#
+# This section describes the committed records, whatever parameters you chose.
+
+# %%
+ours = report.book_records("detection")
+report.quote_claims("detection")
+
+# %% tags=["remove-cell"]
+two_stage, weather = (
+    {"head": "faster-rcnn-light"},
+    ["fog", "rain", "snow", "sandstorm"],
+)
+both = report.book_records("detection_boxes")
+on_dawn = {"condition": weather, **two_stage}
+report.quote(
+    cars_by_day=report.select(
+        ours,
+        metric="ap50/car",
+        method="source-only",
+        condition="source",
+        **two_stage,
+    ),
+    dawn_gain=report.gain_of(ours, **on_dawn),
+    dawn_cars=report.gain_of(ours, metric="ap50/car", **on_dawn),
+    dawn_over_source=report.paired(
+        *(
+            report.select(ours, method=m, **on_dawn)
+            for m in ("poda", "source-only")
+        )
+    ),
+    dawn_one_stage=report.gain_of(
+        ours, head="one-stage-light", condition=weather
+    ),
+    detect_day=report.gain_of(ours, condition="source", **two_stage),
+    **{
+        f"cars_{source}": report.select(
+            both, metric="ap50/car", box_source=source
+        )
+        for source in ("auto", "masks")
+    },
+)
+
+# %% [markdown]
+# **The detector is a real one.** Before any adapting, Faster R-CNN scores
+# {glue:text}`cars_by_day` AP50 for cars by day.
+#
+# **In real bad weather PØDA helps it find cars.** Averaged over DAWN's four
+# conditions, it gains {glue:text}`dawn_cars` AP50 on cars over the control.
+# With the few pedestrians counted in, the gain of {glue:text}`dawn_gain` mAP50
+# is inconclusive. Every condition gains in every seed, though three seeds leave
+# most of their own intervals wide. The control is weaker on DAWN than the
+# source model, and against that model the gain is
+# {glue:text}`dawn_over_source`. At dusk the gain is {glue:text}`detect_night`,
+# and by day the five prompts change the score by {glue:text}`detect_day`.
+#
+# **For the one-stage detector it is inconclusive**, at
+# {glue:text}`dawn_one_stage` on DAWN.
+#
+# **Boxes from masks cost cars about half their score.** On `streets`, cars fall
+# from {glue:text}`cars_auto` to {glue:text}`cars_masks` AP50. On CamVid's own
+# test frames that cost is hidden, since their boxes are merged in the same way.
+# DAWN's are not, so all our scores there are low for this reason too.
+#
+# ## Limits and summary
+#
+# DAWN differs from CamVid in its cameras, countries and viewpoints, and not
+# only in its weather. We have no clear-weather DAWN, and ran no irrelevant
+# prompt, so some of the gain may be from restyling as such. Some of its splits
+# show very few pedestrians, who still count for half of the mean. The rows for
+# cars are the steadier ones.
+#
+# - A new task needs a head, a loss and a metric. The method does not change.
+# - These are the book's only real bad-weather scores, and they favour PØDA.
+# - What you count as one object limits what a detector can learn.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Predict: two touching cars
+# :label: detection-merge
+#
+# Two equal cars touch, and the detector has learned to draw one box around
+# both. Does that box count as finding either?
+# ```
+#
+# ```{solution-start} detection-merge
+# :class: dropdown
+# ```
+#
+# Barely. Its overlap with each is exactly one half, and any gap between them
+# makes it less. At best it finds one, and it always misses the other.
+
+# %%
+cars = torch.tensor([[0.0, 0, 40, 30], [40, 0, 80, 30]])
+print(box_iou(torch.tensor([[0.0, 0, 80, 30]]), cars).tolist())
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: which class makes the noise?
+# :label: detection-rare
+#
+# For the control in DAWN's rain, find the spread over the seeds of each class's
+# AP50.
+# ```
+#
+# ```{solution-start} detection-rare
+# :class: dropdown
+# ```
+
+# %%
+for name in ("car", "pedestrian"):
+    scores = report.select(
+        ours,
+        metric=f"ap50/{name}",
+        method="control",
+        condition="rain",
+        **two_stage,
+    )
+    print(f"{name:11} sd {scores.std():.1f}")
+
+# %% [markdown]
+# A class with a handful of boxes swings by tens of points when one of them is
+# found or missed. Count the boxes before you trust a mean over classes.
+#
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run detection -p pictures camvid -p conditions fog -p recompute true
+# poda-nb sweep detection --profile paper --dataset cityscapes -p conditions foggy-cityscapes
+# poda-nb adapt --task detect --dataset my-boxes --prompt "driving in fog" --out fog.safetensors
+# ```

@@ -1,0 +1,135 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Explore a prompt
+#
+# What does your own sentence do? This page takes a prompt, and shows which of
+# the book's prompts CLIP finds nearest, how mining moves the style, and how the
+# prediction changes. It uses the recipe of {doc}`better_recipe`.
+#
+# ## Before you start
+#
+# Open `notebooks/explorer.ipynb` in Jupyter, and run it, to get a text box. A
+# new prompt takes about a quarter of a minute on two cores, and one that you
+# have tried comes back at once. The published book has no kernel, so it shows
+# prompts that we ran beforehand.
+
+# %% tags=["parameters"]
+prompts = [
+    "driving at night",
+    "a street lit by neon signs",
+]  # shown without the text box
+condition = "night"  # the frames that they are tried on
+dataset = "streets"
+profile = "laptop"
+seed = 0
+device = "auto"
+
+# %% tags=["hide-input"]
+from poda_nb.book import is_live, parameters
+
+chosen = parameters(
+    prompts=prompts,
+    condition=condition,
+    dataset=dataset,
+    profile=profile,
+    seed=seed,
+    device=device,
+)
+globals().update(chosen)
+
+from IPython.display import display
+
+from poda_nb import Run, report
+from poda_nb.report.explorer import Explorer
+
+report.use_book_style()
+
+# %% [markdown]
+# ## Your prompt
+
+# %%
+explorer = Explorer(
+    Run(profile, method="poda-plus", dataset=dataset, seed=seed, device=device)
+)
+if is_live():
+    display(explorer.widget())
+
+# %% [markdown]
+# ## Prompts that we ran
+#
+# For each there is a table of neighbours, then a plot with a dot for each of
+# layer 1's channels, then one frame. A dot off the dotted line is a channel
+# that mining moved.
+
+# %%
+for prompt in prompts or [explorer.run.settings.prompt]:
+    explorer.show(prompt, condition)
+
+# %% [markdown]
+# ## Limits and summary
+#
+# One frame and one seed are an anecdote. Before you believe that a prompt is
+# better, score it with {doc}`ablation_prompts`.
+#
+# - All of CLIP's sentences are fairly near one another, so read the order of the cosines and not their size.
+# - Mining moves most channels a little, and no single one means "night".
+# - A prompt can only change styles. It cannot add a lamp or a sign to the scene.
+#
+# ## Exercises
+#
+# ```{exercise} Predict: does "not" work?
+# :label: explore-not
+#
+# Which of the book's prompts is nearest to "driving, not at night"?
+# ```
+#
+# ```{solution-start} explore-not
+# :class: dropdown
+# ```
+#
+# A night prompt. CLIP mostly ignores negation, so describe what is there.
+
+# %%
+explorer.nearest("driving, not at night")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: which word matters?
+# :label: explore-words
+#
+# Leave out one word of "driving slowly at night" at a time. Which omission
+# moves the embedding furthest?
+# ```
+#
+# ```{solution-start} explore-words
+# :class: dropdown
+# ```
+
+# %%
+words, embed = (
+    ["driving", "slowly", "at", "night"],
+    explorer.run.clip.embed_prompt,
+)
+whole = embed(" ".join(words))
+for word in words:
+    shorter = " ".join(other for other in words if other != word)
+    print(f"without {word:8} {1 - embed(shorter) @ whole:.3f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run explorer -p prompts '["driving through fire", "a pencil sketch"]' -p condition fire
+# ```

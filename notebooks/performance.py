@@ -1,0 +1,325 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # How fast, and why
+#
+# The authors' Table 2 costs GPU-days. A reader can check a claim only if it is
+# cheap to run, and we can afford several seeds only for the same reason. How
+# much faster than the papers' procedure is this package, and how much is left
+# to gain?
+#
+# ## Before you start
+#
+# You will read speed as a ratio from one run, and compare it with a floor that
+# arithmetic sets. The page reads `results/measured/speed.csv`, in seconds.
+
+# %% tags=["parameters"]
+device = "auto"
+profile = "laptop"  # the sizes, if measured again: smoke, laptop or gpu
+recompute = (
+    False  # True times this machine, for about ten minutes, and records nothing
+)
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(device=device, profile=profile, recompute=recompute)
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from poda_nb import report
+from poda_nb.experiments.bench.suite import benchmark
+from poda_nb.experiments.records import read_records
+
+report.use_book_style()
+
+# %% [markdown]
+# ## The method
+#
+# The **baseline** is our own short, literal version of the papers' procedure.
+# It runs eager float32 on open_clip's modules, mines in batches of 16 through
+# the whole attention pool, and inverts the warp in two dimensions. Both ways do
+# the same work in one process, and a ratio is recorded only if their outputs
+# agree.
+#
+# | Operation | Where the time is saved |
+# |---|---|
+# | `mining` | Batch norms folded into the convolutions; one query in the attention pool; pooling once, before the loop |
+# | `finetune` | The same trunk, channels last, in 16 bits where the hardware has them; a fused optimiser |
+# | `evaluate` | The same, with frames decoded ahead, and only a few classes' logits at full size at a time |
+# | `warp` | Two inversions of a few dozen knots, in place of one over half a million cells |
+# | `sweep` | Prompts share a source model; heads train on cached features; one pass of the trunk scores them all |
+#
+# The **floor** is the operation's count of multiplications and additions,
+# divided by this machine's best rate for a large matrix product. For the warp,
+# which does almost no arithmetic, it is the time to copy its inputs.
+#
+# ## The ratios
+
+# %%
+rows = read_records("speed")
+if chosen["recompute"]:
+    rows = pd.concat(
+        benchmark(profile=chosen["profile"], device=device, record=False)
+    )
+usual = rows[rows["precision"] == "default"]
+on_cpu = usual[usual["profile"] != "gpu"].pivot_table(
+    "value", "method", "metric", sort=False
+)
+on_gpu = usual[usual["profile"] == "gpu"].pivot_table(
+    "value", "method", "metric"
+)
+print("\n".join(dict.fromkeys(usual["device"] + "; " + usual["versions"])))
+
+# %% tags=["result"]
+goals = pd.DataFrame(
+    {"CPU": [1.7, 1.5, 1.5, 20, 5], "GPU": [20, 3, 3, 20, 8]},
+    ["mining", "finetune", "evaluate", "warp", "sweep"],
+)
+
+
+def times(figures, metric):
+    ratios = figures.reindex(index=goals.index, columns=[metric])[metric]
+    return ratios.map(
+        lambda ratio: "not run" if pd.isna(ratio) else f"{ratio:.1f}×"
+    )
+
+
+in_float32 = rows.query(
+    "precision == 'float32' and profile != 'gpu'"
+).pivot_table("value", "method", "metric")
+work = (
+    usual.drop_duplicates("method")
+    .set_index("method")["work"]
+    .str.partition(";")[0]
+)
+table = {
+    "Work": work.reindex(goals.index),
+    "Goal, CPU": goals["CPU"].map("{:g}×".format),
+    "Measured, CPU": times(on_cpu, "speedup"),
+    "Measured, CPU in float32": times(in_float32, "speedup"),
+    "Goal, GPU": goals["GPU"].map("{:g}×".format),
+    "Measured, GPU": times(on_gpu, "speedup"),
+}
+report.Table(
+    pd.DataFrame(table),
+    "The baseline's time over ours. `poda-nb bench` on a GPU fills the last column.",
+)
+
+# %% tags=["hide-input"]
+figures = (on_cpu if len(on_cpu) else on_gpu).reindex(goals.index[:4])
+_, axes = plt.subplots(figsize=(7, 2.4))
+for name, column, marker, colour in (
+    ("baseline", "plain_seconds", "s", "grey"),
+    ("ours", "our_seconds", "D", report.MEASURED),
+):
+    axes.plot(
+        figures[column] / figures["floor_seconds"],
+        figures.index,
+        marker,
+        color=colour,
+        label=name,
+    )
+axes.axvline(1, color="black", linewidth=0.8)
+axes.set(xscale="log", xlabel="time, as a multiple of our floor")
+axes.xaxis.set_major_formatter("{x:g}")
+axes.xaxis.set_minor_formatter("")
+axes.margins(y=0.2)
+axes.invert_yaxis()
+axes.legend()
+plt.show()
+
+# %% [markdown]
+# Nothing can lie left of the line. A diamond near it has little left to gain on
+# this hardware.
+
+# %% tags=["hide-input"]
+compared = (
+    usual.drop_duplicates("method")
+    .set_index("method")["work"]
+    .str.partition("by ")[2]
+)
+every = pd.concat([on_cpu, on_gpu]).query("difference.notna()")
+agreement = {
+    "Compared by": compared.reindex(every.index),
+    "Measured": every["difference"].map("{:.2g}".format),
+    "Allowed": every["tolerance"].map("{:g}".format),
+}
+report.Table(
+    pd.DataFrame(agreement).rename_axis(None),
+    "How far the two ways' outputs differ.",
+)
+
+# %% [markdown]
+# ## Does 16-bit arithmetic move the scores?
+#
+# The `laptop` profile mines and trains in bfloat16 on this CPU. Here are the
+# headline runs again in float32, with the same seeds.
+
+# %%
+both = report.book_records("precision")
+groups = {
+    name: {"method": method}
+    for method, name in report.METHOD_NAMES.items()
+    if method in set(both["method"])
+}
+by_split = both.assign(metric="on/" + both["split"])
+report.gains_table(
+    by_split,
+    "on",
+    groups,
+    {"precision": "fastest"},
+    {"precision": "float32"},
+    "mIoU in bfloat16 minus mIoU in float32.",
+)
+
+# %% [markdown]
+# ## Ten times the work
+
+# %% tags=["hide-input"]
+grown = pd.concat([on_cpu, on_gpu]).query("growth.notna()")
+table = {
+    "Usual size": work.reindex(grown.index),
+    "Measured seconds": grown["our_seconds"].map("{:.2f}".format),
+    "Measured seconds, tenfold": grown["tenfold_seconds"].map("{:.2f}".format),
+    "Measured growth": grown["growth"].map("{:.1f}×".format),
+}
+report.Table(
+    pd.DataFrame(table).rename_axis(None),
+    "Growth under ten means that a fixed cost is shared.",
+)
+
+# %% [markdown]
+# ## What we found
+#
+# This section describes the committed records, whatever parameters you chose.
+
+# %% tags=["remove-cell"]
+ours = (
+    read_records("speed")
+    .query("precision == 'default' and profile == 'laptop'")
+    .pivot_table("value", "method", "metric")
+)
+distance = ours["our_seconds"] / ours["floor_seconds"]
+report.quote(
+    goals_met=int((ours["speedup"].reindex(goals.index) >= goals["CPU"]).sum()),
+    mining_floor=distance["mining"],
+    finetune_floor=distance["finetune"],
+    sweep_speedup=ours.loc["sweep", "speedup"],
+    warp_overhead=ours.loc["warp-step", "overhead"],
+    most_growth=ours["growth"].max(),
+)
+
+# %% [markdown]
+# **On two cores, {glue:text}`goals_met` of the five goals are met.** The sweep
+# is the closest call, at {glue:text}`sweep_speedup` times, and is timed at a
+# sixteenth of the `laptop` profile's length. Mining takes
+# {glue:text}`mining_floor` times its floor, and fine-tuning
+# {glue:text}`finetune_floor` times, so only less arithmetic could speed them up
+# much. The warp adds {glue:text}`warp_overhead`% to a supervised step.
+#
+# **Much of the gain in fine-tuning, scoring and sweeps is bfloat16**, which
+# this CPU computes natively. In float32, as on a CPU that does not, fine-tuning
+# falls just short of its goal, and we did not time the other two. Mining's
+# ratio is in float32 already. The scores do not depend on that choice: every
+# interval in the table of precisions holds zero. We could not test float16,
+# which a GPU uses.
+#
+# **Time grows in step with the work.** Ten times the job takes at most
+# {glue:text}`most_growth` times as long, and each of those figures is a single
+# timing.
+#
+# **The GPU column is not run.** `poda-nb bench --offline` fills it with no
+# download. We expect mining to miss its goal there. Our prototype needed
+# `torch.compile` to come near, and the package does not compile, since even all
+# of Cityscapes' styles would save only about half a minute by it.
+#
+# ## Limits and summary
+#
+# The baseline is ours, and not the authors' code. We timed the two side by side
+# once; {doc}`../book/manual/scale` has the figures.
+#
+# - A ratio from one run, with outputs that agree, says more than a time does.
+# - The largest gains come from work that is not done: shared stages, cached features, a simpler inverse.
+# - A floor tells you when to stop.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Predict: a free warp
+# :label: speed-amdahl
+#
+# If the warp took no time at all, how much faster would a training step be? And
+# how much slower would the step be with the baseline's inverse, at the same
+# ratio?
+# ```
+#
+# ```{solution-start} speed-amdahl
+# :class: dropdown
+# ```
+
+# %%
+share = max(ours.loc["warp-step", "overhead"], 0) / 100
+print(f"free: {share / (1 + share):.1%} faster")
+print(
+    f"baseline: {(1 + share * ours.loc['warp', 'speedup']) / (1 + share):.1f}× the time"
+)
+
+# %% [markdown]
+# Once a part is small, speeding it up further gains nothing that anyone can
+# feel.
+#
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: count the arithmetic
+# :label: speed-count
+#
+# Count the operations in one pass of CLIP's trunk over a 224×224 image. How
+# many such passes does one style of 100 steps roughly cost?
+# ```
+#
+# ```{solution-start} speed-count
+# :class: dropdown
+# ```
+
+# %%
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from poda_nb import load_clip, mine_styles
+
+clip, image = load_clip(device=device), torch.rand(1, 3, 224, 224)
+counts = []
+for job in (
+    lambda: clip.embed_images(image),
+    lambda: mine_styles(clip, image, "fog", 1),
+    lambda: mine_styles(clip, image, "fog", 2),
+):
+    with FlopCounterMode(display=False) as counter:
+        job()
+    counts.append(counter.get_total_flops())
+print(
+    f"{counts[0] / 1e9:.1f} billion; {100 * (counts[2] - counts[1]) / counts[0]:.0f} passes"
+)
+
+# %% [markdown]
+# Each step goes forward and back through layers 2 to 4. No weight learns, so
+# the way back costs one pass and not two.
+#
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb bench
+# poda-nb bench finetune evaluate --precision float32
+# ```

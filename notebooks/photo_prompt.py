@@ -1,0 +1,217 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # A photograph as the prompt
+#
+# Words say that it is night. They do not say how dark, or what colour the
+# street lamps are. CLIP embeds pictures and sentences in one space, so one
+# unlabelled photograph can take the sentence's place. PØDA's authors propose
+# this in a later paper ([arXiv 2410.21361](https://arxiv.org/abs/2410.21361)),
+# of which we have seen only the abstract. Is a picture worth more than three
+# words?
+#
+# ## Before you start
+#
+# You will mine styles towards a photograph, and compare that with text and with
+# copying the photograph's own style. The scores are read from the records.
+
+# %% tags=["parameters"]
+prompt = "driving at night"  # the text that the photograph is compared with
+pictures = "streets"  # the frames shown
+dataset = "camvid"  # the default grid is read from the records
+profile = "laptop"
+seeds = 3
+device = "auto"
+recompute = False  # True measures again on this machine
+
+# %% tags=["hide-input"]
+from poda_nb.book import parameters
+
+chosen = parameters(
+    dataset=dataset,
+    profile=profile,
+    seeds=seeds,
+    device=device,
+    recompute=recompute,
+    prompt=prompt,
+    pictures=pictures,
+)
+pictures = chosen.pop("pictures")
+
+import matplotlib.pyplot as plt
+import torch
+
+from poda_nb import Run, mine_styles
+from poda_nb import report
+from poda_nb.experiments.sweep import results
+
+report.use_book_style()
+
+# %% [markdown]
+# ## The idea
+#
+# Only the target of {doc}`style_mining` changes. With $E$ for CLIP's image
+# encoder,
+#
+# $$
+# \mathcal{L} = 1 - \cos\big(E(\text{restyled source}),\; E(\text{photograph})\big).
+# $$ (photo-loss)
+#
+# Each seed takes another frame of the tuning split as its photograph. This is
+# no longer zero-shot: the method sees one target image.
+
+# %%
+run = Run(
+    chosen["profile"],
+    method="poda-plus",
+    dataset=pictures,
+    photo="target",
+    prompt=prompt,
+    device=device,
+)
+by_photo, by_text = run.styles(), run.but(photo=None).styles()
+report.picture_grid(
+    [[run.photo, *run.style_images()[:3]]], ["the photograph", "mined from"]
+)
+
+# %% tags=["hide-input"]
+_, axes = plt.subplots(figsize=(6, 2.8))
+for name, styles, line in (
+    ("to the text", by_text, "-"),
+    ("to the photograph", by_photo, "--"),
+):
+    axes.plot(styles.loss.mean(0), line, marker=".", label=name)
+axes.set(xlabel="mining step", ylabel="cosine distance", ylim=(0, None))
+axes.legend()
+plt.show()
+
+# %% [markdown]
+# The photograph is far nearer than the text from the start. That is the gap
+# between CLIP's two kinds of embedding, seen in {doc}`clip_space`, and not a
+# sign that it is the better prompt. A photograph also holds a scene, and mining
+# will try to copy that too.
+#
+# ## The experiment
+#
+# The simplest use of a photograph needs no mining: take its own layer 1
+# statistics as the one style. All three rows use style mixing.
+
+# %%
+rows = results("photo_prompt", **chosen)
+wording = {
+    "prompt": lambda _: "text",
+    "photo": lambda _: "photograph",
+    "styles": lambda _: "from that photograph",
+}
+comparison = report.Comparison(rows, wording=wording)
+comparison.plot()
+
+# %% [markdown]
+# A dot is a seed, a diamond the mean, and the dotted line the control.
+
+# %% tags=["result"]
+comparison.table()
+
+# %% [markdown]
+# ## What we found
+#
+# This section describes the committed records, whatever parameters you chose.
+
+# %% tags=["remove-cell"]
+ours = report.book_records("photo_prompt")
+
+
+def between(first, second, condition):
+    return report.paired(
+        *(
+            report.select(ours, condition=condition, **side)
+            for side in (first, second)
+        )
+    )
+
+
+photo, text = {"photo": "target"}, {"method": "poda-plus", "photo": ""}
+report.quote(
+    photo_gain=between(photo, {"method": "control"}, "night"),
+    photo_over_text=between(photo, text, "night"),
+    photo_over_text_day=between(photo, text, "source"),
+    photo_over_copy=between(photo, {"method": "target-styles"}, "night"),
+)
+
+# %% [markdown]
+# **At dusk a photograph does about as well as the words.** It changes the score
+# by {glue:text}`photo_gain` from the control, and by
+# {glue:text}`photo_over_text` from the text. By day it is
+# {glue:text}`photo_over_text_day` ahead of the text, perhaps because a real
+# picture asks for a smaller change than a sentence does.
+#
+# **Mining adds nothing that we can see.** Against copying the photograph's own
+# statistics, the difference at dusk is {glue:text}`photo_over_copy`.
+#
+# ## Limits and summary
+#
+# The photographs come from the same drive as the test frames, which is the best
+# case for them. Three seeds are three photographs.
+#
+# - Anything that CLIP can embed can be the target of mining.
+# - One real frame was as useful as the prompt, and cost less by day.
+# - With a frame in hand, its own style is a baseline that is hard to beat.
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Predict: a frame as its own prompt
+# :label: photo-self
+#
+# Mine a frame's style towards that same frame. What is the first loss, and does
+# the style move?
+# ```
+#
+# ```{solution-start} photo-self
+# :class: dropdown
+# ```
+#
+# The loss starts near zero, so only the weight decay and rounding move the
+# style.
+
+# %%
+frame = run.style_images()[:1]
+losses = mine_styles(run.clip, frame, frame[0], steps=2).loss[0]
+print(*(f"{abs(loss):.3f}" for loss in losses))
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Implement: do the two prompts agree?
+# :label: photo-agree
+#
+# Find the cosine between the change that the text makes to the channels' means,
+# and the change that the photograph makes.
+# ```
+#
+# ```{solution-start} photo-agree
+# :class: dropdown
+# ```
+
+# %%
+start = run.but(mining_steps=0).styles().mean
+changes = [(styles.mean - start).mean(0) for styles in (by_text, by_photo)]
+print(f"{torch.cosine_similarity(*changes, dim=0):.2f}")
+
+# %% [markdown]
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# ```bash
+# poda-nb run photo_prompt -p pictures camvid -p recompute true
+# poda-nb adapt --dataset my-folder --photo dusk.jpg --out dusk.safetensors
+# ```
