@@ -12,9 +12,8 @@
 # Words say that it is night. They do not say how dark, or what colour the
 # street lamps are. CLIP embeds pictures and sentences in one space, so one
 # unlabelled photograph can take the sentence's place. PØDA's authors propose
-# this in a later paper ([arXiv 2410.21361](https://arxiv.org/abs/2410.21361)),
-# of which we have seen only the abstract. Is a picture worth more than three
-# words?
+# this in a later paper (`arXiv:2410.21361`), of which we have seen only the
+# abstract. Is a picture worth more than three words?
 #
 # ## Before you start
 #
