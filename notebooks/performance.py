@@ -22,9 +22,7 @@
 # %% tags=["parameters"]
 device = "auto"
 profile = "laptop"  # the sizes, if measured again: smoke, laptop or gpu
-recompute = (
-    False  # True times this machine, for about ten minutes, and records nothing
-)
+recompute = False  # True times this machine, and records nothing
 
 # %% tags=["hide-input"]
 from poda_nb.book import parameters
@@ -44,10 +42,10 @@ report.use_book_style()
 # ## The method
 #
 # The **baseline** is our own short, literal version of the papers' procedure.
-# It runs eager float32 on open_clip's modules, mines in batches of 16 through
-# the whole attention pool, and inverts the warp in two dimensions. Both ways do
-# the same work in one process, and a ratio is recorded only if their outputs
-# agree.
+# It runs eager float32 on open_clip's modules, mines up to 16 images at once
+# through the whole attention pool, and inverts the warp in two dimensions. Both
+# ways do the same work in one process, and a ratio is recorded only if their
+# outputs agree.
 #
 # | Operation | Where the time is saved |
 # |---|---|
@@ -110,7 +108,7 @@ table = {
 }
 report.Table(
     pd.DataFrame(table),
-    "The baseline's time over ours. `poda-nb bench` on a GPU fills the last column.",
+    "The baseline's time over ours. poda-nb bench on a GPU fills the last column.",
 )
 
 # %% tags=["hide-input"]
