@@ -45,7 +45,8 @@ def outputs_of(notebook):
 
 def assert_clean(notebook):
     assert not [output for output in outputs_of(notebook) if output.get("name") == "stderr"]
-    text = json.dumps(outputs_of(notebook))
+    # A picture's base64 can spell anything.
+    text = re.sub(r'"image/\w+": "[^"]*"', "", json.dumps(outputs_of(notebook)))
     assert not any(
         debris in text for debris in ("it/s", "jupyter.widget", f"{ROOT}/", f"{Path.home()}/")
     )

@@ -66,7 +66,7 @@ def test_a_set_opens_without_files_and_says_how_to_get_them(data, name):
 
 
 def test_settings_know_every_set():
-    assert set(DATASETS) == {"streets", "camvid", *PUBLISHED}
+    assert set(DATASETS) == {"streets", "camvid", "colored-mnist", "colored-mnist-full", *PUBLISHED}
 
 
 @pytest.mark.parametrize(
