@@ -94,7 +94,8 @@ for prompt in prompts or [explorer.run.settings.prompt]:
 # :class: dropdown
 # ```
 #
-# A night prompt. CLIP mostly ignores negation, so describe what is there.
+# Plain "driving", but only just: two night prompts are almost as near. CLIP
+# makes little of a negation, so describe what is there.
 
 # %%
 explorer.nearest("driving, not at night")
