@@ -21,10 +21,10 @@ LEAST_DRAWN_SCORE = 0.5
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 _LEGEND_ROWS = 24
 _LONGEST_LABEL = 60
-# Close to Cityscapes' colours, which readers of segmentation papers know.
+# Cityscapes' hues, which readers know, moved until colour-blind readers can tell them apart.
 _STREET_COLOURS = (
-    *((112, 170, 220), (80, 80, 80), (200, 200, 200), (128, 64, 128), (244, 35, 232)),
-    *((107, 142, 35), (240, 220, 0), (190, 153, 153), (0, 0, 160), (220, 20, 60), (255, 140, 0)),
+    *((142, 213, 229), (85, 85, 85), (255, 255, 255), (132, 78, 149), (213, 134, 249)),
+    *((67, 170, 120), (238, 227, 63), (155, 144, 165), (0, 0, 160), (170, 17, 0), (238, 150, 0)),
 )
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from poda_nb.experiments.records import varied_columns
@@ -14,13 +13,17 @@ from poda_nb.report.evidence import (
     HEADLINES,
     SOURCE,
     Difference,
+    describe_split,
     headline,
     mean_and_sd,
     select,
     stand_in,
     with_conditions,
 )
-from poda_nb.report.style import MEASURED, METHOD_NAMES, NOT_RUN, PUBLISHED, Table
+from poda_nb.report.figure import show
+from poda_nb.report.plots import plotted, title_measured, title_published
+from poda_nb.report.style import COLOURS, METHOD_NAMES, PUBLISHED, colour_of
+from poda_nb.report.table import NOT_RUN, Table
 
 # For each varied setting, how its value reads in a label: a format, or a function.
 Wording = Mapping[str, str | Callable[[str], str]]
@@ -51,11 +54,6 @@ def gain_of(
     return Difference.of(select(gains.assign(value=gains["gain"]), method=method, **where))
 
 
-def describe_split(dataset: str, split: str) -> str:
-    name = split if "/" in split else f"{dataset.rpartition('/')[2]}/{split}"
-    return f"{name}, simulated" if "sim-" in split or name.startswith("streets/") else name
-
-
 def describe_origin(rows: pd.DataFrame) -> str:
     cells = rows.drop_duplicates(["recipe", "split"])["origin"].value_counts()
     return (
@@ -65,11 +63,16 @@ def describe_origin(rows: pd.DataFrame) -> str:
     )
 
 
-def plot_seeds(rows: pd.DataFrame, axes: Axes, order: list[str], x: str = "value") -> None:
+def _plot_seeds(rows: pd.DataFrame, axes: Axes, order: list[str]) -> None:
     """A dot for each seed, and a diamond for their mean, in a row for each label."""
-    common: dict[str, Any] = {"data": rows, "x": x, "y": "label", "order": order, "ax": axes}
-    sns.stripplot(**common, color=MEASURED, alpha=0.4, jitter=False, size=5)
-    sns.pointplot(**common, color=MEASURED, errorbar=None, linestyle="none", marker="D", ms=5)
+    for label, runs in rows.groupby("label"):
+        scores, place, colour = (
+            runs["value"],
+            order.index(str(label)),
+            colour_of(dict(runs.iloc[0])),
+        )
+        axes.scatter(scores, [place] * len(scores), s=22, color=colour, alpha=0.5, linewidths=0)
+        axes.plot(scores.mean(), place, "D", color=colour, markeredgecolor="black", mew=0.6, ms=6)
 
 
 class Comparison:
@@ -159,15 +162,17 @@ class Comparison:
             sharey="row",
             squeeze=False,
         )
+        has_line = False
         for condition, order, row in zip(self.conditions, orders, panels):
             ours, theirs = self._parts(condition)
-            plot_seeds(ours, row[-1], order)
+            _plot_seeds(ours, row[-1], order)
             control = ours[ours[self._control[0]] == self._control[1]]
             if control["label"].nunique() == 1:
-                row[-1].axvline(control["value"].mean(), color="grey", linestyle=":")
+                row[-1].axvline(control["value"].mean(), color=COLOURS["control"], linestyle=":")
+                has_line = True
             # Long labels leave the panels too narrow for a title on one line.
             gap = "\n" if max(map(len, order)) > 35 else " "
-            row[-1].set_title(f"Measured:{gap}{self._split(condition)}", color=MEASURED)
+            title_measured(row[-1], f"Measured:{gap}{self._split(condition)}")
             if columns == 2:
                 _plot_published(theirs, row[0], order, condition)
             row[0].set_yticks(
@@ -178,7 +183,29 @@ class Comparison:
                 axes.grid(True, axis="both")
         for axes in panels[-1]:
             axes.set_xlabel(f"{self._metric} (%)")
-        plt.show()
+        ours = self.rows[self.rows["condition"].isin(self.conditions)]
+        name = ours["experiment"].iloc[0]
+        show(self._caption(has_line), self._alt(), plotted(ours, self.paper), name)
+
+    def _caption(self, has_line: bool) -> str:
+        caption = f"Measured {self._metric} (%): a dot is a seed and a diamond their mean."
+        if has_line:
+            marked = "run with no warp" if self._control == UNWARPED else "control"
+            caption += f" The dotted line is the {marked}."
+        if len(self.paper):
+            bars = ", with their standard deviations" if self.paper["sd"].notna().any() else ""
+            caption += f" The hollow squares are the published scores{bars}."
+        return caption
+
+    def _alt(self) -> str:
+        words = [f"Dot plot of {self._metric}, with a row for each model."]
+        for condition in self.conditions:
+            means = self._parts(condition)[0].groupby("label")["value"].mean()
+            words.append(
+                f"On {self._split(condition)}, the measured means run from {means.min():.1f} "
+                f"({means.idxmin()}) to {means.max():.1f} ({means.idxmax()})."
+            )
+        return " ".join(words)
 
 
 def _spread(values: "pd.Series[float]") -> str:
@@ -195,4 +222,4 @@ def _plot_published(rows: pd.DataFrame, axes: Axes, order: list[str], condition:
     if len(rows) and "data" in rows:
         condition = fill(rows["data"].iloc[0], 24)
     title = f"Published: {condition}" if len(rows) else f"Not in the paper: {condition}"
-    axes.set_title(title, color=PUBLISHED, style="italic")
+    title_published(axes, title)

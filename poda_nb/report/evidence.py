@@ -1,7 +1,7 @@
 """Published and measured numbers in one shape, and paired differences between them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from poda_nb.locations import results_file
 
 SOURCE, TUNING = "source", "tuning"
 HEADLINES = {"miou": "mIoU", "map50": "mAP50", "accuracy": "accuracy"}
+DAWN_WEATHER = ["fog", "rain", "snow", "sandstorm"]
 # Our conditions that stand for a published one, nearest first, where we lack its data.
 _STAND_INS = {"adverse": ("night", "real"), "foggy-cityscapes": ("fog",)}
 
@@ -40,6 +41,11 @@ def _condition(dataset_name: str, split: str) -> str:
         named += [name for name, target in open_dataset(other).targets.items() if target == there]
     # The one split that is no data set's target is the real side of synthetic to real.
     return named[0] if named else "real"
+
+
+def describe_split(dataset: str, split: str) -> str:
+    name = split if "/" in split else f"{dataset.rpartition('/')[2]}/{split}"
+    return f"{name}, simulated" if "sim-" in split or name.startswith("streets/") else name
 
 
 def stand_in(condition: str, measured: Collection[str]) -> str:
@@ -112,6 +118,13 @@ class Difference:
 def paired(first: "pd.Series[float]", second: "pd.Series[float]") -> Difference:
     """`first` minus `second`, seed by seed."""
     return Difference.of(first - second)
+
+
+def contrast(
+    rows: pd.DataFrame, first: Mapping[str, Any], second: Mapping[str, Any], **where: Any
+) -> Difference:
+    """The rows that match `first` minus those that match `second`, of those that match `where`."""
+    return paired(select(rows, **{**where, **first}), select(rows, **{**where, **second}))
 
 
 def mean_and_sd(mean: float, sd: float, digits: int = 1) -> str:

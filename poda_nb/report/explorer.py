@@ -7,15 +7,17 @@ import ipywidgets
 import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from IPython.display import Image, display
+from IPython.display import display
 from torch import Tensor
 
 from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import PROMPTS, TABLE_4_PROMPTS
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.style_bank import photographed_styles
+from poda_nb.report.figure import Figure, show
 from poda_nb.report.pictures import prediction_grid
-from poda_nb.report.style import MEASURED, Table
+from poda_nb.report.style import colour_of
+from poda_nb.report.table import Table
 
 KNOWN_PROMPTS = tuple(dict.fromkeys((*PROMPTS.values(), *TABLE_4_PROMPTS)))
 _NEAREST = 4
@@ -42,18 +44,25 @@ class Explorer:
         """Each channel's statistics before and after mining, averaged over the styles."""
         run = self.run.but(prompt=prompt)
         mined, before = run.styles(), photographed_styles(run, run.source_frames, 1)
+        colour = colour_of(run.settings.model_dump())
         _, panels = plt.subplots(1, 2, figsize=(7, 2.6))
         for axes, name, own, moved in zip(panels, ("mean", "std"), before, (mined.mean, mined.std)):
-            axes.scatter(own.mean(0), moved.mean(0), s=8, color=MEASURED)
+            axes.scatter(own.mean(0), moved.mean(0), s=8, color=colour)
             axes.axline((0, 0), slope=1, color="grey", linestyle=":")
             axes.set(xlabel=f"a channel's {name} by day", ylabel="after mining")
-        plt.show()
+        show(
+            f"What “{prompt}” does to layer 1, in the features' own units. Each dot is a channel, "
+            "and a dot off the dotted line is one that mining moved.",
+            "Two scatter plots: each channel's mean, and its standard deviation, after mining "
+            "against before.",
+        )
 
-    def predictions(self, prompt: str, condition: str) -> Image:
+    def predictions(self, prompt: str, condition: str) -> Figure:
         run = self.run.but(prompt=prompt)
         frames = list(run.test_frames(run.dataset.target(condition)).thinned(1))
         models = {"control": run.but(method="control").model(), "with the prompt": run.model()}
-        return prediction_grid(frames, models, [condition])
+        caption = f"One frame, segmented without and with adapting to “{prompt}”."
+        return prediction_grid(frames, models, [condition], caption)
 
     def show(self, prompt: str, condition: str) -> None:
         self.run.dataset.target(condition)  # refuses a wrong one before any training

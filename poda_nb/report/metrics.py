@@ -1,12 +1,16 @@
-"""Several metrics side by side: scores by class or by size, and their paired gains."""
+"""Tables of scores side by side, by class, size or split, and of their paired gains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from poda_nb.report.evidence import mean_and_sd, paired, select
-from poda_nb.report.style import NOT_RUN, Table
+from poda_nb.experiments.run import Run
+from poda_nb.experiments.scoring import score_all
+from poda_nb.report.evidence import Difference, contrast, describe_split, mean_and_sd, select
+from poda_nb.report.style import WARP_NAMES
+from poda_nb.report.table import NOT_RUN, Table
+from poda_nb.warp.scale_bias import SIZES
 
 Group = Mapping[str, Any]
 
@@ -19,8 +23,27 @@ def _named(rows: pd.DataFrame, metrics: str | Mapping[str, str]) -> Mapping[str,
     return {name: name.partition("/")[2] for name in parts}
 
 
-def _values(rows: pd.DataFrame, metric: str, where: Group) -> "pd.Series[float]":
-    return select(rows, metric=metric, **where).dropna()
+def detection_metrics(rows: pd.DataFrame) -> dict[str, str]:
+    """A detector's metrics with their titles: by overlap, by size and by class."""
+    names = {"map50": "mAP50", "map75": "mAP75", "map": "mAP"}
+    names |= {f"map/{size}": f"mAP, {size}" for size in SIZES}
+    return names | {metric: f"AP50, {name}" for metric, name in _named(rows, "ap50").items()}
+
+
+def by_warp(warps: Iterable[str], **where: Any) -> dict[str, Group]:
+    """A group for each warp, under its name."""
+    return {WARP_NAMES[warp]: {"warp": warp, **where} for warp in warps}
+
+
+def by_split(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of one metric, renamed so that the prefix "split" gives a line for each split."""
+    return rows.assign(metric="split/" + rows["split"])
+
+
+def _measured(lines: Mapping[str, Mapping[str, str]], caption: str) -> Table:
+    return Table(
+        pd.DataFrame.from_dict(dict(lines), orient="index").add_prefix("Measured, "), caption
+    )
 
 
 def metrics_table(
@@ -29,15 +52,15 @@ def metrics_table(
     """A line for each metric and a column for each group, as mean ± sd over the seeds."""
 
     def cell(metric: str, where: Group) -> str:
-        if len(values := _values(rows, metric, where)):
+        if len(values := select(rows, metric=metric, **where).dropna()):
             return mean_and_sd(values.mean(), values.std())
         return "absent" if len(select(rows, **where)) else NOT_RUN
 
     lines = {
-        label: {f"Measured, {title}": cell(metric, where) for title, where in groups.items()}
+        label: {title: cell(metric, where) for title, where in groups.items()}
         for metric, label in _named(rows, metrics).items()
     }
-    return Table(pd.DataFrame.from_dict(lines, orient="index"), f"{caption} Mean ± sd over seeds.")
+    return _measured(lines, f"{caption} Mean ± sd over seeds.")
 
 
 def gains_table(
@@ -51,11 +74,35 @@ def gains_table(
     """As `metrics_table`, with `first` minus `second` in each cell."""
 
     def cell(metric: str, where: Group) -> str:
-        gain = paired(*(_values(rows, metric, {**where, **side}) for side in (first, second)))
+        gain = contrast(rows, first, second, metric=metric, **where)
         return "absent" if not gain.seeds and len(select(rows, **{**where, **first})) else str(gain)
 
     lines = {
-        label: {f"Measured, {title}": cell(metric, where) for title, where in groups.items()}
+        label: {title: cell(metric, where) for title, where in groups.items()}
         for metric, label in _named(rows, metrics).items()
     }
-    return Table(pd.DataFrame.from_dict(lines, orient="index"), f"{caption} Paired 95% intervals.")
+    return _measured(lines, f"{caption} Paired 95% intervals.")
+
+
+def intervals_table(gains: pd.DataFrame, down: str, across: str, caption: str) -> Table:
+    """The `gain` of rows from `with_gains`, for each pair of values in two of their columns."""
+
+    def cell(line: str, column: str) -> str:
+        return str(Difference.of(gains["gain"][(gains[down] == line) & (gains[across] == column)]))
+
+    lines = {
+        line: {column: cell(line, column) for column in gains[across].unique()}
+        for line in gains[down].unique()
+    }
+    return _measured(lines, f"{caption} Paired 95% intervals.")
+
+
+def scores_table(runs: Mapping[str, Run], splits: Sequence[str]) -> Table:
+    """Each segmenter's mIoU on each split, scored here. The first split is the target."""
+    table = pd.DataFrame(index=list(runs))
+    for split in splits:
+        scored = score_all([(run, split) for run in runs.values()])
+        table[f"Measured, {split}"] = [scores.metrics["miou"] for scores, _ in scored]
+    settings = next(iter(runs.values())).settings
+    target = describe_split(settings.dataset, splits[0])
+    return Table(table, f"mIoU (%), seed {settings.seed}. The target is {target}.")

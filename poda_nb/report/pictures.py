@@ -1,12 +1,10 @@
 """Frames, labels and predictions side by side."""
 
 from collections.abc import Mapping, Sequence
-from io import BytesIO
 from typing import Any
 
 import matplotlib.pyplot as plt
 import torch
-from IPython.display import Image
 from matplotlib.patches import Patch
 from torch import Tensor
 
@@ -14,6 +12,7 @@ from poda_nb.adapt.painting import class_colours, outlined
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.models.detector import Detector
 from poda_nb.models.segmenter import Segmenter
+from poda_nb.report.figure import Figure, finish
 
 # Yellow, sky blue and vermilion, from Okabe and Ito's colour-blind-safe set.
 BOX_COLOURS = ((240, 228, 66), (86, 180, 233), (213, 94, 0))
@@ -35,7 +34,8 @@ def picture_grid(
     columns: Sequence[str] = (),
     row_names: Sequence[str] = (),
     legend: Sequence[str] = (),
-) -> Image:
+    caption: str = "",
+) -> Figure:
     """3×H×W pictures in a grid, as one JPEG. `legend` lists classes to show below."""
     height, width = rows[0][0].shape[1:]
     across = max(len(row) for row in rows)
@@ -54,19 +54,20 @@ def picture_grid(
         axes.set_ylabel(name)
     if legend:
         colours = (palette(legend) / 255).tolist()
-        patches = [Patch(color=colour, label=name) for name, colour in zip(legend, colours)]
+        patches = [Patch(fc=colour, ec="grey", label=name) for name, colour in zip(legend, colours)]
         figure.legend(handles=patches, loc="outside lower center", ncols=6, frameon=False)
-    jpeg = BytesIO()
-    figure.savefig(jpeg, format="jpeg", dpi=110, bbox_inches="tight", pil_kwargs={"quality": 78})
-    plt.close(figure)
-    return Image(jpeg.getvalue())
+    alt = f"Pictures in a grid, {across} across and {len(rows)} down."
+    for heading, names in (("Columns", columns), ("Rows", row_names)):
+        alt += f" {heading}: {'; '.join(names)}.".replace("\n", ", ") if names else ""
+    return finish(caption, alt, photographic=True)
 
 
 def prediction_grid(
     samples: Sequence[Sample],
     models: Mapping[str, Segmenter | Sequence[Segmenter]],
     row_names: Sequence[str] = (),
-) -> Image:
+    caption: str = "",
+) -> Figure:
     """Image, truth and each model's prediction. A list of models gives one to each row."""
     by_row = _by_row(models, len(samples))
     classes = by_row[0][0].classes
@@ -74,7 +75,7 @@ def prediction_grid(
     for sample, *row_models in zip(samples, *by_row):
         masks = [sample.label, *(model.predict(sample.image[None])[0] for model in row_models)]
         rows.append([sample.image, *(colourise(mask, classes) for mask in masks)])
-    return picture_grid(rows, ["image", "truth", *models], row_names, classes)
+    return picture_grid(rows, ["image", "truth", *models], row_names, classes, caption)
 
 
 def boxed_picture(image: Tensor, boxes: Tensor, kinds: Tensor) -> Tensor:
@@ -92,7 +93,8 @@ def detection_grid(
     samples: Sequence[Sample],
     models: Mapping[str, Detector | Sequence[Detector]],
     row_names: Sequence[str] = (),
-) -> Image:
+    caption: str = "",
+) -> Figure:
     """True boxes and each model's confident ones. A list of models gives one to each row."""
     rows = []
     for sample, *row_models in zip(samples, *_by_row(models, len(samples))):
@@ -101,7 +103,7 @@ def detection_grid(
         found = [{"boxes": sample.boxes, "labels": sample.box_classes}]
         found += [model.predict(sample.image[None])[0] for model in row_models]
         rows.append([outlined(sample.image, objects, classes, colours) for objects in found])
-    return picture_grid(rows, ["truth", *models], row_names)
+    return picture_grid(rows, ["truth", *models], row_names, caption=caption)
 
 
 def _by_row(models: Mapping[str, Any], rows: int) -> list[Sequence[Any]]:

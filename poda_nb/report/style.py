@@ -1,15 +1,12 @@
-"""The book's look: published numbers are ochre and italic, measured ones blue and upright."""
+"""The book's look. A published number is ochre, and a measured one has its method's colour."""
 
-from dataclasses import dataclass
-from html import escape
+from collections.abc import Mapping
+from typing import Any
 
-import pandas as pd
 import seaborn as sns
-from pandas.io.formats.style import Styler
 
 PUBLISHED = "#a8741a"
 MEASURED = "#1f6fb2"
-NOT_RUN = "not run"
 
 METHOD_NAMES = {
     "source-only": "source only",
@@ -25,13 +22,42 @@ METHOD_NAMES = {
     "poda-plus": "PØDA-plus",
 }
 
-
 WARP_NAMES = {
     "none": "no warp",
     "static": "static prior",
     "geometric": "geometric prior",
     "instance": "instance warp",
 }
+
+# Mostly Okabe and Ito's set. A test keeps them apart under each kind of colour blindness.
+COLOURS = {
+    "source-only": "#bbbbbb",
+    "control": "#000000",
+    "poda": "#0072b2",
+    "poda-plus": "#009e73",
+    "self-training": "#56b4e9",
+    "instance-warp": "#d55e00",
+    "fixed-warp": "#cc79a7",
+    "other": "#882255",
+}
+
+# From Paul Tol's muted set. A plot that uses them also gives each condition its own marker.
+CONDITION_COLOURS = {
+    "day": "#ddcc77",
+    "night": "#332288",
+    "snow": "#88ccee",
+    "rain": "#117733",
+    "fog": "#cc6677",
+    "game": "#aa4499",
+}
+
+
+def colour_of(settings: Mapping[Any, Any]) -> str:
+    """The colour of a row of the records: its warp's if it has one, and else its method's."""
+    if settings.get("warp") in ("static", "geometric"):
+        return COLOURS["fixed-warp"]
+    name = "instance-warp" if settings.get("warp") == "instance" else settings["method"]
+    return COLOURS.get(name, COLOURS["other"])
 
 
 def use_book_style() -> None:
@@ -47,34 +73,3 @@ def use_book_style() -> None:
             "text.parse_math": False,  # a prompt with dollar signs is still a prompt
         },
     )
-
-
-def _kind(column: object, value: object) -> str:
-    if value == NOT_RUN:
-        return "not-run"
-    if str(value) in ("reproduced", "inconclusive", "contradicted"):
-        return f"verdict {value}"
-    words = str(column).lower()
-    return (
-        "published" if words.startswith("published") else "measured" if "measured" in words else ""
-    )
-
-
-@dataclass(frozen=True, repr=False)
-class Table:
-    """A pandas table for display. Columns headed "Published ..." or "Measured ..." are marked."""
-
-    frame: pd.DataFrame
-    caption: str = ""
-
-    def __repr__(self) -> str:
-        with pd.option_context("display.max_colwidth", None):
-            return f"{self.frame.to_string(float_format='{:.1f}'.format)}\n{self.caption}".rstrip()
-
-    def _repr_html_(self) -> str:
-        frame = self.frame
-        kinds = frame.apply(lambda column: column.map(lambda value: _kind(column.name, value)))
-        style = Styler(frame, uuid="", cell_ids=False, precision=1, escape="html")
-        style.format_index(escape="html", axis=0).format_index(escape="html", axis=1)
-        style.set_td_classes(kinds).set_table_attributes('class="evidence"')
-        return (style.set_caption(escape(self.caption)) if self.caption else style).to_html()

@@ -8,10 +8,10 @@ import pandas as pd
 
 from poda_nb.experiments.grids.shared import NotInData
 from poda_nb.report.claims import CLAIMS, Claim, Group
-from poda_nb.report.comparison import describe_split
 from poda_nb.report.evidence import (
     Difference,
     book_records,
+    describe_split,
     paired,
     published,
     select,
@@ -19,7 +19,7 @@ from poda_nb.report.evidence import (
     stand_in,
 )
 from poda_nb.report.prose import quote
-from poda_nb.report.style import NOT_RUN, Table
+from poda_nb.report.table import NOT_RUN, Table
 from poda_nb.report.warp_claims import WARP_CLAIMS
 
 FEWEST_SEEDS = 3
