@@ -1,6 +1,13 @@
 title: "PØDA and Instance-Warp, re-run"
 author: The poda-nb maintainers
 copyright: "2027"
+
+# The book's address on GitHub, as https://github.com/OWNER/NAME. It switches on the download,
+# Colab and Binder buttons. After changing it, run `poda-nb refresh` and commit the notebooks.
+repository:
+  url: ""
+  branch: main
+
 only_build_toc_files: true
 exclude_patterns: [".*", _build, runs, tests, "**.ipynb_checkpoints"]
 
@@ -25,5 +32,6 @@ sphinx:
     katex_css_path: katex/katex.min.css
     myst_heading_anchors: 3
     nb_merge_streams: true
+    nb_render_plugin: poda-nb  # gives each figure its alt text
     html_theme_options:
       navbar_persistent: []  # else the search box appears twice

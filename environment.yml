@@ -12,4 +12,4 @@ dependencies:
   - pip
   - pip:
       # pyproject.toml lists the rest.
-      - --editable .
+      - --editable .[onnx]

@@ -1,14 +1,17 @@
 """Where data, stored stages and the book's own files live."""
 
 import os
+import shlex
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from poda_nb.errors import InputError
-
 # `poda-nb` names a file here to learn which results a chapter reads, and so when it goes stale.
 READ_LOG_VARIABLE = "PODA_NB_READ_LOG"
+
+_PACKAGE = Path(__file__).resolve().parent
+# Other projects have a quickstart too, and theirs must not be run as ours.
+_SIGNS_OF_A_CLONE = ("notebooks/quickstart.py", "results/published/poda_table_01.csv")
 
 
 def _folder(variable: str, default: str) -> Path:
@@ -24,19 +27,46 @@ def store_folder() -> Path:
     return _folder("PODA_NB_CACHE", "store")
 
 
-def book_folder() -> Path:
-    """The clone that holds the chapters and records: around the working folder, else the code."""
+def clone_folder() -> Path | None:
+    """The clone of the book that the working folder lies in, if it does."""
     here = Path.cwd()
-    for folder in (here, *here.parents, Path(__file__).resolve().parents[1]):
-        if (folder / "notebooks" / "quickstart.py").is_file():
-            return folder
-    raise InputError("The book's chapters were not found. Run this inside a clone of the book.")
+    clones = (
+        folder
+        for folder in (here, *here.parents)
+        if all((folder / sign).is_file() for sign in _SIGNS_OF_A_CLONE)
+    )
+    return next(clones, None)
+
+
+def book_folder() -> Path:
+    """Where chapters are read: the clone, else a wheel's copy, else an editable install's clone."""
+    in_wheel = _PACKAGE / "_book"
+    return clone_folder() or (in_wheel if in_wheel.is_dir() else _PACKAGE.parent)
+
+
+def work_folder() -> Path:
+    """Where the site and new records are written. An installed package is never written to."""
+    return clone_folder() or Path.cwd()
+
+
+def book_file(relative: str) -> Path:
+    """A file of the book. Records measured in the working folder stand in for the book's own."""
+    own = work_folder() / relative
+    measured_here = relative.startswith("results/measured/") and own.exists()
+    return own if measured_here else book_folder() / relative
 
 
 def results_file(kind: str, name: str) -> Path:
-    """results/KIND/NAME.csv, where KIND is `measured` or `published`."""
+    """results/KIND/NAME.csv to read, where KIND is `measured` or `published`."""
     relative = f"results/{kind}/{name}.csv"
     if log := os.environ.get(READ_LOG_VARIABLE):
         with Path(log).open("a", encoding="utf-8") as file:
             print(relative, file=file)
-    return book_folder() / relative
+    return book_file(relative)
+
+
+def data_command(script: str) -> str:
+    """The command that fetches a data set, as it must be typed in the working folder."""
+    path, here = book_folder() / "data_scripts" / f"{script}.py", Path.cwd()
+    shown = path.relative_to(here) if path.is_relative_to(here) else path
+    return f"python {shlex.quote(shown.as_posix())}"

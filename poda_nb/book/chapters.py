@@ -2,22 +2,24 @@
 
 import ast
 import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import jupytext
+import nbformat
 import yaml
 from nbformat import NotebookNode
 
+from poda_nb.book.launch import is_install_cell
 from poda_nb.errors import unknown
-from poda_nb.locations import book_folder
+from poda_nb.locations import book_file, book_folder
 
 
-def text_hash(path: Path) -> str:
-    """The same on every system, whatever git has done to the line ends."""
+def text_hash(relative: str) -> str:
+    """Of a file of the book: the same on every system, whatever git did to the line ends."""
+    path = book_file(relative)
     text = path.read_text("utf-8") if path.exists() else ""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -43,8 +45,8 @@ class Chapter:
         lines = [line for line in ast.parse(cell.source).body if isinstance(line, ast.Assign)]
         return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
 
-    def committed(self) -> dict[str, Any] | None:
-        return json.loads(self.executed.read_bytes()) if self.executed.exists() else None
+    def committed(self) -> NotebookNode | None:
+        return nbformat.read(self.executed, as_version=4) if self.executed.exists() else None
 
     def fault(self) -> str | None:
         """Why the committed output cannot be published, if it cannot."""
@@ -54,11 +56,10 @@ class Chapter:
         cells = [cell for cell in notebook["cells"] if cell["cell_type"] == "code"]
         if any(out["output_type"] == "error" for cell in cells for out in cell["outputs"]):
             return "crashed"
-        if any(cell["execution_count"] is None for cell in cells):
+        if any(cell["execution_count"] is None and not is_install_cell(cell) for cell in cells):
             return "never ran"
-        root = self.source.parents[1]
         for name, recorded in notebook["metadata"]["poda_nb"]["inputs"].items():
-            if text_hash(root / name) != recorded:
+            if text_hash(name) != recorded:
                 return f"is stale: {name} has changed"
         return None
 

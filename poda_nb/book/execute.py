@@ -36,13 +36,15 @@ def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
         source, read_log = Path(folder, "chapter.ipynb"), Path(folder, "read.txt")
         nbformat.write(chapter.read(), source)
         read_log.write_text(f"notebooks/{chapter.source.name}\n", "utf-8")
-        notebook = _run(source, changes, {READ_LOG_VARIABLE: str(read_log)})
+        # IPython would keep its history in the home folder, and run the user's start-up files.
+        variables = {READ_LOG_VARIABLE: str(read_log), "IPYTHONDIR": folder}
+        notebook = _run(source, changes, variables)
         inputs = sorted(set(read_log.read_text("utf-8").splitlines()))
 
     _tidy(notebook)
     notebook.metadata["poda_nb"] = {
         "parameters": changes,
-        "inputs": {name: text_hash(chapter.source.parents[1] / name) for name in inputs},
+        "inputs": {name: text_hash(name) for name in inputs},
         "seconds": round(time.perf_counter() - started),
         "cores": os.cpu_count(),
     }
@@ -58,6 +60,7 @@ def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> No
     private = {"transport": "ipc", "ip": str(source.with_name("kernel"))}
     config = Config(KernelManager=private if os.name == "posix" else {})
     # The kernel inherits this process's environment; papermill has no argument for it.
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
     try:
         return papermill.execute_notebook(
@@ -76,6 +79,7 @@ def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> No
     finally:
         for name in variables:
             del os.environ[name]
+        os.environ.update(earlier)
 
 
 def _tidy(notebook: NotebookNode) -> None:

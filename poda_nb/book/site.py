@@ -6,36 +6,58 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+import yaml
 from nbformat import NotebookNode
 
 from poda_nb.book.chapters import all_chapters
 from poda_nb.book.execute import save
+from poda_nb.book.launch import read_config, repository, set_install_cell, with_buttons
 from poda_nb.errors import InputError
-from poda_nb.locations import book_folder
+from poda_nb.locations import book_folder, work_folder
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
+_BUILT = ("html", "jupyter_execute", ".doctrees", "source")
 
 
-def build_site(fresh: Mapping[str, NotebookNode], destination: Path | None = None) -> Path:
-    """Build into `destination`/_build, using `fresh` notebooks in place of committed ones."""
-    root = book_folder()
-    build = (destination or root) / "_build"
-    source = build / "source"
-    shutil.rmtree(source, ignore_errors=True)
-    shutil.copytree(root / "book", source / "book")
-    (source / "notebooks").mkdir()
-    for name in ("_config.yml", "_toc.yml"):
-        shutil.copy(root / name, source)
+def check_buildable(folder: Path | None = None) -> Path:
+    """`folder`/_build, if a site can be built there. Nothing is written."""
+    build = (folder or work_folder()) / "_build"
+    ours = (build / "source" / "notebooks").is_dir() and (build / "source" / "book").is_dir()
+    if build.is_file() or (not ours and any((build / name).exists() for name in _BUILT)):
+        raise InputError(f"{build} was not made by this book. Move it, or work in another folder.")
+    if found := repository(read_config()):
+        committed = (chapter.committed() for chapter in all_chapters().values())
+        if any(set_install_cell(notebook, found) for notebook in committed if notebook):
+            raise InputError(
+                f"The launch buttons would open notebooks that do not install from {found.url}. "
+                "Run `poda-nb refresh`, and commit the notebooks."
+            )
+    return build
+
+
+def _copy_sources(fresh: Mapping[str, NotebookNode], source: Path) -> None:
+    root, config = book_folder(), read_config()
+    (source / "notebooks").mkdir(parents=True)
+    shutil.copytree(root / "book", source / "book", copy_function=shutil.copyfile)
+    shutil.copyfile(root / "_toc.yml", source / "_toc.yml")
     for name, chapter in all_chapters().items():
-        copy = source / "notebooks" / chapter.executed.name
-        if name in fresh:
-            save(fresh[name], copy)
-        elif chapter.executed.exists():
-            shutil.copy(chapter.executed, copy)
+        if notebook := fresh.get(name) or chapter.committed():
+            set_install_cell(notebook, repository(config))
+            save(notebook, source / "notebooks" / chapter.executed.name)
+    (source / "_config.yml").write_text(yaml.safe_dump(with_buttons(config)), "utf-8")
 
-    # `--all` reads every page again: a cached page would not repeat its warnings.
-    options = ["--all", "-W", "-n", "--keep-going", "-q", "--path-output", str(build.parent)]
-    command = [sys.executable, "-c", _JUPYTER_BOOK, "build", str(source), *options]
+
+def build_site(fresh: Mapping[str, NotebookNode], folder: Path | None = None) -> Path:
+    """Build into `folder`/_build, using `fresh` notebooks in place of committed ones."""
+    build = check_buildable(folder)
+    # Sphinx never deletes, so a site once built with a data set's photographs would keep them.
+    for name in _BUILT:
+        if (build / name).exists():
+            shutil.rmtree(build / name)
+    _copy_sources(fresh, build / "source")
+
+    options = ["-W", "-n", "--keep-going", "-q", "--path-output", str(build.parent)]
+    command = [sys.executable, "-P", "-c", _JUPYTER_BOOK, "build", str(build / "source"), *options]
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     if finished.returncode:
         raise InputError(f"The site did not build cleanly:\n{finished.stderr}")

@@ -19,9 +19,9 @@ def list_chapters() -> None:
     from poda_nb.book.chapters import all_chapters
     from poda_nb.experiments.catalogue import EXPERIMENTS
 
-    print("Chapters, for `poda-nb run`. Times are with the defaults, some stages already stored:")
+    print("Chapters, for `poda-nb run`. Each time counts on the stages of those above it:")
     for name, chapter in all_chapters().items():
-        ran = (chapter.committed() or {}).get("metadata", {}).get("poda_nb")
+        ran = notebook.metadata.get("poda_nb") if (notebook := chapter.committed()) else None
         timing = f"{ran['seconds']} s on {ran['cores']} cores" if ran else "not timed"
         print(f"\n{name} ({timing})")
         for parameter, default in chapter.defaults.items():
@@ -69,11 +69,12 @@ def book(
     """Execute the quickstart, print its scores and build the site in _build/html."""
     from poda_nb.book import execute as executor
     from poda_nb.book.chapters import all_chapters
-    from poda_nb.book.site import build_site
+    from poda_nb.book.site import build_site, check_buildable
 
     chapters = all_chapters()
     if execute not in (choices := ("all", "none", *chapters)):
         raise unknown("choice for --execute", execute, choices)
+    check_buildable()
     fresh = {}
     for name, chapter in chapters.items():
         given: dict[str, Any] = {}
@@ -97,11 +98,18 @@ def book(
 def refresh(
     names: Annotated[list[str] | None, typer.Argument(help="Default: the stale ones.")] = None,
 ) -> None:
-    """For authors: execute chapters with their defaults and rewrite notebooks/NAME.ipynb."""
+    """For authors: rewrite notebooks/NAME.ipynb with the defaults, and the manual's tables."""
     from poda_nb.book.chapters import all_chapters, find_chapter
     from poda_nb.book.execute import execute, save
+    from poda_nb.book.launch import read_config, repository
+    from poda_nb.book.refresh import refresh_derived_files
+    from poda_nb.locations import clone_folder
 
+    if not (root := clone_folder()):
+        raise InputError("`refresh` rewrites the book's own files. Run it in a clone of the book.")
+    repository(read_config())  # a wrong address is refused before any chapter runs
     stale = (chapter for chapter in all_chapters().values() if chapter.fault())
     for chapter in [find_chapter(name) for name in names] if names else stale:
         print(f"Executing {chapter.name}...", file=sys.stderr)
         save(execute(chapter, {}), chapter.executed)
+    refresh_derived_files(root)

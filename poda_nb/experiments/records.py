@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import Cell
-from poda_nb.locations import results_file
+from poda_nb.locations import results_file, work_folder
 from poda_nb.models.outputs import writing
 from poda_nb.settings.recipe import Settings
 from poda_nb.spreadsheet import FORMULA_START
@@ -74,7 +74,7 @@ def read_records(experiment: str) -> pd.DataFrame:
 
 def add_records(experiment: str, new: pd.DataFrame) -> Path:
     """Add rows, replacing those of the same cells. Every other row is kept."""
-    path = results_file("measured", experiment)
+    path = work_folder() / "results" / "measured" / f"{experiment}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         old = read_records(experiment)

@@ -5,7 +5,7 @@ type also reads its text form: `false`, `none`, `1,2,4` or `[1, 2, 4]`.
 """
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -52,49 +52,70 @@ def _check_model(model: str) -> str:
 
 
 _OR_NONE = BeforeValidator(_none_from_text)
-_LISTED = BeforeValidator(_listed)
 _SIZE = Field(min_length=1, max_length=MAX_GRID)
+_Item = TypeVar("_Item")
+_Grid = Annotated[list[_Item], _SIZE, BeforeValidator(_listed)]
 _Prompts = Annotated[list[fields.Prompt], _SIZE, BeforeValidator(_bracketed_or_single)]
 _NONE_MEANS_ALL = ("prompts", "conditions")
 
 
-class Parameters(fields.Validated):
+def _means(description: str) -> Any:
     """Defaults live in each chapter's parameters cell; the None here is never read."""
+    return Field(None, description=description)
 
-    dataset: fields.Dataset | None = None
-    pictures: fields.Dataset | None = None
-    profile: fields.Profile | None = None
-    device: fields.Device | None = None
-    seed: fields.Seed | None = None
-    seeds: Annotated[list[fields.Seed], _SIZE, BeforeValidator(_count_or_list)] | None = None
-    recompute: bool | None = None
-    corners: bool | None = None
 
-    prompt: fields.Prompt | None = None
-    condition: str | None = None
-    layer: fields.Layer | None = None
-    saliency_scale: fields.Rate | None = None
-    frame: fields.Steps | None = None
-    mining_steps: fields.MiningSteps | None = None
-
-    prompts: Annotated[_Prompts | None, _OR_NONE] = None
-    conditions: Annotated[Annotated[list[str], _SIZE, _LISTED] | None, _OR_NONE] = None
-    layers: Annotated[list[fields.Layers], _SIZE, _LISTED] | None = None
-    counts: Annotated[list[Annotated[fields.Count | None, _OR_NONE]], _SIZE, _LISTED] | None = None
-    starts: Annotated[list[fields.Start], _SIZE, _LISTED] | None = None
-    steps: Annotated[list[fields.MiningSteps], _SIZE, _LISTED] | None = None
-    frozen_layers: Annotated[list[fields.FrozenLayers], _SIZE, _LISTED] | None = None
-    noise_db: Annotated[list[fields.Real], _SIZE, _LISTED] | None = None
-    models: Annotated[list[Annotated[str, AfterValidator(_check_model)]], _SIZE, _LISTED] | None = (
-        None
+class Parameters(fields.Validated):
+    dataset: fields.Dataset | None = _means("[A name](data.md) or [a folder](own-data.md)")
+    pictures: fields.Dataset | None = _means("The data set that a table chapter's pictures show")
+    profile: fields.Profile | None = _means("[How much to compute](settings.md#profiles)")
+    device: fields.Device | None = _means(
+        "`auto` (CUDA, else MPS, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`"
     )
-    priors: Annotated[list[fields.Warp], _SIZE, _LISTED] | None = None
-    products: Annotated[list[fields.Rate], _SIZE, _LISTED] | None = None
-    amplitudes: Annotated[list[fields.Weight], _SIZE, _LISTED] | None = None
-    shares: Annotated[list[Annotated[fields.Rate, Field(le=1)]], _SIZE, _LISTED] | None = None
-    strategies: Annotated[list[str], _SIZE, _LISTED] | None = None
-    detectors: Annotated[list[str], _SIZE, _LISTED] | None = None
-    methods: Annotated[list[fields.Method], _SIZE, _LISTED] | None = None
+    seed: fields.Seed | None = _means("One seed")
+    seeds: Annotated[list[fields.Seed], _SIZE, BeforeValidator(_count_or_list)] | None = _means(
+        "A count (`3` is seeds 0, 1 and 2), or a list such as `[4, 7]`"
+    )
+    recompute: bool | None = _means("`true` ignores the records, and measures on this machine")
+
+    prompt: fields.Prompt | None = _means(
+        "Not empty, and within CLIP's 77 tokens once inside the longest template"
+    )
+    condition: str | None = _means(
+        "`night`, `snow`, `rain`, `fog`, `fire`, `sandstorm` or `old-film`; "
+        "on CamVid also `deep-night` and `game`"
+    )
+    layer: fields.Layer | None = _means("The layer that is restyled, 1 to 4")
+    mining_steps: fields.MiningSteps | None = _means("Gradient steps per style")
+    saliency_scale: fields.Rate | None = _means("The warp's s, as at 1024×512")
+    frame: fields.Steps | None = _means("Which source frame is shown")
+
+    prompts: Annotated[_Prompts | None, _OR_NONE] = _means("Prompts; `all` is the paper's own")
+    conditions: Annotated[_Grid[str] | None, _OR_NONE] = _means(
+        "Conditions, and in `main_results` also `real`; `all` is the chapter's own"
+    )
+    layers: _Grid[fields.Layers] | None = _means("The layers that each model restyles: `1,1+3`")
+    counts: _Grid[Annotated[fields.Count | None, _OR_NONE]] | None = _means(
+        "Numbers of styles; `all` is one for each frame"
+    )
+    starts: _Grid[fields.Start] | None = _means("Of `source`, `identity` and `random`")
+    steps: _Grid[fields.MiningSteps] | None = _means("Numbers of mining steps")
+    frozen_layers: _Grid[fields.FrozenLayers] | None = _means("Numbers of frozen layers, 0 to 4")
+    noise_db: _Grid[fields.Real] | None = _means("Signal-to-noise ratios of style noise, in dB")
+    models: _Grid[Annotated[str, AfterValidator(_check_model)]] | None = _means(
+        "Trunks with heads, such as `RN50/fpn`"
+    )
+    methods: _Grid[fields.Method] | None = _means("[Methods](settings.md#methods)")
+    detectors: _Grid[str] | None = _means("Of `faster-rcnn` and `one-stage`")
+    priors: _Grid[fields.Warp] | None = _means("Of `static`, `geometric` and `instance`")
+    products: _Grid[fields.Rate] | None = _means("Values of the warp's P")
+    amplitudes: _Grid[fields.Weight] | None = _means("Values of the warp's U")
+    corners: bool | None = _means("`true` also runs the cells where both P and U change")
+    shares: _Grid[Annotated[fields.Rate, Field(le=1)]] | None = _means(
+        "Shares of the source frames that undersampling keeps"
+    )
+    strategies: _Grid[str] | None = _means(
+        "Of `daformer`, `mic`, `hrda`, `hrda-whole` and `mic-hrda`"
+    )
 
 
 def check_parameters(given: Mapping[str, Any], declared: Collection[str]) -> dict[str, Any]:

@@ -14,8 +14,9 @@ CONTROLLED_BY_A_SETTING = {*WARPED, "detection_boxes"}
 
 @pytest.fixture
 def empty_book(tmp_path, monkeypatch):
-    (tmp_path / "notebooks").mkdir()
-    (tmp_path / "notebooks/quickstart.py").touch()
+    for sign in ("notebooks/quickstart.py", "results/published/poda_table_01.csv"):
+        (tmp_path / sign).parent.mkdir(parents=True)
+        (tmp_path / sign).touch()
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

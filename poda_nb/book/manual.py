@@ -1,0 +1,90 @@
+"""The manual's tables of settings and parameters, generated from their declarations."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from poda_nb.book.chapters import all_chapters
+from poda_nb.experiments.records import as_text
+from poda_nb.settings import recipe
+from poda_nb.settings.fields import Validated
+from poda_nb.settings.parameters import Parameters
+from poda_nb.settings.profiles import make_settings
+
+_GENERATED = re.compile(r"(<!-- generated: ([\w ,-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_PROFILES = ("paper", "gpu", "laptop", "smoke")
+_FIELDS = recipe.Settings.model_fields
+_MOST_CHAPTERS_NAMED = 6
+
+
+def _table(titles: Sequence[str], lines: Iterable[Sequence[str | None]]) -> str:
+    rows = [titles, ["---"] * len(titles), *lines]
+    return "\n".join(f"| {' | '.join(cell or '' for cell in row)} |" for row in rows)
+
+
+def _names(*groups: type[Validated]) -> list[str]:
+    return [name for group in groups for name in group.model_fields]
+
+
+def _values(name: str, profiles: Sequence[recipe.Settings]) -> list[str]:
+    """The setting in each profile, left empty where it repeats the first."""
+    first, *rest = (as_text(getattr(settings, name)) or "none" for settings in profiles)
+    return [first, *("" if value == first else value for value in rest)]
+
+
+def _by_profile(*groups: type[Validated]) -> str:
+    profiles = [make_settings(profile) for profile in _PROFILES]
+    lines = ([f"`{n}`", _FIELDS[n].description, *_values(n, profiles)] for n in _names(*groups))
+    return _table(["Setting", "Meaning", *map("`{}`".format, _PROFILES)], lines)
+
+
+def _with_defaults(names: Iterable[str]) -> str:
+    usual = [make_settings()]
+    lines = ([f"`{n}`", _FIELDS[n].description, *_values(n, usual)] for n in names)
+    return _table(["Setting", "Meaning", "Default"], lines)
+
+
+def _changed_by(setup: str, task: str) -> str:
+    usual = [make_settings(profile) for profile in _PROFILES[:3]]
+    changed = [make_settings(profile, setup=setup, task=task) for profile in _PROFILES[:3]]
+    names = [
+        name
+        for name in _FIELDS
+        if name not in ("setup", "task") and _values(name, usual) != _values(name, changed)
+    ]
+    lines = ([f"`{name}`", *_values(name, changed)] for name in names)
+    return _table(["Changed", *map("`{}`".format, _PROFILES[:3])], lines)
+
+
+def _parameters() -> str:
+    chapters = all_chapters().values()
+
+    def users(name: str) -> str:
+        found = [chapter.name for chapter in chapters if name in chapter.defaults]
+        if len(found) > _MOST_CHAPTERS_NAMED:
+            return f"{len(found)} of the {len(chapters)}"
+        return ", ".join(f"[{name}](../../notebooks/{name}.ipynb)" for name in found)
+
+    declared = Parameters.model_fields.items()
+    lines = ([f"`{name}`", field.description, users(name)] for name, field in declared)
+    return _table(["Parameter", "Meaning", "Chapters"], lines)
+
+
+_TABLES: dict[str, Callable[[], str]] = {
+    "parameters": _parameters,
+    "run": lambda: _with_defaults(recipe.Settings.__annotations__),
+    "source": lambda: _by_profile(*recipe.SHARED_GROUPS),
+    "mining": lambda: _by_profile(recipe.MiningSettings, recipe.StyleSettings),
+    "adapting": lambda: _by_profile(
+        recipe.AdaptSettings, recipe.ScoreSettings, recipe.StylerSettings
+    ),
+    "warping": lambda: _with_defaults(_names(recipe.WarpSettings, recipe.SelfTrainingSettings)),
+    "poda, detect": lambda: _changed_by("poda", "detect"),
+    "poda, classify": lambda: _changed_by("poda", "classify"),
+    "instance-warp, segment": lambda: _changed_by("instance-warp", "segment"),
+    "instance-warp, detect": lambda: _changed_by("instance-warp", "detect"),
+}
+
+
+def with_current_tables(page: str) -> str:
+    """`page` with each part between `<!-- generated: NAME -->` and `<!-- end -->` made anew."""
+    return _GENERATED.sub(lambda part: f"{part[1]}\n{_TABLES[part[2]]()}\n\n{part[3]}", page)
