@@ -43,7 +43,6 @@ chosen = parameters(
 )
 
 import pandas as pd
-
 from poda_nb import report
 from poda_nb.experiments.sweep import results
 
@@ -67,16 +66,13 @@ report.use_book_style()
 # %%
 rows = results("ablation_freezing", **chosen)
 paper = pd.concat(report.published(name) for name in ("table_06", "table_01"))
-wording = {
-    "frozen_layers": lambda n: {"4": "all frozen", "0": "none frozen"}.get(
-        n, f"frozen to layer {n}"
-    )
-}
+ends = {"4": "all frozen", "0": "none frozen"}
+wording = {"frozen_layers": lambda n: ends.get(n, f"frozen to layer {n}")}
 comparison = report.Comparison(rows, paper, wording)
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed and a diamond the mean. Each PØDA row has its own control,
+# Each PØDA row has its own control,
 # just above it. With nothing frozen there is no PØDA row, because layer 1 is no
 # longer CLIP's.
 
@@ -105,7 +101,7 @@ report.quote(
 # them apart.
 #
 # **What does not.** The paper's trained trunk wins on the source domain by
-# {glue:text}`trained_source_published`. Ours changes that score by
+# *{glue:text}`trained_source_published`*. Ours changes that score by
 # {glue:text}`trained_source`. The likely cause is our schedule. A few hundred
 # steps at a tiny learning rate teach the trunk little, while its batch norms
 # switch at once to noisy statistics from four small crops. So we see the harm
@@ -151,6 +147,9 @@ for frozen in (4, 1, 0):
     print(f"{frozen} frozen: {(shifted / at_home).mean():.0%}")
 
 # %% [markdown]
+# All three keep about three quarters. So the frozen trunk is ahead on the
+# targets because it is better everywhere, and not because it loses less.
+#
 # ```{solution-end}
 # ```
 #

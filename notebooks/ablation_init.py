@@ -68,9 +68,6 @@ comparison = report.Comparison(
 )
 comparison.plot()
 
-# %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control.
-
 # %% tags=["result"]
 comparison.table()
 
@@ -87,10 +84,10 @@ report.quote_claims("ablation_init")
 # **This agrees fully.** Starting from the frame's own style beats the identity
 # start by {glue:text}`start_identity`, and the random start by
 # {glue:text}`start_random`. The paper's gaps are
-# {glue:text}`start_identity_published` and {glue:text}`start_random_published`.
-# Both bad starts end far below the control, in every seed, and they ruin the
-# daytime score as well. The head has been fine-tuned on features that no
-# photograph produces.
+# *{glue:text}`start_identity_published`* and
+# *{glue:text}`start_random_published`*. Both bad starts end far below the
+# control, in every seed, and they ruin the daytime score as well. The head has
+# been fine-tuned on features that no photograph produces.
 #
 # We cannot tell the two bad starts apart.
 #
@@ -123,7 +120,6 @@ report.quote_claims("ablation_init")
 
 # %%
 import torch
-
 from poda_nb import pin
 
 generator = torch.Generator().manual_seed(0)
@@ -157,6 +153,9 @@ for start in ("identity", "random"):
     print(f"{start:9} published {shares[0]:.0%}, measured {shares[1]:.0%}")
 
 # %% [markdown]
+# We keep over half of the score, and the paper a third or less. The direction
+# carries over to our smaller setting, and the size does not.
+#
 # ```{solution-end}
 # ```
 #

@@ -68,7 +68,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control. Compare
+# Compare
 # the order of the rows on the two sides, not their values.
 
 # %% tags=["result"]
@@ -89,9 +89,10 @@ report.quote_claims("ablation_layers")
 # {glue:text}`layer_4` for layer 4. Every interval holds zero.
 #
 # **What does not agree** is the trend. The paper's loss grows steadily with
-# depth, to {glue:text}`layer_4_published` at layer 4. Ours shows no order, and
-# its interval for layer 4 ends below that figure. Our way of mining two layers
-# may differ from the authors', and dusk is a milder shift than their night.
+# depth, to *{glue:text}`layer_4_published`* at layer 4. Ours shows no order,
+# and its interval for layer 4 ends below that figure. Our way of mining two
+# layers may differ from the authors', and dusk is a milder shift than their
+# night.
 #
 # ## Limits and summary
 #
@@ -117,16 +118,14 @@ report.quote_claims("ablation_layers")
 # ```
 
 # %%
-alone = report.select(ours, layers="1", condition="source")
 for both in ("1+2", "1+3", "1+4"):
-    print(
-        both,
-        report.paired(
-            report.select(ours, layers=both, condition="source"), alone
-        ),
-    )
+    sides = {"layers": both}, {"layers": "1"}
+    print(both, report.contrast(ours, *sides, condition="source"))
 
 # %% [markdown]
+# Not that we can see. No interval leaves out zero, and with layer 4 the mean is
+# even higher. So these records do not support the argument from content.
+#
 # ```{solution-end}
 # ```
 #

@@ -66,7 +66,7 @@ comparison = report.Comparison(rows, report.published("table_13"), wording)
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed and a diamond the mean. The claim is that the fine-tuned PØDA
+# The claim is that the fine-tuned PØDA
 # row lies to the right of the one from scratch.
 
 # %% tags=["result"]
@@ -91,7 +91,7 @@ report.quote(by_day=report.paired(tuned, scratch))
 # %% [markdown]
 # **What agrees.** Source training first has the higher mean in all four
 # conditions. At dusk it leads by {glue:text}`pretrain_night`, against the
-# paper's {glue:text}`pretrain_night_published`, and the interval only just
+# paper's *{glue:text}`pretrain_night_published`*, and the interval only just
 # excludes zero. By day, averaged over the prompts, it leads by
 # {glue:text}`by_day`.
 #
@@ -105,7 +105,8 @@ report.quote(by_day=report.paired(tuned, scratch))
 # That probably makes ours fail harder at night.
 #
 # - Mined features do not replace real ones.
-# - The source model is worth keeping anyway, since every prompt can start from it.
+# - The source model is worth keeping anyway, since every prompt can start from
+#   it.
 # - Three seeds can confirm only a very large effect.
 
 # %% [markdown]
@@ -132,6 +133,9 @@ for condition in ("night", "snow", "rain", "game"):
     print(f"{condition:6}", report.paired(with_source, without))
 
 # %% [markdown]
+# At dusk the lead remains, so it is not the extra steps. Elsewhere the
+# intervals are very wide, since each holds the noise of four models.
+#
 # ```{solution-end}
 # ```
 #

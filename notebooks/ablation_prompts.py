@@ -45,10 +45,8 @@ chosen = parameters(
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-
-from poda_nb import load_clip
+from poda_nb import load_clip, report
 from poda_nb.experiments.prompts import prompt_for, topic_of
-from poda_nb import report
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -72,7 +70,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control. If the
+# If the
 # prompt matters, the upper six adapted rows of a panel lie to the right of the
 # lower six. The same numbers, with intervals:
 
@@ -91,22 +89,15 @@ matrix = gains.pivot_table("gain", "prompt", "condition", sort=False)
 
 # %% tags=["hide-input"]
 _, axes = plt.subplots(figsize=(8, 1 + 0.24 * len(matrix)))
-reach = matrix.abs().max(axis=None)
-sns.heatmap(
-    matrix,
-    annot=True,
-    fmt="+.1f",
-    cmap="RdBu",
-    vmin=-reach,
-    vmax=reach,
-    cbar=False,
-    yticklabels=True,
-    ax=axes,
+report.gain_map(matrix, axes, "gain in mIoU (points)")
+report.show(
+    "The measured gain over the control, as a mean over the seeds, for each "
+    "prompt in each condition.",
+    "Heat map with a row for each prompt and a column for each condition, and "
+    "the gain written in each cell.",
+    report.plotted(gains),
+    "ablation_prompts_matrix",
 )
-axes.set(xlabel="", ylabel="")
-axes.tick_params(axis="y", rotation=0)
-axes.set_title("Measured gain over the control", color=report.MEASURED)
-plt.show()
 
 # %% [markdown]
 # Prompts that were specific would show as blue blocks down the diagonal. A
@@ -129,6 +120,9 @@ points["similarity"] = [
 points["topic"] = points["prompt"].map(topic_of)
 
 # %% tags=["hide-input"]
+colours = {
+    t: report.CONDITION_COLOURS.get(t, "dimgrey") for t in points["topic"]
+}
 lines = (len(own) + 1) // 2
 figure, panels = plt.subplots(lines, 2, figsize=(8, 2.6 * lines), squeeze=False)
 for axes, condition in zip(panels.flat, own):
@@ -139,6 +133,7 @@ for axes, condition in zip(panels.flat, own):
         y="gain",
         hue="topic",
         style="topic",
+        palette=colours,
         alpha=0.7,
         ax=axes,
     )
@@ -146,13 +141,20 @@ for axes, condition in zip(panels.flat, own):
     axes.set(
         title=condition,
         xlabel="cosine to its prompt",
-        ylabel="gain over control",
+        ylabel="gain in mIoU (points)",
     )
     axes.get_legend().remove()
 figure.legend(
     *axes.get_legend_handles_labels(), loc="outside right center", frameon=False
 )
-plt.show()
+report.show(
+    "Gain over the control against closeness in meaning. Each marker is one "
+    "prompt and seed, and shows the prompt's topic.",
+    "A scatter plot for each condition: a prompt's gain against its cosine to "
+    "that condition's own prompt.",
+    report.plotted(points, None, "topic", "similarity"),
+    "ablation_prompts_meaning",
+)
 
 # %%
 means = points.groupby(["condition", "prompt"], sort=False)[
@@ -167,7 +169,7 @@ report.Table(
 )
 
 # %% [markdown]
-# Each dot is one prompt and seed. A correlation near one would mean that closer
+# A correlation near one would mean that closer
 # words always adapt better, and one near zero that meaning does not matter.
 
 # %% [markdown]
@@ -189,7 +191,7 @@ report.quote(
 # %% [markdown]
 # **What agrees.** At real dusk, the night prompts beat the irrelevant ones by
 # {glue:text}`relevant_night`, against the paper's
-# {glue:text}`relevant_night_published`. On `streets` the game prompts lead by
+# *{glue:text}`relevant_night_published`*. On `streets` the game prompts lead by
 # {glue:text}`relevant_game`.
 #
 # **What does not.** In the paper, the right prompt helps and a wrong one does
@@ -239,6 +241,9 @@ for condition in driving:
     print(f"{condition:6}", report.paired(own_scores, other_scores))
 
 # %% [markdown]
+# Every interval holds zero. We can tell driving prompts from irrelevant ones at
+# dusk, but nowhere the right weather from the wrong.
+#
 # ```{solution-end}
 # ```
 #
@@ -264,7 +269,8 @@ for condition, group in scored.groupby("condition", sort=False):
     by_seed = group.pivot(index="prompt", columns="seed", values="gain")
     best = by_seed.loc[by_seed[0].idxmax()]
     print(
-        f"{condition:6} seed 0 {best[0]:+.1f}, others {best.drop(0).mean():+.1f}"
+        f"{condition:6} seed 0 {best[0]:+.1f}, others "
+        f"{best.drop(0).mean():+.1f}"
     )
 
 # %% [markdown]

@@ -48,7 +48,6 @@ pictures = chosen.pop("pictures")
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-
 from poda_nb import Run, report
 from poda_nb.experiments.sweep import results
 
@@ -76,20 +75,29 @@ _, panels = plt.subplots(1, 2)
 for axes, condition in zip(panels, ("night", "source")):
     part = adapted[adapted["condition"] == condition]
     where = {"data": part, "x": "mining_steps", "y": "value", "ax": axes}
-    sns.scatterplot(**where, color=report.MEASURED, alpha=0.4)
-    sns.lineplot(**where, color=report.MEASURED, marker="D", errorbar=None)
+    sns.scatterplot(**where, color=report.COLOURS["poda"], alpha=0.4)
+    sns.lineplot(
+        **where, color=report.COLOURS["poda"], marker="D", errorbar=None
+    )
     control = report.select(scores, method="control", condition=condition)
-    axes.axhline(control.mean(), color="grey", linestyle=":")
+    axes.axhline(control.mean(), color=report.COLOURS["control"], linestyle=":")
     axes.set(xlabel="mining steps", ylabel="mIoU (%)")
-    axes.set_title(f"Measured: {part['split'].iloc[0]}", color=report.MEASURED)
+    report.title_measured(axes, f"Measured: {part['split'].iloc[0]}")
 panels[0].axvspan(
     80, 100, color=report.PUBLISHED, alpha=0.2, label="published best range"
 )
 panels[0].legend(loc="lower left")
-plt.show()
+report.show(
+    "mIoU (%) against the number of mining steps. A dot is a seed, a diamond "
+    "their mean, and the dotted line the control.",
+    "Two line plots of mIoU against mining steps: on the target, and on the "
+    "source domain.",
+    report.plotted(scores),
+    "ablation_steps",
+)
 
 # %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control. The
+# The
 # paper prints no numbers for its curve, so we show the range that its text
 # calls best, and in the table its one stated point.
 
@@ -112,26 +120,34 @@ run = Run(
 banks = {"own": run.but(mining_steps=0).styles(), "mined": run.styles()}
 
 # %% tags=["hide-input"]
+long = pd.concat(
+    pd.DataFrame(getattr(bank, part)[:, :20].numpy())
+    .melt(var_name="channel")
+    .assign(style=name, statistic=part)
+    for name, bank in banks.items()
+    for part in ("mean", "std")
+).reset_index(drop=True)
 _, panels = plt.subplots(2, figsize=(8, 4.5), sharex=True)
-for axes, part in zip(panels, ("mean", "std")):
-    long = pd.concat(
-        pd.DataFrame(getattr(bank, part)[:, :20].numpy())
-        .melt(var_name="channel")
-        .assign(style=name)
-        for name, bank in banks.items()
-    ).reset_index()
+for axes, (part, values) in zip(panels, long.groupby("statistic")):
     sns.boxplot(
-        long,
+        values,
         x="channel",
         y="value",
         hue="style",
-        palette=["lightgrey", report.MEASURED],
+        palette=[report.COLOURS["source-only"], report.COLOURS["poda"]],
         fliersize=2,
         legend=part == "mean",
         ax=axes,
     )
-    axes.set_ylabel(part)
-plt.show()
+    axes.set_ylabel(f"{part} of the activation")
+report.show(
+    "The spread of the frames' own styles and of the mined ones. A box holds "
+    "the middle half. Activations have no unit.",
+    "Box plots of the mean and of the standard deviation of twenty channels, "
+    "before and after mining.",
+    long,
+    "ablation_steps_styles",
+)
 
 # %% tags=["remove-cell"]
 own_spread, mined_spread = (bank.mean.std(0).mean() for bank in banks.values())
@@ -244,6 +260,10 @@ for count in (run.settings.mining_steps // 4, run.settings.mining_steps):
     print(f"{count:3} steps: distance {distance.mean():.2f}")
 
 # %% [markdown]
+# No. The loss has made most of its fall after a quarter of the steps, and the
+# style goes on to travel much further. The step count, and not the loss, is
+# what limits it.
+#
 # ```{solution-end}
 # ```
 #

@@ -43,7 +43,6 @@ chosen = parameters(
 )
 
 import matplotlib.pyplot as plt
-
 from poda_nb import report
 from poda_nb.experiments.sweep import results
 
@@ -68,7 +67,7 @@ comparison = report.Comparison(rows, paper, wording)
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control. The
+# The
 # paper has thousands of source frames and we have about a hundred, so the grids
 # share only their ends.
 
@@ -89,12 +88,19 @@ left.plot(
     color=report.PUBLISHED,
     mfc="white",
 )
-right.plot(spread.rename({"none": "all"}), "D-", color=report.MEASURED)
-left.set(xlabel="styles", ylabel="sd of mIoU over seeds", ylim=(0, None))
-left.set_title("Published", color=report.PUBLISHED, style="italic")
+right.plot(spread.rename({"none": "all"}), "D-", color=report.COLOURS["poda"])
+left.set(xlabel="styles", ylabel="sd of mIoU (points)", ylim=(0, None))
+report.title_published(left, "Published")
 right.set_xlabel("styles")
-right.set_title("Measured", color=report.MEASURED)
-plt.show()
+report.title_measured(right, "Measured")
+report.show(
+    "How much the score at night varies between seeds, for each number of "
+    "styles.",
+    "Two line plots, published and measured, of the standard deviation of "
+    "mIoU against the number of styles.",
+    report.plotted(adapted, paper),
+    "ablation_style_count_spread",
+)
 
 # %% [markdown]
 # Our seeds also differ in their source model, so our curve cannot fall as far
@@ -125,8 +131,8 @@ report.quote(
 # %% [markdown]
 # **What agrees.** More styles are better. A style for every frame beats a
 # single one by {glue:text}`more_styles`, against the paper's
-# {glue:text}`more_styles_published`. As in the paper, one style brings no gain:
-# {glue:text}`gain_1` against the control. With 32 styles the gain is
+# *{glue:text}`more_styles_published`*. As in the paper, one style brings no
+# gain: {glue:text}`gain_1` against the control. With 32 styles the gain is
 # {glue:text}`gain_32`, and beyond that the mean stops rising.
 #
 # **What stays open.** We do not see the spread shrink. For this claim the
@@ -190,6 +196,9 @@ high, low = (4 / stats.chi2.ppf([0.025, 0.975], df=4)) ** 0.5
 print(f"{low:.1f} to {high:.1f}")
 
 # %% [markdown]
+# The upper end is nearly five times the lower. Two spreads from five seeds each
+# must differ severalfold before the difference means anything.
+#
 # ```{solution-end}
 # ```
 #

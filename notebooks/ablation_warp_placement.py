@@ -43,12 +43,10 @@ chosen = parameters(
 pictures = chosen.pop("pictures")
 
 import torch
-from torchvision.ops import box_iou
-
-from poda_nb import Run
+from poda_nb import Run, report
 from poda_nb.errors import InputError
-from poda_nb import report
 from poda_nb.experiments.sweep import results
+from torchvision.ops import box_iou
 
 report.use_book_style()
 
@@ -84,9 +82,6 @@ placement = report.Comparison(
 )
 placement.plot()
 
-# %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the run with no warp.
-
 # %% tags=["result"]
 placement.table()
 
@@ -112,7 +107,9 @@ report.picture_grid(
         ]
         for kind in (true, from_masks)
     ],
-    row_names=["annotated", "from masks"],
+    row_names=["true boxes", "from masks"],
+    caption="The same three frames with their true boxes, and with boxes made "
+    "from their masks.",
 )
 
 # %% [markdown]
@@ -143,8 +140,8 @@ report.quote_claims("ablation_warp_placement")
 # %% tags=["remove-cell"]
 static = {"warp": "static", "warp_target": True, "condition": "source"}
 report.quote(
-    tested_warped=report.paired(
-        *(report.select(ours, warp_test=t, **static) for t in (True, False))
+    tested_warped=report.contrast(
+        ours, {"warp_test": True}, {"warp_test": False}, **static
     ),
     still_behind=report.gain_of(
         ours, "self-training", report.UNWARPED, warp_test=True, **static
@@ -166,8 +163,8 @@ report.quote(
 #
 # **True boxes are not better here.** They differ from boxes from masks by
 # {glue:text}`warp_true_boxes`, where the paper has
-# {glue:text}`warp_true_boxes_published`. But on this shift the warp does harm,
-# so this may only show which boxes do less of it.
+# *{glue:text}`warp_true_boxes_published`*. But on this shift the warp does
+# harm, so this may only show which boxes do less of it.
 #
 # ## Limits and summary
 #

@@ -21,9 +21,7 @@
 # %% tags=["parameters"]
 products = [128, 256, 512]  # P
 amplitudes = [0.5, 0.75, 1.0]  # U
-corners = (
-    False  # True also runs the cells where both differ from the paper's choice
-)
+corners = False  # True also changes P and U together
 shares = [0.25, 0.5, 1.0]  # of the source frames
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
@@ -48,11 +46,8 @@ chosen = parameters(
 
 import matplotlib.pyplot as plt
 import pandas as pd
-import seaborn as sns
 import torch
-
-from poda_nb import instance_warp
-from poda_nb import report
+from poda_nb import instance_warp, report
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -80,58 +75,45 @@ cells = gains.query(
 
 
 # %% tags=["hide-input"]
-def grid_of(table, column):
+def grid_of(table):
     numbers = table.astype({"warp_product": float, "warp_amplitude": float})
-    grid = numbers.pivot_table(column, "warp_product", "warp_amplitude")
+    grid = numbers.pivot_table("gain", "warp_product", "warp_amplitude")
     return grid.rename(index="{:g}".format, columns="{:g}".format)
 
 
 stated = report.published("warp_table_07a")
 unwarped = report.select(report.published("warp_table_08"), warp="none").item()
-grids = (
-    grid_of(stated.assign(gain=stated["value"] - unwarped), "gain"),
-    grid_of(cells, "gain"),
-)
+stated["gain"] = stated["value"] - unwarped
+grids = grid_of(stated), grid_of(cells)
 limit = max(grid.abs().max().max() for grid in grids)
 
 _, panels = plt.subplots(1, 2, figsize=(8, 3))
 for axes, grid in zip(panels, grids):
-    bar = {"label": "gain over no warp (mIoU)"}
-    sns.heatmap(
-        grid,
-        vmin=-limit,
-        vmax=limit,
-        cmap="PuOr",
-        annot=True,
-        fmt="+.1f",
-        ax=axes,
-        cbar=axes is panels[1],
-        cbar_kws=bar,
+    report.gain_map(
+        grid, axes, "gain in mIoU (points)", limit, cbar=axes is panels[1]
     )
     axes.set(xlabel="U", ylabel="P")
-    axes.grid(False)
-panels[0].set_title("Published: ACDC", color=report.PUBLISHED, style="italic")
-panels[1].set_title(
-    f"Measured: {report.describe_split(dataset, first_split)}",
-    color=report.MEASURED,
+shown = report.describe_split(dataset, first_split)
+report.title_published(panels[0], "Published: ACDC")
+report.title_measured(panels[1], f"Measured: {shown}")
+report.show(
+    "The gain over no warp for each P and U. Ours is a mean over the seeds. "
+    "An empty cell was not run.",
+    "Two heat maps, published and measured, with P down and U across, and the "
+    "gain written in each cell.",
+    report.plotted(cells, stated),
+    "ablation_warp_pu_map",
 )
-plt.show()
 
 # %% [markdown]
 # The paper varies one constant at a time, and by default so do we. A heat map
 # hides its noise, so here is each of ours with its interval.
 
 # %% tags=["result"]
-intervals = cells.groupby(["warp_product", "warp_amplitude"], sort=False)[
-    "gain"
-].agg(lambda gain: str(report.Difference.of(gain)))
-table = intervals.unstack(fill_value="not run").rename(
-    index="P = {}".format, columns="Measured, U = {}".format
+named = cells.assign(
+    p="P = " + cells["warp_product"], u="U = " + cells["warp_amplitude"]
 )
-report.Table(
-    table.rename_axis(index=None, columns=None),
-    "Gain in mIoU over no warp. Paired 95% intervals.",
-)
+report.intervals_table(named, "p", "u", "Gain in mIoU over no warp.")
 
 # %% [markdown]
 # ## Undersampling
@@ -180,8 +162,8 @@ report.quote(
 
 # %% [markdown]
 # **The constants hardly matter.** The paper's choice leads the four others by
-# between {glue:text}`warp_p_512_published` and
-# {glue:text}`warp_p_128_published`. Here it differs from them by
+# between *{glue:text}`warp_p_512_published`* and
+# *{glue:text}`warp_p_128_published`*. Here it differs from them by
 # {glue:text}`warp_p_128`, {glue:text}`warp_p_512`, {glue:text}`warp_u_50` and
 # {glue:text}`warp_u_75`. We see no peak, which agrees with the paper's remark
 # that the method needs little tuning.
@@ -225,9 +207,8 @@ box = torch.tensor([[492.0, 236, 532, 276]])
 
 
 def widening(p, u):
-    x1, _, x2, _ = instance_warp([box], (512, 1024), p / 4, u).move_boxes(box)[
-        0
-    ]
+    warp = instance_warp([box], (512, 1024), scale=p / 4, amplitude=u)
+    x1, _, x2, _ = warp.move_boxes(box)[0]
     return float(x2 - x1) / 40
 
 
@@ -241,6 +222,10 @@ print(
 )
 
 # %% [markdown]
+# Rows are $P$ and columns $U$. The strongest setting zooms about twice as hard
+# as the weakest, so the flat scores above are not for want of a difference in
+# the warp.
+#
 # ```{solution-end}
 # ```
 #

@@ -40,20 +40,18 @@ chosen = parameters(
 )
 globals().update(chosen)
 
-import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from scipy import stats
-from torch.nn.functional import cross_entropy
-
 from poda_nb import Run, pin, report
 from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.segment import segmentation_loss
 from poda_nb.adapt.encoding import Encoding
+from poda_nb.adapt.segment import segmentation_loss
 from poda_nb.data.crops import Crops
 from poda_nb.data.views import Views
-from poda_nb.experiments.scoring import score_all
+from poda_nb.experiments.scoring import score
 from poda_nb.models.heads import Features
+from scipy import stats
+from torch.nn.functional import cross_entropy
 
 report.use_book_style()
 poda = Run(profile, dataset=dataset, prompt=prompt, seed=seed, device=device)
@@ -150,9 +148,16 @@ curves = pd.DataFrame(
     {name: runs[name].losses() for name in ("control", "PØDA")}
 )
 curves.plot(
-    xlabel="fine-tuning step", ylabel="loss", color=["grey", report.MEASURED]
+    xlabel="fine-tuning step",
+    ylabel="cross-entropy (nats)",
+    color=[report.COLOURS["control"], report.COLOURS["poda"]],
+    style=[":", "-"],
 )
-plt.show()
+report.show(
+    "The loss on each batch of fine-tuning. Both models see the same crops.",
+    "Line plot of the loss against the fine-tuning step, for the control and "
+    "for PØDA.",
+)
 
 # %% [markdown]
 # Restyled features start out hard for the head, and it learns them quickly.
@@ -161,12 +166,7 @@ plt.show()
 # to PØDA.
 
 # %% tags=["result"]
-table = pd.DataFrame(index=list(runs))
-for split in splits:
-    scored = score_all([(run, split) for run in runs.values()])
-    table[f"Measured, {split}"] = [scores.miou for scores, _ in scored]
-shown = report.describe_split(dataset, splits[0])
-report.Table(table, f"mIoU (%), seed {seed}. The target is {shown}.")
+report.scores_table(runs, splits)
 
 # %% [markdown]
 # ## Many seeds, real dusk
@@ -185,8 +185,8 @@ comparison.plot()
 comparison.table()
 
 # %% [markdown]
-# On the right, a dot is a seed and a diamond is the mean. The paper's scores,
-# on the left, are for other data with more classes, so compare only the order.
+# The paper's scores are for other data with more classes, so compare only the
+# order.
 #
 # A seed's three models share a source model, so we subtract within each seed.
 # With $n$ differences of mean $\bar d$ and standard deviation $s$, the **paired
@@ -230,7 +230,7 @@ report.quote(
 # On `dusk-test`, PØDA's gain over the control is {glue:text}`helps_night`, and
 # it is ahead in {glue:text}`seeds_ahead` of {glue:text}`seeds` seeds. The
 # verdict is {glue:text}`helps_night_verdict`. The paper reports
-# {glue:text}`helps_night_published` on ACDC's night.
+# *{glue:text}`helps_night_published`* on ACDC's night.
 #
 # Measured as the paper does, against the source model, our gain would be
 # {glue:text}`over_source`. But the control alone accounts for
@@ -252,7 +252,8 @@ report.quote(
 # All the dusk frames come from one drive, and the head is far smaller than the
 # paper's. The interval covers the luck of training, not the choice of data.
 #
-# - Adaptation is ordinary training on restyled features, with the source labels.
+# - Adaptation is ordinary training on restyled features, with the source
+#   labels.
 # - A control separates the styles' effect from that of the extra steps.
 # - The adapted model is a specialist, and is worse on the source domain.
 
@@ -299,7 +300,7 @@ print(f"from {means.min():+.1f} to {means.max():+.1f}")
 # %%
 half = poda.but(adapt_steps=poda.settings.adapt_steps // 2)
 for method in ("control", "poda"):
-    ((scores, _),) = score_all([(half.but(method=method), splits[0])])
+    scores = score(half.but(method=method), splits[0])
     print(f"{method:8} {scores.miou:.1f}")
 
 # %% [markdown]

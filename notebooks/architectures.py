@@ -42,7 +42,6 @@ chosen = parameters(
 )
 
 import pandas as pd
-
 from poda_nb import report
 from poda_nb.experiments.sweep import results
 
@@ -79,7 +78,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed and a diamond the mean. Each PØDA row has its own control,
+# Each PØDA row has its own control,
 # just above it.
 
 # %% tags=["result"]
@@ -161,6 +160,9 @@ for name, head in HEADS.items():
     print(f"{name:8} {sum(w.numel() for w in head(11).parameters()):>11,}")
 
 # %% [markdown]
+# DeepLabv3+ has over forty times the weights of the slim head. The slim one is
+# what lets this book afford many seeds on a CPU.
+#
 # ```{solution-end}
 # ```
 #
@@ -183,10 +185,15 @@ for condition in ("night", "snow", "rain", "game"):
     )
     adapted = report.select(paper, method="poda", backbone="RN50", **where)
     print(
-        f"{condition:6} published: RN101 {deeper.item():.1f}, RN50 with PØDA {adapted.item():.1f}"
+        f"{condition:6} published: RN101 {deeper.item():.1f}, RN50 with PØDA "
+        f"{adapted.item():.1f}"
     )
 
 # %% [markdown]
+# The prompt wins clearly only at night. Elsewhere a deeper trunk with no
+# adapting comes within a point, so a larger model is a baseline worth trying
+# first.
+#
 # ```{solution-end}
 # ```
 #

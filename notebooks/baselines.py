@@ -53,9 +53,8 @@ chosen = parameters(
 pictures = chosen.pop("pictures")
 
 import pandas as pd
-
-from poda_nb.experiments.stylised_frames import stylised_frames
 from poda_nb import Run, report
+from poda_nb.experiments.stylised_frames import stylised_frames
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -80,9 +79,10 @@ report.use_book_style()
 #
 # Two of these are reduced, and their scores do not speak for the originals.
 #
-# - **CLIPstyler** trains a network for each image. In the `laptop` profile we train
-#   one for all frames and seeds, for night only, with fewer patches. We could not
-#   obtain VGG-19's weights, so CLIP's own layers 2 and 3 give its content loss.
+# - **CLIPstyler** trains a network for each image. In the `laptop` profile we
+#   train one for all frames and seeds, for night only, with fewer patches. We
+#   could not obtain VGG-19's weights, so CLIP's own layers 2 and 3 give its
+#   content loss.
 # - **SM-PPM** runs on our frozen trunk and schedule, not on its own DeepLabv2.
 #
 # ## What CLIPstyler paints
@@ -107,6 +107,8 @@ report.picture_grid(
         for frames in versions.values()
     ],
     row_names=list(versions),
+    caption="Three source frames, and the same frames as CLIPstyler repaints "
+    "them.",
 )
 
 # %% [markdown]
@@ -121,9 +123,6 @@ report.picture_grid(
 rows = results("baselines", **chosen)
 comparison = report.Comparison(rows, report.published("table_02"))
 comparison.plot()
-
-# %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control.
 
 # %% tags=["result"]
 comparison.table()
@@ -234,6 +233,9 @@ for method in sorted(costs, key=lambda m: costs[m].mean):
     print(f"{method:14}", costs[method])
 
 # %% [markdown]
+# The two methods that follow a prompt cost the most. Styles taken from real
+# frames, by day or at dusk, cost nothing that we can measure.
+#
 # ```{solution-end}
 # ```
 #

@@ -48,9 +48,8 @@ chosen = parameters(
 
 import pandas as pd
 import torch
-
-from poda_nb.experiments.records import read_records
 from poda_nb import report
+from poda_nb.experiments.records import read_records
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -87,23 +86,20 @@ tried["label"] = [
     or "PØDA"
     for _, row in tried.iterrows()
 ]
-gains = tried.groupby(["label", "split"], sort=False)["gain"].agg(
-    lambda g: str(report.Difference.of(g))
-)
 titles = {
     "dusk-tune": "dusk-tune",
     "sim-night-tune": "streets, night",
     "day-test": "streets, day",
 }
-table = (
-    gains.unstack(fill_value="", sort=False)[list(titles)]
-    .rename(columns=titles)
-    .add_prefix("Measured, ")
+tried["place"] = tried["split"].map(titles)
+searched = report.intervals_table(
+    tried.dropna(subset="place"),
+    "label",
+    "place",
+    "Gain in mIoU over the control. Five seeds on CamVid; only the finalists "
+    "ran on streets, with three.",
 )
-report.Table(
-    table.rename_axis(index=None, columns=None),
-    "Gain in mIoU over the control, with paired 95% intervals. Five seeds on CamVid; only the finalists ran on streets, with three.",
-)
+searched
 
 # %% [markdown]
 # Most of the ideas **did not help** here.
@@ -154,9 +150,6 @@ wording = {
 comparison = report.Comparison(rows, wording=wording)
 comparison.plot()
 
-# %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control.
-
 # %% tags=["result"]
 comparison.table()
 
@@ -171,7 +164,6 @@ ours, boxes = (
     report.book_records("better_detection"),
 )
 frozen = {"style_mixing": "", "mining_steps": "", "unstyled": ""}
-weather = ["fog", "rain", "snow", "sandstorm"]
 
 
 def scores(method, condition, **changes):
@@ -187,11 +179,10 @@ def above(method, condition, **changes):
 
 
 def on_dawn(metric):
-    sides = (
-        report.select(boxes, metric=metric, method=m, condition=weather)
-        for m in ("poda-plus", "poda")
+    sides = {"method": "poda-plus"}, {"method": "poda"}
+    return report.contrast(
+        boxes, *sides, metric=metric, condition=report.DAWN_WEATHER
     )
-    return report.paired(*sides)
 
 
 plus, poda, control = (
@@ -220,7 +211,8 @@ lines = {
 }
 report.Table(
     pd.DataFrame.from_dict(lines, orient="index"),
-    "PØDA-plus, with paired 95% intervals: five seeds on CamVid, and three on DAWN.",
+    "PØDA-plus, with paired 95% intervals: five seeds on CamVid, and three on "
+    "DAWN.",
 )
 
 # %% tags=["remove-cell"]
@@ -275,7 +267,8 @@ report.quote(
 #
 # - Of many ideas, one from the paper's own Table 7 held up.
 # - No one strength is best for dusk, deep night and day at once.
-# - For a very dark target, try `--method poda`. Where the day matters most, try `--set unstyled=0.25`.
+# - For a very dark target, try `--method poda`. Where the day matters most, try
+#   `--set unstyled=0.25`.
 
 # %% [markdown]
 # ## Exercises
@@ -318,7 +311,8 @@ print(f"from {weights.min():.2f} to {weights.max():.2f} in 10,000 images")
 # ```
 
 # %%
-print("dusk-tune:", gains["25 steps, rate 4, mixing", "dusk-tune"])
+on_tuning = searched.frame["Measured, dusk-tune"]
+print("dusk-tune:", on_tuning["25 steps, rate 4, mixing"])
 print(
     "dusk-test:", report.gain_of(ours, "poda-plus", condition="night", **frozen)
 )

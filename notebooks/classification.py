@@ -22,7 +22,7 @@
 # records, and the pictures take about two minutes on two cores.
 
 # %% tags=["parameters"]
-prompts = None  # the paper's; or one prompt, or one for each class
+prompts = "all"  # the paper's; or one prompt, or one for each class
 dataset = "colored-mnist"  # or "colored-mnist-full", "cub" or a folder
 profile = "laptop"
 seeds = 3
@@ -43,12 +43,11 @@ chosen = parameters(
 
 import torch
 from PIL import Image, ImageDraw
-from torchvision.transforms.v2.functional import pil_to_tensor
-
 from poda_nb import Run, report
 from poda_nb.experiments.prompts import DIGIT_PROMPTS
 from poda_nb.experiments.scoring import score
 from poda_nb.experiments.sweep import results
+from torchvision.transforms.v2.functional import pil_to_tensor
 
 report.use_book_style()
 
@@ -91,18 +90,13 @@ wording = {
 comparison = report.Comparison(rows, report.published("table_11"), wording)
 comparison.plot()
 
-# %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control.
-
 # %% tags=["result"]
 comparison.table()
 
 # %% [markdown]
 # ### Pictures
 #
-# Digits in the colour that their class never had in training, with what each
-# model calls them. These are printed ones, since the book reproduces no data
-# set's images.
+# These digits are printed ones, since the book reproduces no data set's images.
 
 # %% tags=["hide-input"]
 run = Run(
@@ -122,7 +116,10 @@ images = torch.stack([pil_to_tensor(picture) for picture in printed])
 models = {"control": run.but(method="control").model(), "PØDA": run.model()}
 said = [model.predict(images).tolist() for model in models.values()]
 report.picture_grid(
-    [list(images)], [f"control {a}\nPØDA {b}" for a, b in zip(*said)]
+    [list(images)],
+    [f"control {a}\nPØDA {b}" for a, b in zip(*said)],
+    caption="Printed digits in the colour that their class never had in "
+    "training, with what each model calls them.",
 )
 
 # %% [markdown]
@@ -163,7 +160,7 @@ report.quote(
 
 # %% [markdown]
 # **The starting point matches, and the gain does not.** The paper goes from
-# {glue:text}`paper_source` to {glue:text}`paper_poda`. We go from
+# *{glue:text}`paper_source`* to *{glue:text}`paper_poda`*. We go from
 # {glue:text}`our_source` to {glue:text}`our_poda`. Against the control that is
 # {glue:text}`digits`, which is inconclusive, with a mean on the wrong side.
 #

@@ -33,12 +33,10 @@ chosen = parameters(
 )
 globals().update(chosen)
 
-import matplotlib.pyplot as plt
 import pandas as pd
+import poda_nb
 import seaborn as sns
 import torch
-
-import poda_nb
 from poda_nb import report
 from poda_nb.experiments.prompts import PROMPTS
 from poda_nb.models.text import sentences_for, tokenise
@@ -116,7 +114,9 @@ embedded = {
 }
 print("one condition:", tuple(embedded["day"].shape))
 report.picture_grid(
-    [[g[0].image for g in frames.values()]], list(splits.values())
+    [[g[0].image for g in frames.values()]],
+    list(splits.values()),
+    caption="The first of the frames that are embedded, in each condition.",
 )
 
 # %% [markdown]
@@ -141,8 +141,13 @@ cosines = pd.DataFrame(
 
 # %% tags=["hide-input"]
 axes = sns.heatmap(cosines, annot=True, fmt=".3f", cmap="Blues", cbar=False)
-axes.set(xlabel="frames", title="Mean cosine between prompt and frames")
-plt.show()
+axes.set(xlabel="frames", ylabel="prompt")
+report.show(
+    "The mean cosine between each prompt and each condition's frames. Darker "
+    "is closer.",
+    "Heat map with a row for each prompt and a column for each condition, and "
+    "the cosine written in each cell.",
+)
 
 # %% tags=["remove-cell"]
 matches = sum(cosines.loc[PROMPTS[c]].idxmax() == c for c in conditions)
@@ -171,10 +176,18 @@ flat = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T
 kinds = [f"{name} frames" for name, rows in embedded.items() for _ in rows]
 kinds += ["prompts"] * len(texts)
 
-axes = sns.scatterplot(x=flat[:, 0], y=flat[:, 1], hue=kinds, style=kinds)
+colours = [*(report.CONDITION_COLOURS[name] for name in embedded), "dimgrey"]
+axes = sns.scatterplot(
+    x=flat[:, 0], y=flat[:, 1], hue=kinds, style=kinds, palette=colours
+)
 axes.set(xlabel="first principal axis", ylabel="second principal axis")
 sns.move_legend(axes, "center left", bbox_to_anchor=(1, 0.5), frameon=False)
-plt.show()
+report.show(
+    "Frames and prompts on the two axes along which their embeddings differ "
+    "most. An embedding has length one.",
+    "Scatter plot in which the frames form one group and the prompts another, "
+    "far from it.",
+)
 
 # %% [markdown]
 # No frame is near any prompt. So when PØDA pulls a frame towards a prompt, it
@@ -232,10 +245,15 @@ for templates in (True, False):
     for name, images in embedded.items():
         votes = (images @ vectors.T).argmax(1).bincount()
         print(
-            f"  {name:6} {votes.max()} of {len(images)}: {prompts[votes.argmax()]}"
+            f"{name:6} {votes.max()} of {len(images)}: "
+            f"{prompts[votes.argmax()]}"
         )
 
 # %% [markdown]
+# CLIP tells night from day without a miss, and takes our simulated snow for
+# rain. The templates make little difference on so few frames. A prompt can only
+# guide mining towards what CLIP means by it.
+#
 # ```{solution-end}
 # ```
 #

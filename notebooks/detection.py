@@ -23,7 +23,7 @@
 
 # %% tags=["parameters"]
 detectors = ["faster-rcnn", "one-stage"]
-conditions = None  # night, fog, rain, snow and sandstorm; or a list of some
+conditions = "all"  # or some of: night, fog, rain, snow, sandstorm
 pictures = "streets"  # the frames shown
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
@@ -47,12 +47,10 @@ chosen = parameters(
 pictures = chosen.pop("pictures")
 
 import torch
-from torchvision.ops import box_iou
-
-from poda_nb import Run
+from poda_nb import Run, report
 from poda_nb.experiments.grids.tasks import detection_split
-from poda_nb import report
 from poda_nb.experiments.sweep import results
+from torchvision.ops import box_iou
 
 report.use_book_style()
 
@@ -92,9 +90,6 @@ wording = {"head": lambda head: head.removesuffix("-light")}
 comparison = report.Comparison(rows, wording=wording)
 comparison.plot()
 
-# %% [markdown]
-# A dot is a seed and a diamond the mean.
-
 # %% tags=["result"]
 comparison.table()
 
@@ -130,15 +125,7 @@ report.Table(
 
 # %%
 first = rows[rows["head"] == rows["head"].iloc[0]]
-names = {"map50": "mAP50", "map75": "mAP75", "map": "mAP"}
-names |= {
-    f"map/{size}": f"mAP, {size}" for size in ("small", "medium", "large")
-}
-names |= {
-    m: f"AP50, {m[5:]}"
-    for m in rows["metric"].unique()
-    if m.startswith("ap50/")
-}
+names = report.detection_metrics(rows)
 by_condition = {c: {"condition": c} for c in rows["condition"].unique()}
 report.metrics_table(
     first[first["method"] == "control"], names, by_condition, "The control (%)."
@@ -174,11 +161,16 @@ models = {
     "control": run.but(method="control").model(),
     "PØDA, fog": run.model(),
 }
-report.detection_grid([day[0], fog[0], fog[1]], models, ["day", "fog", "fog"])
+report.detection_grid(
+    [day[0], fog[0], fog[1]],
+    models,
+    ["day", "fog", "fog"],
+    caption="True boxes, and those that each model scores at one half or "
+    "more. Cars are yellow, pedestrians blue and bicyclists red.",
+)
 
 # %% [markdown]
-# Boxes with a score of one half or more are drawn: cars yellow, pedestrians
-# blue and bicyclists red.
+
 #
 # ## What boxes from masks cost
 #
@@ -217,10 +209,7 @@ ours = report.book_records("detection")
 report.quote_claims("detection")
 
 # %% tags=["remove-cell"]
-two_stage, weather = (
-    {"head": "faster-rcnn-light"},
-    ["fog", "rain", "snow", "sandstorm"],
-)
+two_stage, weather = {"head": "faster-rcnn-light"}, report.DAWN_WEATHER
 both = report.book_records("detection_boxes")
 on_dawn = {"condition": weather, **two_stage}
 report.quote(
@@ -233,11 +222,8 @@ report.quote(
     ),
     dawn_gain=report.gain_of(ours, **on_dawn),
     dawn_cars=report.gain_of(ours, metric="ap50/car", **on_dawn),
-    dawn_over_source=report.paired(
-        *(
-            report.select(ours, method=m, **on_dawn)
-            for m in ("poda", "source-only")
-        )
+    dawn_over_source=report.contrast(
+        ours, {"method": "poda"}, {"method": "source-only"}, **on_dawn
     ),
     dawn_one_stage=report.gain_of(
         ours, head="one-stage-light", condition=weather

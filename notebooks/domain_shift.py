@@ -43,7 +43,6 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
 import torch
-
 from poda_nb import Run, channel_statistics, report
 from poda_nb.experiments.scoring import score
 
@@ -71,7 +70,11 @@ print(f"Seed {seed}, on {source.device}.")
 # %%
 frames = [source.test_frames(split)[0] for split in splits.values()]
 report.prediction_grid(
-    frames, {"source only": source.model()}, row_names=list(splits.values())
+    frames,
+    {"source only": source.model()},
+    row_names=list(splits.values()),
+    caption="One daytime model in each condition: the first test frame, its "
+    "true labels and the prediction.",
 )
 
 # %% [markdown]
@@ -141,7 +144,12 @@ axes.set(
     ylabel="true class",
     title=f"Share of each true class (%), {splits[condition]}",
 )
-plt.show()
+report.show(
+    "The confusion matrix. Each row gives, in percent, where the pixels of "
+    "one true class went.",
+    "Heat map of true class against predicted class, with the share written "
+    "in each cell.",
+)
 
 # %% [markdown]
 # Each row sums to a hundred. A dark cell off the diagonal is a systematic
@@ -173,16 +181,21 @@ distance = {name: (means - trained_on).norm() for name, means in others.items()}
 _, panels = plt.subplots(1, 2, sharex=True, sharey=True)
 for axes, (name, means) in zip(panels, others.items()):
     axes.axline((0, 0), slope=1, color="grey", linewidth=1)
-    axes.scatter(trained_on, means, s=10, color=report.MEASURED, alpha=0.6)
+    axes.scatter(trained_on, means, s=10, color="dimgrey", alpha=0.6)
     axes.set(title=splits[name], xlabel="channel mean, training frames")
 panels[0].set_ylabel("channel mean, test frames")
-plt.show()
+report.show(
+    "Each dot is one channel of layer 1, and a dot on the line has not moved. "
+    "Activations have no unit.",
+    "Two scatter plots of the channels' means on test frames against those on "
+    "training frames: by day, and in the target condition.",
+)
 
 # %% tags=["remove-cell"]
 report.quote(distance_ratio=float(distance[condition] / distance["day"]))
 
 # %% [markdown]
-# Each dot is a channel, and a dot on the line has not moved. The target's means
+# The target's means
 # lie {glue:text}`distance_ratio` times as far from the training frames' as
 # those of other daytime frames do.
 #
@@ -244,6 +257,10 @@ for brightness in (1, 0.5, 0.25, 0.1, 0.05):
     print(f"brightness {brightness:4}: {kept:.0%} of pixels keep their class")
 
 # %% [markdown]
+# Gradually, and late. A frame at a quarter of its brightness keeps nearly every
+# class, so what hurts at night is more than the lack of light: the sky, the
+# lamps and the road no longer keep their daytime order of brightness.
+#
 # ```{solution-end}
 # ```
 #

@@ -15,16 +15,13 @@
 #
 # ## Before you start
 #
-# Open `notebooks/explorer.ipynb` in Jupyter, and run it, to get a text box. A
-# new prompt takes about a quarter of a minute on two cores, and one that you
-# have tried comes back at once. The published book has no kernel, so it shows
-# prompts that we ran beforehand.
+# Open `notebooks/explorer.ipynb` in {doc}`Jupyter <../book/manual/install>`,
+# and run it, to get a text box. A new prompt takes about a quarter of a minute
+# on two cores, and one that you have tried comes back at once. The published
+# book has no kernel, so it shows prompts that we ran beforehand.
 
 # %% tags=["parameters"]
-prompts = [
-    "driving at night",
-    "a street lit by neon signs",
-]  # shown without the text box
+prompts = ["driving at night", "a street lit by neon signs"]
 condition = "night"  # the frames that they are tried on
 dataset = "streets"
 profile = "laptop"
@@ -45,7 +42,6 @@ chosen = parameters(
 globals().update(chosen)
 
 from IPython.display import display
-
 from poda_nb import Run, report
 from poda_nb.report.explorer import Explorer
 
@@ -64,9 +60,8 @@ if is_live():
 # %% [markdown]
 # ## Prompts that we ran
 #
-# For each there is a table of neighbours, then a plot with a dot for each of
-# layer 1's channels, then one frame. A dot off the dotted line is a channel
-# that mining moved.
+# For each there is a table of its neighbours, a plot of its style and one
+# frame.
 
 # %%
 for prompt in prompts or [explorer.run.settings.prompt]:
@@ -78,27 +73,30 @@ for prompt in prompts or [explorer.run.settings.prompt]:
 # One frame and one seed are an anecdote. Before you believe that a prompt is
 # better, score it with {doc}`ablation_prompts`.
 #
-# - All of CLIP's sentences are fairly near one another, so read the order of the cosines and not their size.
+# - All of CLIP's sentences are fairly near one another, so read the order of
+#   the cosines and not their size.
 # - Mining moves most channels a little, and no single one means "night".
-# - A prompt can only change styles. It cannot add a lamp or a sign to the scene.
+# - A prompt can only change styles. It cannot add a lamp or a sign to the
+#   scene.
 #
 # ## Exercises
 #
-# ```{exercise} Predict: does "not" work?
-# :label: explore-not
+# ```{exercise} Predict: no shared word
+# :label: explore-synonyms
 #
-# Which of the book's prompts is nearest to "driving, not at night"?
+# "A moonlit motorway" shares no telling word with the book's prompts. Will CLIP
+# still put it beside those for the night?
 # ```
 #
-# ```{solution-start} explore-not
+# ```{solution-start} explore-synonyms
 # :class: dropdown
 # ```
 #
-# Plain "driving", but only just: two night prompts are almost as near. CLIP
-# makes little of a negation, so describe what is there.
+# Yes. CLIP compares meanings, not spellings. Looking at a prompt's neighbours
+# takes no training, so do it before you mine.
 
 # %%
-explorer.nearest("driving, not at night")
+explorer.nearest("a moonlit motorway")
 
 # %% [markdown]
 # ```{solution-end}
@@ -116,16 +114,18 @@ explorer.nearest("driving, not at night")
 # ```
 
 # %%
-words, embed = (
-    ["driving", "slowly", "at", "night"],
-    explorer.run.clip.embed_prompt,
-)
+words = ["driving", "slowly", "at", "night"]
+embed = explorer.run.clip.embed_prompt
 whole = embed(" ".join(words))
 for word in words:
     shorter = " ".join(other for other in words if other != word)
     print(f"without {word:8} {1 - embed(shorter) @ whole:.3f}")
 
 # %% [markdown]
+# The word that names the light matters most, and the one that names a speed
+# hardly at all. A photograph cannot show slowness, so CLIP has had little
+# chance to learn it.
+#
 # ```{solution-end}
 # ```
 #

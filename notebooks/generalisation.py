@@ -87,7 +87,7 @@ comparison = report.Comparison(rows, report.published("table_07"), wording)
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed and a diamond the mean. The lower four rows of each panel
+# The lower four rows of each panel
 # start from the noisy source model, which the paper calls "Source-only-G".
 
 # %% tags=["result"]
@@ -168,6 +168,9 @@ noise = (
 print(f"{10 * (v.square().sum() / noise.square().sum()).log10():.1f} dB")
 
 # %% [markdown]
+# The ratio comes back, up to the luck of the draw. At 20 dB the noise has a
+# tenth of the vector's length, and so a hundredth of its power.
+#
 # ```{solution-end}
 # ```
 #
@@ -192,6 +195,9 @@ for condition in ("night", "snow", "rain", "game", "source"):
     print(f"{condition:7}", report.paired(mixed, plain))
 
 # %% [markdown]
+# It does not. Alone, mixing raises the mean everywhere but on `streets`, and
+# clearly so by day. {doc}`better_recipe` builds on this.
+#
 # ```{solution-end}
 # ```
 #

@@ -45,10 +45,8 @@ pictures = chosen.pop("pictures")
 
 import matplotlib.pyplot as plt
 import pandas as pd
-import seaborn as sns
-
-from poda_nb.experiments.prompts import prompt_for
 from poda_nb import Run, report
+from poda_nb.experiments.prompts import prompt_for
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -78,9 +76,8 @@ comparison = report.Comparison(rows, paper.query("method != 'clipstyler'"))
 comparison.plot()
 
 # %% [markdown]
-# Each dot on the right is a seed, the diamond is their mean, and the dotted
-# line is the control. PØDA helps where it lies to the right of that line. The
-# paper's error bars are standard deviations, and it has no control.
+# PØDA helps where it lies to the right of the dotted line. The paper has no
+# control.
 
 # %% tags=["result"]
 comparison.table()
@@ -104,23 +101,25 @@ mine = gains.pivot_table("gain", "condition", "metric", sort=False)
 mine.columns = mine.columns.str.removeprefix("iou/")
 
 # %% tags=["hide-input"]
-_, panels = plt.subplots(2, figsize=(8, 6.4))
-colours = {"cmap": "RdBu", "vmin": -40, "vmax": 40, "cbar": False}
+_, panels = plt.subplots(2, figsize=(8.6, 6.4))
 for axes, table in zip(panels, (theirs, mine)):
-    sns.heatmap(table, annot=True, fmt=".0f", ax=axes, **colours)
-    axes.set(xlabel="", ylabel="")
-    axes.tick_params(axis="y", rotation=0)
+    report.gain_map(table, axes, "change in IoU (points)", 40, fmt=".0f")
     axes.tick_params(axis="x", rotation=90)
-panels[0].set_title(
-    "Published: change in IoU", color=report.PUBLISHED, style="italic"
+report.title_published(panels[0], "Published")
+report.title_measured(panels[1], "Measured, mean over seeds")
+stated = theirs.stack().rename_axis(["condition", "metric"]).rename("gain")
+stated = stated.rename("iou/{}".format, level="metric").reset_index()
+report.show(
+    "What PØDA changes in each class's IoU. Blue is a gain and red a loss; "
+    "the colours stop at 40 points.",
+    "Two heat maps, published and measured, with a row for each condition and "
+    "a column for each class.",
+    report.plotted(gains, stated),
+    "main_results_by_class",
 )
-panels[1].set_title(
-    "Measured: change in IoU, mean over seeds", color=report.MEASURED
-)
-plt.show()
 
 # %% [markdown]
-# Blue is a gain and red a loss. In both halves, a few classes move by far more
+# In both halves, a few classes move by far more
 # than the mean does.
 #
 # ## Successes and failures
@@ -148,7 +147,13 @@ for condition in ("night", "snow"):
     frames += [tested[-1], tested[0]]
     adapted += [model, model]
     names += [f"{condition}, best", f"{condition}, worst"]
-report.prediction_grid(frames, {"control": control, "PØDA": adapted}, names)
+report.prediction_grid(
+    frames,
+    {"control": control, "PØDA": adapted},
+    names,
+    caption="PØDA's best and worst frame against the control, at night and in "
+    "snow.",
+)
 
 # %% [markdown]
 # With the default `streets` these frames are simulated, and they come from one
@@ -178,9 +183,9 @@ report.quote(
 
 # %% [markdown]
 # **What agrees.** From real to synthetic, PØDA gains {glue:text}`helps_game`,
-# against the paper's {glue:text}`helps_game_published`. On simulated deep night
-# it gains {glue:text}`deep_night_gain`, which has the paper's sign but a wide
-# interval.
+# against the paper's *{glue:text}`helps_game_published`*. On simulated deep
+# night it gains {glue:text}`deep_night_gain`, which has the paper's sign but a
+# wide interval.
 #
 # **What stays open.** At real dusk ({doc}`adaptation` has more seeds), and in
 # simulated snow and rain, the intervals hold zero: {glue:text}`helps_snow` for
@@ -188,8 +193,8 @@ report.quote(
 #
 # **What does not agree.** From synthetic to real, the gain is
 # {glue:text}`helps_real`, where the paper has
-# {glue:text}`helps_real_published`. In simulated fog, which the paper does not
-# test, it is {glue:text}`fog_gain`.
+# *{glue:text}`helps_real_published`*. In simulated fog, which the paper does
+# not test, it is {glue:text}`fog_gain`.
 #
 # The last column of the big table suggests why. Every prompt costs several
 # points on the source domain, so the fine-tuning has a fixed price that a gain
@@ -232,6 +237,9 @@ print("published:", report.signed(theirs.loc["night"].drop("sky").mean()))
 print("measured: ", report.Difference.of(others))
 
 # %% [markdown]
+# The paper's gain survives without the sky. Ours turns into a loss in the mean,
+# so at dusk one class carries it.
+#
 # ```{solution-end}
 # ```
 #
@@ -256,6 +264,10 @@ for condition in ours.query("condition != 'source'")["condition"].unique():
     print(f"{condition:11} over source {loose:+5.1f}, control {fair:+5.1f}")
 
 # %% [markdown]
+# It depends on the condition. At dusk the extra steps help, and would be
+# credited to PØDA. Between CamVid and `streets` they hurt, and would be held
+# against it. Without a control you cannot know even the sign of the error.
+#
 # ```{solution-end}
 # ```
 #

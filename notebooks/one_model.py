@@ -22,7 +22,7 @@
 # the records, in seconds.
 
 # %% tags=["parameters"]
-conditions = None  # night, fog, rain and snow; or a list of some
+conditions = "all"  # or some of: night, fog, rain, snow
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
 seeds = 3
@@ -42,8 +42,6 @@ chosen = parameters(
 )
 
 import matplotlib.pyplot as plt
-import seaborn as sns
-
 from poda_nb import Run, report
 from poda_nb.experiments.sweep import results
 
@@ -88,31 +86,22 @@ gains["model"] = gains["prompt"].where(
 
 # %% tags=["hide-input"]
 means = gains.pivot_table("gain", "model", "condition", sort=False)
-limit = means.abs().max().max()
 _, axes = plt.subplots(figsize=(7, 2.8))
-sns.heatmap(
-    means,
-    annot=True,
-    fmt="+.1f",
-    cmap="PuOr",
-    vmin=-limit,
-    vmax=limit,
-    ax=axes,
-    cbar_kws={"label": "gain over the control (mIoU)"},
-)
+report.gain_map(means, axes, "gain in mIoU (points)")
 axes.set(xlabel="scored on", ylabel="adapted to")
-plt.show()
+report.show(
+    "The measured gain over the control, as a mean over the seeds, for each "
+    "model in each condition.",
+    "Heat map with a row for each model and a column for each condition, and "
+    "the gain written in each cell.",
+    report.plotted(gains),
+    "one_model",
+)
 
 # %% tags=["result"]
-cells = gains.groupby(["model", "condition"], sort=False)["gain"].agg(
-    lambda g: str(report.Difference.of(g))
+report.intervals_table(
+    gains, "model", "condition", "Gain in mIoU over the control."
 )
-table = (
-    cells.unstack(sort=False)
-    .add_prefix("Measured, ")
-    .rename_axis(index=None, columns=None)
-)
-report.Table(table, "Gain in mIoU over the control. Paired 95% intervals.")
 
 # %% [markdown]
 # ## What we found
@@ -184,6 +173,9 @@ guessing = report.select(
 print("one model minus a random specialist:", report.paired(together, guessing))
 
 # %% [markdown]
+# The one model is ahead. It matches the right specialist, so it must beat a
+# guess among them unless they are all alike.
+#
 # ```{solution-end}
 # ```
 #

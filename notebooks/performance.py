@@ -9,7 +9,7 @@
 # %% [markdown]
 # # How fast, and why
 #
-# The authors' Table 2 costs GPU-days. A reader can check a claim only if it is
+# PØDA's Table 2 costs GPU-days. A reader can check a claim only if it is
 # cheap to run, and we can afford several seeds only for the same reason. How
 # much faster than the papers' procedure is this package, and how much is left
 # to gain?
@@ -31,7 +31,6 @@ chosen = parameters(device=device, profile=profile, recompute=recompute)
 
 import matplotlib.pyplot as plt
 import pandas as pd
-
 from poda_nb import report
 from poda_nb.experiments.bench.suite import benchmark
 from poda_nb.experiments.records import read_records
@@ -108,21 +107,23 @@ table = {
 }
 report.Table(
     pd.DataFrame(table),
-    "The baseline's time over ours. poda-nb bench on a GPU fills the last column.",
+    "The baseline's time over ours. poda-nb bench on a GPU fills the last "
+    "column.",
 )
 
 # %% tags=["hide-input"]
 figures = (on_cpu if len(on_cpu) else on_gpu).reindex(goals.index[:4])
 _, axes = plt.subplots(figsize=(7, 2.4))
 for name, column, marker, colour in (
-    ("baseline", "plain_seconds", "s", "grey"),
-    ("ours", "our_seconds", "D", report.MEASURED),
+    ("baseline", "plain_seconds", "o", "white"),
+    ("ours", "our_seconds", "D", "dimgrey"),
 ):
     axes.plot(
         figures[column] / figures["floor_seconds"],
         figures.index,
         marker,
         color=colour,
+        markeredgecolor="dimgrey",
         label=name,
     )
 axes.axvline(1, color="black", linewidth=0.8)
@@ -132,7 +133,16 @@ axes.xaxis.set_minor_formatter("")
 axes.margins(y=0.2)
 axes.invert_yaxis()
 axes.legend()
-plt.show()
+report.show(
+    "How far each operation is from the time that its arithmetic needs. The "
+    "axis is logarithmic.",
+    "Dot plot of four operations: the baseline's time and ours, each as a "
+    "multiple of our floor.",
+    figures.filter(like="_seconds")
+    .dropna(axis=1)
+    .reset_index(names="operation"),
+    "speed",
+)
 
 # %% [markdown]
 # Nothing can lie left of the line. A diamond near it has little left to gain on
@@ -168,10 +178,10 @@ groups = {
     for method, name in report.METHOD_NAMES.items()
     if method in set(both["method"])
 }
-by_split = both.assign(metric="on/" + both["split"])
+
 report.gains_table(
-    by_split,
-    "on",
+    report.by_split(both),
+    "split",
     groups,
     {"precision": "fastest"},
     {"precision": "float32"},
@@ -245,7 +255,8 @@ report.quote(
 # once; {doc}`../book/manual/scale` has the figures.
 #
 # - A ratio from one run, with outputs that agree, says more than a time does.
-# - The largest gains come from work that is not done: shared stages, cached features, a simpler inverse.
+# - The largest gains come from work that is not done: shared stages, cached
+#   features, a simpler inverse.
 # - A floor tells you when to stop.
 
 # %% [markdown]
@@ -267,7 +278,8 @@ report.quote(
 share = max(ours.loc["warp-step", "overhead"], 0) / 100
 print(f"free: {share / (1 + share):.1%} faster")
 print(
-    f"baseline: {(1 + share * ours.loc['warp', 'speedup']) / (1 + share):.1f}× the time"
+    "baseline: "
+    f"{(1 + share * ours.loc['warp', 'speedup']) / (1 + share):.1f}× the time"
 )
 
 # %% [markdown]
@@ -290,9 +302,8 @@ print(
 
 # %%
 import torch
-from torch.utils.flop_counter import FlopCounterMode
-
 from poda_nb import load_clip, mine_styles
+from torch.utils.flop_counter import FlopCounterMode
 
 clip, image = load_clip(device=device), torch.rand(1, 3, 224, 224)
 counts = []
@@ -305,7 +316,8 @@ for job in (
         job()
     counts.append(counter.get_total_flops())
 print(
-    f"{counts[0] / 1e9:.1f} billion; {100 * (counts[2] - counts[1]) / counts[0]:.0f} passes"
+    f"{counts[0] / 1e9:.1f} billion; "
+    f"{100 * (counts[2] - counts[1]) / counts[0]:.0f} passes"
 )
 
 # %% [markdown]

@@ -45,9 +45,7 @@ pictures = chosen.pop("pictures")
 
 import matplotlib.pyplot as plt
 import torch
-
-from poda_nb import Run, mine_styles
-from poda_nb import report
+from poda_nb import Run, mine_styles, report
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -76,7 +74,10 @@ run = Run(
 )
 by_photo, by_text = run.styles(), run.but(photo=None).styles()
 report.picture_grid(
-    [[run.photo, *run.style_images()[:3]]], ["the photograph", "mined from"]
+    [[run.photo, *run.style_images()[:3]]],
+    ["the photograph", "mined from"],
+    caption="The photograph that serves as the prompt, and three of the crops "
+    "that styles are mined from.",
 )
 
 # %% tags=["hide-input"]
@@ -85,10 +86,15 @@ for name, styles, line in (
     ("to the text", by_text, "-"),
     ("to the photograph", by_photo, "--"),
 ):
-    axes.plot(styles.loss.mean(0), line, marker=".", label=name)
+    colour = report.COLOURS["poda-plus"]
+    axes.plot(styles.loss.mean(0), line, color=colour, label=name)
 axes.set(xlabel="mining step", ylabel="cosine distance", ylim=(0, None))
 axes.legend()
-plt.show()
+report.show(
+    "The mining loss towards each kind of prompt, averaged over the styles.",
+    "Line plot of the cosine distance against the mining step: to the text, "
+    "and to the photograph.",
+)
 
 # %% [markdown]
 # The photograph is far nearer than the text from the start. That is the gap
@@ -111,9 +117,6 @@ wording = {
 comparison = report.Comparison(rows, wording=wording)
 comparison.plot()
 
-# %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control.
-
 # %% tags=["result"]
 comparison.table()
 
@@ -126,21 +129,16 @@ comparison.table()
 ours = report.book_records("photo_prompt")
 
 
-def between(first, second, condition):
-    return report.paired(
-        *(
-            report.select(ours, condition=condition, **side)
-            for side in (first, second)
-        )
-    )
-
-
 photo, text = {"photo": "target"}, {"method": "poda-plus", "photo": ""}
 report.quote(
-    photo_gain=between(photo, {"method": "control"}, "night"),
-    photo_over_text=between(photo, text, "night"),
-    photo_over_text_day=between(photo, text, "source"),
-    photo_over_copy=between(photo, {"method": "target-styles"}, "night"),
+    photo_gain=report.contrast(
+        ours, photo, {"method": "control"}, condition="night"
+    ),
+    photo_over_text=report.contrast(ours, photo, text, condition="night"),
+    photo_over_text_day=report.contrast(ours, photo, text, condition="source"),
+    photo_over_copy=report.contrast(
+        ours, photo, {"method": "target-styles"}, condition="night"
+    ),
 )
 
 # %% [markdown]
@@ -205,6 +203,10 @@ changes = [(styles.mean - start).mean(0) for styles in (by_text, by_photo)]
 print(f"{torch.cosine_similarity(*changes, dim=0):.2f}")
 
 # %% [markdown]
+# Two unrelated directions among 256 channels would have a cosine near zero, and
+# the same direction would have one. With the defaults the two prompts agree
+# about half way.
+#
 # ```{solution-end}
 # ```
 #

@@ -39,9 +39,8 @@ chosen = parameters(
 globals().update(chosen)
 
 import matplotlib.pyplot as plt
-import torch
-
 import poda_nb
+import torch
 from poda_nb import report
 from poda_nb.experiments.prompts import prompt_for
 
@@ -93,7 +92,10 @@ def adain(f_s, f_t):
 
 restyled = adain(day, other).clamp(0, 1)
 report.picture_grid(
-    [[day[0], other[0], restyled[0]]], ["content", "style", "AdaIN on pixels"]
+    [[day[0], other[0], restyled[0]]],
+    ["content", "style", "AdaIN on pixels"],
+    caption="A daytime frame, the frame that lends its style, and the first "
+    "with the second's colour statistics.",
 )
 
 # %% [markdown]
@@ -124,11 +126,15 @@ for row, channel in zip(panels, moved.tolist()):
     row[0].set_ylabel(f"channel {channel}")
 for axes, name in zip(panels[0], maps):
     axes.set_title(name)
-plt.show()
+report.show(
+    "The three channels whose means differ most. Brighter is a stronger "
+    "activation, on one scale in each row.",
+    "Nine feature maps: three channels, each for the source frame, after "
+    "AdaIN, and for the target frame.",
+)
 
 # %% [markdown]
-# These are the three channels whose means differ most, with one colour scale
-# per row. The middle column has the layout of the left and the level of the
+# The middle column has the layout of the left and the level of the
 # right. Since the layout is unchanged, the daytime labels still fit it.
 #
 # ## PIN: a style with no image
@@ -179,14 +185,25 @@ for amount in amounts:
 actual = float(clip.embed_features(f_t, layer) @ text)
 
 # %% tags=["hide-input"]
-plt.plot(amounts, cosines, "o-", color=report.MEASURED, label="restyled source")
+plt.plot(
+    amounts,
+    cosines,
+    "o-",
+    color=report.COLOURS["poda"],
+    label="restyled source",
+)
 plt.axhline(
     actual, color="grey", linestyle=":", label="the target frame itself"
 )
 plt.xlabel("share of the borrowed style")
 plt.ylabel(f"cosine to “{prompt_for(condition)}”")
 plt.legend()
-plt.show()
+report.show(
+    "How close the restyled frame is to the prompt, from its own style at 0 "
+    "to the borrowed one at 1, and beyond.",
+    "Line plot of the cosine to the prompt against the share of the borrowed "
+    "style, with a level line for the target frame.",
+)
 
 # %% tags=["remove-cell"]
 report.quote(
@@ -264,6 +281,9 @@ for name, style in halves.items():
     print(f"{name:8} {cosine.item():.3f}")
 
 # %% [markdown]
+# With the defaults the means do more than the standard deviations, and neither
+# does all of it. That is why PIN frees both.
+#
 # ```{solution-end}
 # ```
 #

@@ -47,7 +47,6 @@ chosen = parameters(
 globals().update(chosen)
 
 import pandas as pd
-
 from poda_nb import Run, report
 from poda_nb.experiments.scoring import score_all
 
@@ -68,6 +67,7 @@ print(f"Seed {seed}, on {poda.device}.")
 report.picture_grid(
     [[frame.image for frame in row] for row in (day_frames, target_frames)],
     row_names=[day, target],
+    caption="Three frames of each domain.",
 )
 
 # %% [markdown]
@@ -122,16 +122,11 @@ models = {name: run.model() for name, run in runs.items()}
 # by their union, averaged over the classes. Higher is better.
 
 # %% tags=["result"]
-table = pd.DataFrame(index=list(runs))
-for split in (target, day):
-    scored = score_all([(run, split) for run in runs.values()])
-    table[f"Measured, {split}"] = [scores.miou for scores, _ in scored]
-
-shown = report.describe_split(dataset, target)
-report.Table(table, f"mIoU (%), seed {seed}. The target is {shown}.")
+scores = report.scores_table(runs, [target, day])
+scores
 
 # %% tags=["remove-cell"]
-change = table.loc["PØDA"] - table.loc["control"]
+change = scores.frame.loc["PØDA"] - scores.frame.loc["control"]
 report.quote(
     target_change=report.signed(change.iloc[0]),
     day_change=report.signed(change.iloc[1]),
@@ -144,12 +139,19 @@ report.quote(
 
 # %%
 del models["control"]
-report.prediction_grid(target_frames, models)
+report.prediction_grid(
+    target_frames,
+    models,
+    caption="Three evenly spaced target frames, not chosen ones, with their "
+    "true labels and each model's prediction.",
+)
+
+# %% tags=["remove-cell", "cover"]
+report.prediction_grid(target_frames[:1], models)
 
 # %% [markdown]
-# These are three evenly spaced target frames, not chosen ones. Compare the last
-# three columns with the truth, starting with the sky: a model trained by day has
-# never seen a dark one.
+# Compare the last three columns with the truth, starting with the sky: a model
+# trained by day has never seen a dark one.
 #
 # ## Does it hold on real photographs?
 #
@@ -163,17 +165,12 @@ report.Comparison(recorded).table()
 # %% tags=["remove-cell"]
 report.quote_claims("main")
 report.quote(seeds=recorded["seed"].nunique())
-plus = report.book_records("better_recipe")
-plain = {"style_mixing": "", "mining_steps": "", "unstyled": ""}
-report.quote(
-    plus_night=report.gain_of(plus, "poda-plus", condition="night", **plain),
-    plus_seeds=plus["seed"].nunique(),
-)
+
 
 # %% [markdown]
 # PØDA's gain over the control there is {glue:text}`helps_night` points. The
 # brackets hold the 95% interval. {doc}`adaptation` looks at it closely.
-# PØDA-plus gains {glue:text}`plus_night`, over {glue:text}`plus_seeds` seeds.
+# PØDA-plus gains {glue:text}`better_recipe.ipynb::plus_gain:`.
 #
 # ## Limits and summary
 #
@@ -226,6 +223,9 @@ moved = pd.Series(ours.iou) - pd.Series(plain.iou)
 print(moved.sort_values(ascending=False).round(1).to_string())
 
 # %% [markdown]
+# With the defaults, the sky and the trees hold nearly all of the gain, and a
+# few classes lose. A mean over classes can hide both.
+#
 # ```{solution-end}
 # ```
 #

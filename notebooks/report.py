@@ -36,7 +36,6 @@ chosen = parameters(dataset=dataset, profile=profile)
 
 import matplotlib.pyplot as plt
 import pandas as pd
-
 from poda_nb import report
 
 report.use_book_style()
@@ -93,34 +92,49 @@ report.quote(
 # tally as a score.
 
 # %% tags=["hide-input"]
-_, axes = plt.subplots(figsize=(7, 4))
-colours = {
-    "reproduced": "seagreen",
-    "inconclusive": "grey",
-    "contradicted": "firebrick",
-}
-for (verdict, colour), marker in zip(colours.items(), "^ov"):
-    group = [
-        j
-        for j in judgements
-        if j.verdict == verdict and j.published is not None
-    ]
-    axes.errorbar(
-        [j.published for j in group],
-        [j.measured.mean for j in group],
-        yerr=[j.measured.high - j.measured.mean for j in group],
-        fmt=marker,
-        color=colour,
-        elinewidth=0.6,
-        label=verdict,
-    )
-axes.axhline(0, color="black", linewidth=0.8)
-axes.set(xlabel="published effect", ylabel="measured effect, with 95% interval")
-axes.legend()
-plt.show()
+points = pd.DataFrame(
+    {
+        "claim": j.claim.text,
+        "paper": "Instance-Warp" if j in of_warp else "PØDA",
+        "verdict": j.verdict,
+        "published": j.published,
+        "measured": j.measured.mean,
+        "low": j.measured.low,
+        "high": j.measured.high,
+    }
+    for j in judgements
+).dropna(subset=["published", "measured"])
+markers = {"reproduced": "^", "inconclusive": "o", "contradicted": "v"}
+figure, panels = plt.subplots(1, 2, figsize=(8, 3.8), sharey=True)
+for axes, paper in zip(panels, ("PØDA", "Instance-Warp")):
+    colour = report.COLOURS["poda" if paper == "PØDA" else "instance-warp"]
+    for verdict, marker in markers.items():
+        group = points.query("paper == @paper and verdict == @verdict")
+        axes.errorbar(
+            group["published"],
+            group["measured"],
+            yerr=group["high"] - group["measured"],
+            fmt=marker,
+            color=colour,
+            mfc="white" if verdict == "inconclusive" else colour,
+            elinewidth=0.6,
+            label=verdict,
+        )
+    axes.axhline(0, color="black", linewidth=0.8)
+    axes.set(title=paper, xlabel="published effect (points)")
+    axes.legend(loc="upper right")
+panels[0].set_ylabel("measured effect (points)")
+report.show(
+    "Each point is a claim with a published number, and its bar is our 95% "
+    "interval.",
+    "Measured effect against published effect, in a panel for each paper, "
+    "with a marker for each verdict.",
+    points,
+    "verdicts",
+)
 
 # %% [markdown]
-# Each point is a claim with a published number. A point above the line has the
+# A point above the line has the
 # paper's sign. The length of the bars is the honest summary of what a few seeds
 # on a CPU can settle.
 #
@@ -161,7 +175,8 @@ columns = {
     for title, (name, condition) in blocks.items()
 }
 report.Table(
-    pd.DataFrame(columns).rename(index=report.METHOD_NAMES).rename_axis(None)
+    pd.DataFrame(columns).rename(index=report.METHOD_NAMES).rename_axis(None),
+    "mIoU (%).",
 )
 
 # %% [markdown]
@@ -174,7 +189,9 @@ corrected = (
     report.published("table_10").query("corrected != ''").set_index("condition")
 )
 names = {"value": "Published mAP", "corrected": "Published correction"}
-report.Table(corrected[list(names)].rename(columns=names).rename_axis(None))
+report.Table(
+    corrected[list(names)].rename(columns=names).rename_axis(None), "mAP (%)."
+)
 
 # %% tags=["remove-cell"]
 table_7 = report.published("table_07")
@@ -209,7 +226,10 @@ columns = {
     "Published classes, summed over 19": total / 19,
     "Published classes, summed over 18": total / 18,
 }
-report.Table(pd.DataFrame(columns).rename_axis(None))
+report.Table(
+    pd.DataFrame(columns).rename_axis(None),
+    "mIoU (%) on Dark Zurich, before self-training.",
+)
 
 # %% tags=["remove-cell"]
 table_4 = report.published("warp_table_04").set_index("warp")["value"]
@@ -255,6 +275,9 @@ print(
 )
 
 # %% [markdown]
+# An interval narrows with the square root of the number of seeds, so halving it
+# costs about four times the runs.
+#
 # ```{solution-end}
 # ```
 #

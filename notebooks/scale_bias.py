@@ -47,14 +47,12 @@ import math
 import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from torchvision.ops import box_area
-
-from poda_nb import Run
+from poda_nb import Run, report
 from poda_nb.data.views import Views
 from poda_nb.experiments.guidance import guide_for
-from poda_nb.warp import scale_bias
-from poda_nb import report
 from poda_nb.experiments.sweep import results
+from poda_nb.warp import scale_bias
+from torchvision.ops import box_area
 
 report.use_book_style()
 
@@ -82,7 +80,8 @@ limits = [
 ]
 print(f"Objects: {', '.join(run.objects)}.")
 print(
-    f"At {size[1]}×{size[0]}, the limits are {limits[0]:.0f} and {limits[1]:.0f} pixels a side."
+    f"At {size[1]}×{size[0]}, the limits are {limits[0]:.0f} and "
+    f"{limits[1]:.0f} pixels a side."
 )
 
 # %% tags=["hide-input"]
@@ -95,10 +94,15 @@ for view, warp in list(zip(views, warps))[:3]:
     ):
         kinds = scale_bias.size_classes(boxes, view.size)
         row.append(report.boxed_picture(images[0], boxes, kinds))
-report.picture_grid([top, bottom], row_names=["as taken", "warped"])
+report.picture_grid(
+    [top, bottom],
+    row_names=["as taken", "warped"],
+    caption="Three frames before and after the warp. Small objects are boxed "
+    "in yellow, medium ones in blue and large ones in red.",
+)
 
 # %% [markdown]
-# Small objects are yellow, medium ones blue and large ones red. The second row
+# The second row
 # shows the paper's remedy, which {doc}`warping` builds. The frame keeps its
 # size, so the pixels that objects gain are taken from the road, sky and walls.
 
@@ -108,13 +112,17 @@ warped = torch.cat([w.move_boxes(v.boxes[0]) for v, w in zip(views, warps)])
 
 _, axes = plt.subplots()
 bins = torch.logspace(0, math.log10(max(size)), 25)
-for name, boxes, line in (("as taken", plain, "-"), ("warped", warped, "--")):
+for name, boxes, line, method in (
+    ("as taken", plain, "-", "control"),
+    ("warped", warped, "--", "instance-warp"),
+):
     axes.hist(
         box_area(boxes).sqrt(),
         bins,
         histtype="step",
         linewidth=2,
         linestyle=line,
+        color=report.COLOURS[method],
         label=name,
     )
 for limit in limits:
@@ -126,10 +134,14 @@ axes.set(
 )
 axes.xaxis.set_major_formatter("{x:g}")
 axes.legend()
-plt.show()
+report.show(
+    "How many objects have each size. The dotted lines are the two thresholds.",
+    "Two histograms of the objects' sizes on a logarithmic axis, as taken and "
+    "after the warp.",
+)
 
 # %% [markdown]
-# The dotted lines are the two thresholds. The warp moves the whole distribution
+# The warp moves the whole distribution
 # to the right, but it does not make it flat.
 #
 # ## From sizes to a strength
@@ -164,7 +176,7 @@ print(f"small, medium, large: {counts}, so f = {f} and s = {256 / f:g}")
 
 # %%
 rows = report.with_conditions(results("scale_bias", **chosen))
-pair = {report.WARP_NAMES[w]: {"warp": w} for w in ("none", "instance")}
+pair = report.by_warp(["none", "instance"])
 report.metrics_table(
     rows,
     "source_share",
@@ -231,7 +243,8 @@ report.quote(
 # things. Both make small objects harder here than in the paper.
 #
 # - Perspective makes most objects small, in real and in simulated streets.
-# - The paper turns the size shares into one number, which its code then fixes at 4.
+# - The paper turns the size shares into one number, which its code then fixes
+#   at 4.
 # - Changing the sizes that a backbone sees does not by itself raise a score.
 
 # %% [markdown]

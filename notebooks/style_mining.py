@@ -44,12 +44,11 @@ chosen = parameters(
 globals().update(chosen)
 
 import matplotlib.pyplot as plt
-import torch
-from torch.nn.functional import adaptive_avg_pool2d, cosine_similarity
-
 import poda_nb
+import torch
 from poda_nb import channel_statistics, pin, report
 from poda_nb.data.crops import shrink
+from torch.nn.functional import adaptive_avg_pool2d, cosine_similarity
 
 report.use_book_style()
 run = poda_nb.Run(
@@ -143,13 +142,17 @@ print(
 )
 
 # %% tags=["hide-input"]
-plt.plot(styles.loss.T, color=report.MEASURED, alpha=0.6)
-plt.xlabel("step")
+plt.plot(styles.loss.T, color=report.COLOURS["poda"], alpha=0.6)
+plt.xlabel("mining step")
 plt.ylabel("cosine distance to the prompt")
-plt.show()
+report.show(
+    "The mining loss, with one curve for each frame.",
+    "Line plot of the cosine distance to the prompt, which falls with each "
+    "mining step.",
+)
 
 # %% [markdown]
-# There is one curve per frame. The loss falls fast, then slowly, and stays far
+# The loss falls fast, then slowly, and stays far
 # from zero. Nothing in it says when to stop: the paper's step count is a
 # choice, which {doc}`ablation_steps` tests.
 #
@@ -171,16 +174,29 @@ for steps in (0, mining_steps // 10, mining_steps // 4, mining_steps):
 path, actual_at = torch.stack(path), (actual @ axes_of_plot).cpu()
 
 # %% tags=["hide-input"]
-plt.plot(path[..., 0], path[..., 1], ".-", color=report.MEASURED, alpha=0.3)
-plt.scatter(*path[0].T, color="black", label="source frames", zorder=3)
-plt.scatter(
-    *path[-1].T, color=report.MEASURED, marker="D", label="after mining"
+plt.plot(
+    path[..., 0], path[..., 1], ".-", color=report.COLOURS["poda"], alpha=0.3
 )
-plt.scatter(*actual_at.T, color="crimson", marker="*", label="target frames")
+plt.scatter(
+    *path[0].T,
+    color=report.COLOURS["source-only"],
+    label="source frames",
+    zorder=3,
+)
+plt.scatter(
+    *path[-1].T, color=report.COLOURS["poda"], marker="D", label="after mining"
+)
+plt.scatter(*actual_at.T, color="dimgrey", marker="*", label="target frames")
 plt.xlabel("cosine to the prompt")
 plt.ylabel("cosine to the mean target frame")
 plt.legend()
-plt.show()
+report.show(
+    "Each path is one frame's embedding after none, a tenth, a quarter and "
+    "all of the mining steps.",
+    "Scatter plot of the cosine to the mean target frame against the cosine "
+    "to the prompt, with a path from each source frame to where mining leaves "
+    "it.",
+)
 
 # %% tags=["remove-cell"]
 report.quote(
@@ -224,7 +240,10 @@ def picture_of(image, mean, std, steps):
 small, mined = shrink(images[:4], 0.5), styles[:4]
 pictures = picture_of(small, mined.mean, mined.std, steps=mining_steps)
 report.picture_grid(
-    [list(small), list(pictures)], row_names=["source", "mined"]
+    [list(small), list(pictures)],
+    row_names=["source", "mined"],
+    caption="Four source crops, and the pictures whose layer 1 features come "
+    "nearest to their restyled ones.",
 )
 
 # %% [markdown]
@@ -240,7 +259,8 @@ report.picture_grid(
 # loss curve and not on the styles themselves.
 #
 # - Mining is gradient descent on a style, with CLIP as the judge.
-# - Starting from the frame's own style and stopping early are its only restraints.
+# - Starting from the frame's own style and stopping early are its only
+#   restraints.
 # - Different frames give different styles for the same prompt.
 #
 # ## Exercises
@@ -291,6 +311,10 @@ for rate in (0.25, 1, 4):
     )
 
 # %% [markdown]
+# A larger rate gets further in the same steps, so rate and steps are two dials
+# for one strength. {doc}`better_recipe` uses that to mine for a quarter as
+# long.
+#
 # ```{solution-end}
 # ```
 #

@@ -42,8 +42,8 @@ chosen = parameters(
 )
 pictures = chosen.pop("pictures")
 
-from poda_nb.experiments.prompts import prompt_for
 from poda_nb import Run, report
+from poda_nb.experiments.prompts import prompt_for
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -62,7 +62,7 @@ for condition in comparison.conditions:
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed, a diamond the mean, and the dotted line the control. The
+# The
 # paper has no numbers to set beside these.
 
 # %% tags=["result"]
@@ -71,7 +71,7 @@ comparison.table()
 # %% [markdown]
 # ## Our Figure 6
 #
-# The first test frame of each condition, not a chosen one.
+# Here is one frame of each condition, with the control and with its own prompt.
 
 # %%
 base = Run(chosen["profile"], dataset=pictures, device=chosen["device"])
@@ -81,7 +81,12 @@ models = {
     "control": base.but(method="control").model(),
     "PØDA": [base.but(prompt=prompt_for(c)).model() for c in shown],
 }
-report.prediction_grid(frames, models, [f"simulated {c}" for c in shown])
+report.prediction_grid(
+    frames,
+    models,
+    [f"simulated {c}" for c in shown],
+    caption="The first test frame of each condition, not a chosen one.",
+)
 
 # %% [markdown]
 # Look for errors that no style could mend. A flame hides what is behind it,
@@ -106,7 +111,7 @@ report.quote(
 
 # %% [markdown]
 # **What agrees.** On simulated old film, PØDA gains
-# {glue:text}`helps_old_film`, the largest mean gain in this book. It is also
+# {glue:text}`helps_old_film`, its largest mean gain in segmentation. It is also
 # the largest shift: the control falls from {glue:text}`day_control` by day to
 # {glue:text}`film_control`. And losing colour and sharpness affects the whole
 # frame alike, which is what a style can express.
@@ -148,6 +153,9 @@ for condition in ("fire", "sandstorm", "old-film"):
     print(f"{condition:10} {(adapted - plain) / (by_day - plain):.0%}")
 
 # %% [markdown]
+# Even at its best, PØDA wins back under a third of the loss. A gain that is
+# clearly above zero can still leave a model unusable.
+#
 # ```{solution-end}
 # ```
 #
@@ -164,7 +172,6 @@ for condition in ("fire", "sandstorm", "old-film"):
 
 # %%
 import torch
-
 from poda_nb.data.weather import simulate
 
 clear = base.test_frames(base.dataset.source_test)[0]
@@ -177,6 +184,10 @@ for condition in ("fire", "sandstorm", "old-film"):
     print(f"{condition:10} {sum(fits) / 3:.0%} of the variance")
 
 # %% [markdown]
+# Old film, which is also where PØDA gains. But the sandstorm comes close and
+# gains nothing, so a shift that a style could express is not enough: the prompt
+# must also find that style.
+#
 # ```{solution-end}
 # ```
 #

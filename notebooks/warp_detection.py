@@ -47,15 +47,13 @@ pictures = chosen.pop("pictures")
 
 import pandas as pd
 import torch
-
-from poda_nb import Run
+from poda_nb import Run, report
 from poda_nb.adapt.diagnosis import detector_grad_cam
 from poda_nb.adapt.self_training.night_aug import night_aug
 from poda_nb.adapt.self_training.two_phase import (
     student_scale,
     weighted_divergence,
 )
-from poda_nb import report
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -93,7 +91,9 @@ copies = [
     night_aug(image, torch.Generator().manual_seed(seed)) for seed in range(3)
 ]
 report.picture_grid(
-    [[image, *copies]], ["source", "NightAug", "NightAug", "NightAug"]
+    [[image, *copies]],
+    ["source", "NightAug", "NightAug", "NightAug"],
+    caption="A source frame, and three of NightAug's random copies of it.",
 )
 
 # %% [markdown]
@@ -124,7 +124,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed and a diamond the mean. "control" takes self-training's steps
+# "control" takes self-training's steps
 # with no target images.
 
 # %% tags=["result"]
@@ -138,15 +138,7 @@ comparison.table()
 # training gives features that carry over better.
 
 # %%
-names = {"map50": "mAP50", "map75": "mAP75", "map": "mAP"}
-names |= {
-    f"map/{size}": f"mAP, {size}" for size in ("small", "medium", "large")
-}
-names |= {
-    m: f"AP50, {m[5:]}"
-    for m in rows["metric"].unique()
-    if m.startswith("ap50/")
-}
+names = report.detection_metrics(rows)
 groups = {
     f"{target}, self-trained": {"condition": target, "method": "self-training"}
 }
@@ -181,14 +173,24 @@ models = {
     for w in ("none", "instance")
 }
 frames = list(run.test_frames(run.dataset.target("night")).thinned(2))
-report.detection_grid(frames, models)
+report.detection_grid(
+    frames,
+    models,
+    caption="True boxes at night, and those that each model scores at one "
+    "half or more. Cars are yellow, pedestrians blue and bicyclists red.",
+)
 
 # %% tags=["hide-input"]
 heat = [
     report.heat_picture(frames[0].image, detector_grad_cam(model, frames[0]))
     for model in models.values()
 ]
-report.picture_grid([[frames[0].image, *heat]], ["image", *models])
+report.picture_grid(
+    [[frames[0].image, *heat]],
+    ["image", *models],
+    caption="Grad-CAM for the true objects. Brighter is more heat, on each "
+    "picture's own scale.",
+)
 
 # %% [markdown]
 # ## What we found
@@ -200,10 +202,7 @@ ours = report.book_records("warp_detection")
 report.quote_claims("warp_detection")
 
 # %% tags=["remove-cell"]
-unadapted = {
-    "warp": "instance",
-    "condition": ["fog", "rain", "snow", "sandstorm"],
-}
+unadapted = {"warp": "instance", "condition": report.DAWN_WEATHER}
 report.quote(
     twophase_gain=report.gain_of(
         ours, "self-training", warp="none", condition="night"
@@ -223,7 +222,7 @@ report.quote(
 # %% [markdown]
 # **We see no effect at dusk.** The warp changes 2PCNet's mAP50 by
 # {glue:text}`warp_detect_night`, where the paper has
-# {glue:text}`warp_detect_night_published`. That is inconclusive: the interval
+# *{glue:text}`warp_detect_night_published`*. That is inconclusive: the interval
 # holds zero and the paper's gain alike.
 #
 # **Self-training adds nothing either.** Against its control it changes the

@@ -44,12 +44,9 @@ chosen = parameters(
 pictures = chosen.pop("pictures")
 
 import matplotlib.pyplot as plt
-import seaborn as sns
 import torch
-
-from poda_nb import Run
+from poda_nb import Run, report
 from poda_nb.adapt.diagnosis import grad_cam
-from poda_nb import report
 from poda_nb.experiments.sweep import results
 
 report.use_book_style()
@@ -89,6 +86,8 @@ report.picture_grid(
         for f, row in zip(frames, heats)
     ],
     ["image", *models],
+    caption="Grad-CAM for cars in two night frames. Brighter is more heat, on "
+    "each picture's own scale.",
 )
 
 # %% [markdown]
@@ -103,9 +102,7 @@ splits = {
     for s in rows["split"].unique()
 }
 first = next(iter(splits.values()))
-columns = {
-    report.WARP_NAMES[w]: {"warp": w, **first} for w in rows["warp"].unique()
-}
+columns = report.by_warp(rows["warp"].unique(), **first)
 report.metrics_table(
     rows,
     "focus",
@@ -135,25 +132,27 @@ for axes, (name, where) in zip(panels[0], splits.items()):
     ]
     effects = each.apply(report.Difference.of).unstack()
     marks = effects.map(lambda e: "•" if e.low > 0 or e.high < 0 else "")
-    sns.heatmap(
+    report.gain_map(
         effects.map(lambda e: e.mean),
+        axes,
+        "gain in accuracy (points)",
+        limit,
         annot=marks,
         fmt="",
-        cmap="RdBu_r",
-        vmin=-limit,
-        vmax=limit,
-        xticklabels=False,
-        yticklabels=False,
-        ax=axes,
-        cbar_kws={"label": "gain in accuracy (points)"},
     )
-    axes.set(title=name, xlabel="", ylabel="")
-plt.show()
+    axes.set(title=name, xticks=[], yticks=[])
+report.show(
+    "The frame's cells: blue is better with the instance warp, and red worse. "
+    "A dot marks a cell whose 95% interval leaves out zero.",
+    "A heat map over the frame for each split, of the change in pixel "
+    "accuracy.",
+    report.plotted(cells),
+    "warp_diagnosis",
+)
 
 # %% [markdown]
-# Red is better with the warp, as in the paper. A dot marks a cell whose 95%
-# interval leaves out zero. By chance alone, about one cell in twenty would have
-# one.
+# By chance alone, about one cell in twenty would have a dot. The paper's map
+# has the colours the other way round.
 
 # %% [markdown]
 # ## What we found
@@ -179,7 +178,7 @@ for condition in ("night", "source"):
     report.quote(
         **{
             f"focus_{condition}": report.paired(*focus),
-            f"red_{condition}": f"{(cell_gains > 0).mean():.0%}",
+            f"better_{condition}": f"{(cell_gains > 0).mean():.0%}",
         }
     )
 
@@ -189,9 +188,9 @@ for condition in ("night", "source"):
 # {glue:text}`focus_source` by day. Both are inconclusive, and neither mean has
 # the paper's sign.
 #
-# **The map depends on the domain.** At dusk {glue:text}`red_night` of the cells
-# are better with the warp, and by day {glue:text}`red_source`. The paper finds
-# most pixels better in both.
+# **The map depends on the domain.** At dusk {glue:text}`better_night` of the
+# cells are better with the warp, and by day {glue:text}`better_source`. The
+# paper finds most pixels better in both.
 #
 # ## Limits and summary
 #
@@ -220,6 +219,7 @@ for condition in ("night", "source"):
 
 # %%
 print(
+    ""
     f"{torch.stack([(f.label == car).float().mean() for f in frames]).mean():.1%}"
 )
 
@@ -242,12 +242,14 @@ print(
 
 # %%
 plain = ours.query(
-    "warp == 'none' and condition == 'night' and metric.str.startswith('region')"
+    "warp == 'none' and condition == 'night' and "
+    "metric.str.startswith('region')"
 )
 by_seed = plain.pivot(index="metric", columns="seed", values="value")
 gap = (by_seed[1] - by_seed[0]).dropna()
 print(
-    f"mean size {gap.abs().mean():.1f} points; {(gap > 0).mean():.0%} of the cells are red"
+    f"mean size {gap.abs().mean():.1f} points; {(gap > 0).mean():.0%} of the "
+    "cells are blue"
 )
 
 # %% [markdown]

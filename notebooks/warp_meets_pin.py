@@ -92,8 +92,9 @@ for start, first in (("source-only", ""), ("poda", "PØDA, then ")):
         }
 
 # %% tags=["result"]
-by_split = rows.assign(metric="on/" + rows["split"])
-scores = report.metrics_table(by_split, "on", groups, "mIoU (%).")
+scores = report.metrics_table(
+    report.by_split(rows), "split", groups, "mIoU (%)."
+)
 turned = scores.frame.T.rename(
     index=lambda name: name.removeprefix("Measured, ")
 )
@@ -201,7 +202,8 @@ for name, a, b in (
     ("PØDA", run.earlier(), other.earlier()),
 ):
     print(
-        f"{name}: {'shared' if a.model_key.hash == b.model_key.hash else 'runs again'}"
+        f"{name}: "
+        f"{'shared' if a.model_key.hash == b.model_key.hash else 'runs again'}"
     )
 
 # %% [markdown]

@@ -22,9 +22,7 @@
 
 # %% tags=["parameters"]
 priors = ["static", "geometric", "instance"]
-conditions = (
-    None  # night, fog and synthetic to real; or a list such as ["night"]
-)
+conditions = "all"  # or some of: night, fog, real
 pictures = "streets"  # the frames shown
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
@@ -48,7 +46,6 @@ chosen = parameters(
 pictures = chosen.pop("pictures")
 
 import pandas as pd
-
 from poda_nb import Run, report
 from poda_nb.experiments.sweep import results
 
@@ -103,7 +100,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# A dot is a seed and a diamond the mean. "real" is the shift from synthetic to
+# "real" is the shift from synthetic to
 # real: for us, from `streets` to CamVid by day.
 
 # %% tags=["result"]
@@ -138,9 +135,7 @@ report.gains_table(
 # %% [markdown]
 # ### Pictures
 #
-# As in the paper's Figures 7, 10 and 13: supervised models by day, then
-# self-trained ones at night. The frames are the first of their splits, not
-# chosen ones.
+# These follow the paper's Figures 7, 10 and 13.
 
 # %% tags=["hide-input"]
 run = Run(
@@ -158,7 +153,11 @@ models = {
     for warp in ("none", "instance")
 }
 report.prediction_grid(
-    [day[0], night[0], night[1]], models, ["day", "night", "night"]
+    [day[0], night[0], night[1]],
+    models,
+    ["day", "night", "night"],
+    caption="Supervised models by day, then self-trained ones at night. The "
+    "frames are the first of their splits, not chosen ones.",
 )
 
 # %% [markdown]
@@ -168,7 +167,11 @@ report.prediction_grid(
 
 # %% tags=["hide-input"]
 streets = Run(chosen["profile"], dataset="streets").source_frames.thinned(4)
-report.picture_grid([[frame.image for frame in streets]])
+report.picture_grid(
+    [[frame.image for frame in streets]],
+    caption="Four source frames of the simulated streets, seen from a car's "
+    "height.",
+)
 
 # %% [markdown]
 # ## What we found
@@ -203,12 +206,12 @@ report.quote(
 # %% [markdown]
 # **At dusk the warp's gain is inconclusive.** It is {glue:text}`warp_before`
 # before self-training and {glue:text}`warp_after` after. The paper's gains are
-# {glue:text}`warp_before_published` and {glue:text}`warp_after_published`. Ours
-# have the same sign and a similar size, but three seeds cannot tell them from
-# zero. Nor can they rank the three priors.
+# *{glue:text}`warp_before_published`* and *{glue:text}`warp_after_published`*.
+# Ours have the same sign and a similar size, but three seeds cannot tell them
+# from zero. Nor can they rank the three priors.
 #
 # **On the source domain the warp hurts.** The paper's Table 15 has it gaining
-# {glue:text}`warp_source_published`, and we measure {glue:text}`warp_source`.
+# *{glue:text}`warp_source_published`*, and we measure {glue:text}`warp_source`.
 # After self-training, which also shows the student unwarped images, the loss is
 # {glue:text}`day_after`. From `streets` to CamVid the change is
 # {glue:text}`warp_real`, which is inconclusive.
@@ -238,30 +241,28 @@ report.quote(
 # %% [markdown]
 # ## Exercises
 #
-# ```{exercise} Implement: check Table 6
-# :label: warp-divisor
+# ```{exercise} Implement: pool the priors
+# :label: warp-pooled
 #
-# Three of the 19 classes are absent from Dark Zurich's validation frames. For
-# each supervised row of Table 6, divide the sum of the class scores by the
-# stated mIoU.
+# Three seeds leave each prior's gain at dusk uncertain. Average the three
+# priors within each seed. Does that narrow the interval as three times the
+# seeds would?
 # ```
 #
-# ```{solution-start} warp-divisor
+# ```{solution-start} warp-pooled
 # :class: dropdown
 # ```
 
 # %%
-table = (
-    report.published("warp_table_06")
-    .query("method == 'source-only'")
-    .set_index("warp")
-)
-total = table.loc[:, "road":].apply(pd.to_numeric).sum(axis=1)
-print((total / table["value"]).round(1).to_string())
+after = {"method": "self-training", "condition": "night"}
+for warps in (["instance"], ["static", "geometric", "instance"]):
+    gain = report.contrast(ours, {"warp": warps}, {"warp": "none"}, **after)
+    print(f"{len(warps)} of the priors:", gain)
 
 # %% [markdown]
-# The rows do not share a divisor, which inflates two of the gains. See
-# {doc}`report`.
+# It does not. There are still three differences, and all of a seed's priors are
+# set against one unwarped run, whose luck no averaging removes. More treatments
+# are no substitute for more seeds.
 #
 # ```{solution-end}
 # ```
@@ -278,13 +279,15 @@ print((total / table["value"]).round(1).to_string())
 # ```
 
 # %%
-after = {"method": "self-training", "condition": "night"}
 gains = report.select(ours, warp="instance", **after) - report.select(
     ours, warp="none", **after
 )
 print(gains.map(report.signed).to_string())
 
 # %% [markdown]
+# Anything from a small loss to a gain larger than the paper's. A table from one
+# seed cannot show which of these it holds.
+#
 # ```{solution-end}
 # ```
 #

@@ -45,14 +45,12 @@ pictures = chosen.pop("pictures")
 
 import pandas as pd
 import torch
-
-from poda_nb import Run
+from poda_nb import Run, report
 from poda_nb.adapt.self_training.daformer import masked
 from poda_nb.data.views import Views
 from poda_nb.experiments.records import read_records
-from poda_nb.models.segmenter import at_two_resolutions
-from poda_nb import report
 from poda_nb.experiments.sweep import results
+from poda_nb.models.segmenter import at_two_resolutions
 
 report.use_book_style()
 
@@ -90,6 +88,8 @@ seen = at_two_resolutions(
 report.picture_grid(
     [[view.images[0], hidden[0], seen.levels[0][0], seen.details[0][1][0][0]]],
     ["frame", "MIC", "HRDA's context", "HRDA's detail"],
+    caption="One frame as MIC's student sees it, and as the two passes of "
+    "HRDA do.",
 )
 
 # %% [markdown]
@@ -152,7 +152,8 @@ table = pd.DataFrame(
 shown = table.map(lambda ratio: "" if pd.isna(ratio) else f"{ratio:.2f}×")
 report.Table(
     shown.rename(index={"warp": "instance warp", "mic": "MIC", "hrda": "HRDA"}),
-    "Relative to DAFormer. Our memory is what one step keeps for its backward pass.",
+    "Relative to DAFormer. Our memory is what one step keeps for its backward "
+    "pass.",
 )
 
 # %% [markdown]
@@ -194,7 +195,8 @@ report.quote(
 # Memory here counts the tensors kept for the backward pass, and leaves out the
 # optimiser and the workspaces.
 #
-# - MIC hides blocks, and HRDA looks twice. Either combines with the warp by a setting.
+# - MIC hides blocks, and HRDA looks twice. Either combines with the warp by a
+#   setting.
 # - The warp's cost is small, and is paid only in training.
 # - HRDA pays again for every frame that it ever sees.
 
@@ -218,6 +220,9 @@ pixels = sum(levels[0].numel() for levels in passes)
 print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")
 
 # %% [markdown]
+# One halved frame and nine overlapping crops. HRDA pays that for every frame
+# that it is ever shown, whereas the warp is gone after training.
+#
 # ```{solution-end}
 # ```
 #

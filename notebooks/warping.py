@@ -49,6 +49,13 @@ import math
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
+from poda_nb import Run, instance_warp, report
+from poda_nb.data.views import Views
+from poda_nb.experiments.sweep import results
+from poda_nb.warp import saliency as priors
+from poda_nb.warp.grid import Warp
+from poda_nb.warp.guides import pooled_saliency
+from poda_nb.warp.scale_bias import pixel_scale, size_classes
 from torch.nn.functional import (
     avg_pool2d,
     conv1d,
@@ -56,15 +63,6 @@ from torch.nn.functional import (
     interpolate,
     pad,
 )
-
-from poda_nb import Run, instance_warp
-from poda_nb.data.views import Views
-from poda_nb.warp import saliency as priors
-from poda_nb.warp.grid import Warp
-from poda_nb.warp.guides import pooled_saliency
-from poda_nb.warp.scale_bias import pixel_scale, size_classes
-from poda_nb import report
-from poda_nb.experiments.sweep import results
 
 report.use_book_style()
 
@@ -170,7 +168,12 @@ panels[1].hlines(
 panels[2].imshow(warped[0].permute(1, 2, 0).clamp(0, 1))
 for axes, title in zip(panels, ("saliency", "the grid that is read", "warped")):
     axes.set(title=title, xticks=[], yticks=[])
-plt.show()
+report.show(
+    "The saliency map, where brighter is more salient; the grid that it "
+    "gives; and the frame read through that grid.",
+    "Three pictures: a saliency map, a street with an uneven grid drawn over "
+    "it, and the same street warped.",
+)
 
 # %% [markdown]
 # Each cell of the grid becomes a cell of equal size in the warped frame. Where
@@ -208,6 +211,7 @@ error = ((back - image).abs().mean(1) * 8).clamp(max=1).expand(3, -1, -1)
 report.picture_grid(
     [[image[0], back[0].clamp(0, 1), error]],
     ["original", "warped, then unwarped", "difference, times 8"],
+    caption="The round trip. In the last picture, brighter is a larger error.",
 )
 
 # %% [markdown]
@@ -245,16 +249,21 @@ for chosen_map in maps.values():
     shown.append(
         report.boxed_picture(own(view.images)[0], own.move_boxes(boxes), kinds)
     )
-report.picture_grid([heat, shown], list(maps), ["saliency", "warped"])
+report.picture_grid(
+    [heat, shown],
+    list(maps),
+    ["saliency", "warped"],
+    caption="Four saliency maps and their warps. Boxes keep the colour of "
+    "their size before the warp: small yellow, medium blue, large red.",
+)
 
 # %% [markdown]
-# Boxes keep the colour of their size before the warp: small yellow, medium
-# blue, large red. One frame proves little, so here is the same over all the
+# One frame proves little, so here is the same over all the
 # training frames, with the score of a segmenter that trained under each prior.
 
 # %% tags=["result"]
 rows = results("warping", **chosen)
-columns = {report.WARP_NAMES[w]: {"warp": w} for w in rows["warp"].unique()}
+columns = report.by_warp(rows["warp"].unique())
 lines = {
     f"source_zoom/{size}": f"area of {size} objects (%)"
     for size in ("small", "medium", "large")
@@ -263,7 +272,8 @@ report.metrics_table(
     rows,
     lines | {"miou": "mIoU by day (%)"},
     columns,
-    "Areas are medians, relative to the unwarped frame, and no seed changes them.",
+    "Areas are medians, relative to the unwarped frame, and no seed changes "
+    "them.",
 )
 
 # %% tags=["remove-cell"]

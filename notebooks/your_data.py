@@ -49,16 +49,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import poda_nb
 import torch
 from PIL import Image
-from torchvision.transforms.v2.functional import to_pil_image
-
-import poda_nb
 from poda_nb import report
 from poda_nb.adapt.painting import class_colours, write_class_list
 from poda_nb.cli import app
 from poda_nb.data.images import read_image
 from poda_nb.errors import InputError
+from torchvision.transforms.v2.functional import to_pil_image
 
 report.use_book_style()
 run = poda_nb.Run(profile, dataset=dataset, device=device, prompt=prompt)
@@ -130,7 +129,8 @@ shell("poda-nb data check my-frames")
 # %%
 common = f"--dataset my-frames --seed {seed} --device {device}"
 shell(
-    f"poda-nb adapt {common} --profile {profile} --method source-only --out day.safetensors"
+    f"poda-nb adapt {common} --profile {profile} --method source-only --out "
+    "day.safetensors"
 )
 shell(
     f"poda-nb adapt {common} --source day.safetensors "
@@ -149,7 +149,8 @@ shell(
     "--prompt 'driving in snow' --out snow.safetensors"
 )
 shell(
-    f"poda-nb adapt {common} --source day.safetensors --method control --out control.safetensors"
+    f"poda-nb adapt {common} --source day.safetensors --method control --out "
+    "control.safetensors"
 )
 
 # %% [markdown]
@@ -169,7 +170,8 @@ print("prompt:", card.settings["prompt"])
 
 # %%
 shell(
-    f"poda-nb evaluate night.safetensors --dataset my-frames --split night --device {device}"
+    "poda-nb evaluate night.safetensors --dataset my-frames --split night "
+    f"--device {device}"
 )
 
 # %% [markdown]
@@ -199,8 +201,8 @@ report.Table(scores.round(1), f"mIoU (%) on {Path(dataset).name}, one seed.")
 # %% tags=["remove-cell"]
 change = scores.loc["PØDA-plus, your prompt"] - scores.loc["control"]
 report.quote(
-    own_day_change=f"{change.iloc[0]:+.1f}".replace("-", "−"),
-    own_night_change=f"{change.iloc[1]:+.1f}".replace("-", "−"),
+    own_day_change=report.signed(change.iloc[0]),
+    own_night_change=report.signed(change.iloc[1]),
     own_night_frames=len(splits["night"]),
 )
 
@@ -234,10 +236,16 @@ rows = [
     for stem in ("000", f"{len(splits['night']) - 1:03}")
 ]
 titles = ["image", "truth", "source only", "adapted"]
-report.picture_grid(rows, titles, legend=classes)
+report.picture_grid(
+    rows,
+    titles,
+    legend=classes,
+    caption="The first and last night frames, with their true labels and each "
+    "model's overlay.",
+)
 
 # %% [markdown]
-# *The first and last night frames, with each model's overlay.* Compare the
+# Compare the
 # large regions first: sky, road and buildings are where a day model's mistakes
 # are easiest to see. Overlays are for people. For a program, each file in
 # `masks/` holds one class index per pixel.
@@ -259,7 +267,7 @@ if find_spec("onnxruntime"):
     print(images.shape, "->", exported.shape)
     print(f"{(exported[0] == predicted).mean():.1%} of pixels match `predict`.")
 else:
-    print("To run this step: pip install -e '.[onnx]'")
+    print("This step needs the `onnx` extra.")
 
 # %% [markdown]
 # A few pixels may differ. The export is float32 throughout; `predict` computes
@@ -341,6 +349,9 @@ assert np.isclose(
 print(f"mIoU {by_hand:.1f}")
 
 # %% [markdown]
+# It matches, so the masks on disk are what `evaluate` scored. Any other tool
+# can read them for a metric of its own.
+#
 # ```{solution-end}
 # ```
 #
