@@ -1,7 +1,11 @@
 """Errors that the user can mend. The command line prints them without a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# Control codes other than the line break, changes of direction, and undecodable bytes.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class InputError(ValueError):
@@ -14,3 +18,8 @@ def unknown(kind: str, given: object, valid: Iterable[object]) -> InputError:
     nearest = get_close_matches(str(given).lower(), names, n=1, cutoff=0.0)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {given!r}.{hint} Valid: {', '.join(names.values())}.")
+
+
+def printable(text: str) -> str:
+    """File and class names must not be able to steer the terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)

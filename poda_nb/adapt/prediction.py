@@ -15,8 +15,8 @@ from poda_nb.adapt.prediction_writers import COLUMNS, WRITERS
 from poda_nb.adapt.video import read_video, video_writer
 from poda_nb.data.images import read_image
 from poda_nb.data.sample import Colour
-from poda_nb.data.split import BadFiles, printable
-from poda_nb.errors import InputError
+from poda_nb.data.split import BadFiles
+from poda_nb.errors import InputError, printable
 from poda_nb.models.outputs import check_output, writing
 from poda_nb.models.saved_model import read_model
 from poda_nb.progress import progress

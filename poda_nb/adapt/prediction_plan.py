@@ -9,8 +9,7 @@ from pathlib import Path
 
 from poda_nb.adapt.video import VIDEO_SUFFIXES
 from poda_nb.data.images import IMAGE_SUFFIXES, list_files
-from poda_nb.data.split import printable
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, printable
 
 MASKS, OVERLAYS = "masks", "overlays"
 

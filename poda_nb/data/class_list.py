@@ -9,8 +9,7 @@ from pathlib import Path
 
 from poda_nb.data.legend import Legend
 from poda_nb.data.sample import IGNORE
-from poda_nb.data.split import printable
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, printable
 
 MAX_CLASS_LIST_BYTES = 1_000_000
 UNLABELLED_NAMES = ("void", "ignore", "ignored", "unlabelled", "unlabeled")

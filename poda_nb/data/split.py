@@ -1,7 +1,6 @@
 """Data sets as named splits of frames that load on demand."""
 
 import hashlib
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,15 +11,13 @@ from typing import Any, Literal, Protocol, TypeVar
 import torch
 
 from poda_nb.data.sample import Colour, Sample
-from poda_nb.errors import InputError, unknown
+from poda_nb.errors import InputError, printable, unknown
 from poda_nb.progress import progress
 
 Labels = Literal["masks", "boxes", "image classes"]
 Finding = TypeVar("Finding")
 # Each holds a decoded frame in memory.
 _MOST_CHECKING_THREADS = 8
-# Control codes other than the line break, changes of direction, and undecodable bytes.
-_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Frame(Protocol):
@@ -28,11 +25,6 @@ class Frame(Protocol):
 
     def fingerprint(self) -> str:
         """Changes whenever the content does. Raises InputError if the frame cannot be had."""
-
-
-def printable(text: str) -> str:
-    """File and class names must not be able to steer the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class NotDownloaded(InputError):

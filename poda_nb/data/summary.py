@@ -7,7 +7,8 @@ import pandas as pd
 
 from poda_nb.data.check import Census
 from poda_nb.data.sample import IGNORE
-from poda_nb.data.split import Dataset, Labels, printable
+from poda_nb.data.split import Dataset, Labels
+from poda_nb.errors import printable
 
 
 def _counts(census: Census, labels: Labels) -> Counter[int]:

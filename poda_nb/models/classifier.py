@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from poda_nb.models.clip import check_images
 from poda_nb.models.heads import Channels, Features
+from poda_nb.models.image_batches import check_images
 from poda_nb.models.network import Network
 
 

@@ -8,40 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from poda_nb.data.sizing import SMALLEST_SIDE
-from poda_nb.errors import InputError, unknown
+from poda_nb.errors import unknown
 from poda_nb.models.attention_pool import attention_pool
 from poda_nb.models.hardware import choose_device, mining_dtype
+from poda_nb.models.image_batches import check_images, in_chunks
 from poda_nb.models.text import embed_prompt
 from poda_nb.models.trunk import Trunk
 from poda_nb.models.weights import find_weights, load_open_clip
 from poda_nb.settings.fields import CLIP_BACKBONES
-
-# Images pass through the first layers in chunks of about this many pixels, to bound memory.
-_PIXELS_PER_CHUNK = 2**20
-
-
-def check_images(images: Tensor, smallest: int = SMALLEST_SIDE) -> None:
-    if not isinstance(images, Tensor):
-        raise InputError(f"Images must be an N×3×H×W tensor; got a {type(images).__name__}.")
-    if images.ndim != 4 or images.shape[1] != 3 or len(images) == 0:
-        raise InputError(f"Images must be N×3×H×W with N ≥ 1; got {tuple(images.shape)}.")
-    if min(images.shape[2:]) < smallest:
-        raise InputError(f"Images need {smallest} pixels a side; got {tuple(images.shape)}.")
-    if images.dtype == torch.uint8:
-        return
-    if not images.is_floating_point():
-        raise InputError(f"Images must be uint8, or floats from 0 to 1; got {images.dtype}.")
-    low, high = (float(value) for value in images.detach().aminmax())
-    # Resampling overshoots a little; normalised or 0-255 images miss by far more.
-    if not (low >= -0.25 and high <= 1.25):
-        raise InputError(
-            f"Float images must run from 0 to 1, not normalised; got {low:.3g} to {high:.3g}."
-        )
-
-
-def in_chunks(images: Tensor) -> tuple[Tensor, ...]:
-    return images.split(max(1, _PIXELS_PER_CHUNK // images[0, 0].numel()))
 
 
 class Clip:

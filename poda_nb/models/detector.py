@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from poda_nb.models.clip import check_images
 from poda_nb.models.detection_heads import Maps, Objects
 from poda_nb.models.hardware import autocast
 from poda_nb.models.heads import Features
+from poda_nb.models.image_batches import check_images
 from poda_nb.models.network import Network
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from poda_nb.data.split import printable
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, printable
 from poda_nb.files import replacing
 
 # File systems allow 255 bytes, and `replacing` adds to the name while it writes.

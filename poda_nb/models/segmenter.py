@@ -10,8 +10,8 @@ from torch.nn.functional import interpolate
 from poda_nb.data.sample import Sample
 from poda_nb.data.sizing import Sizing
 from poda_nb.data.views import Views
-from poda_nb.models.clip import check_images
 from poda_nb.models.heads import Features
+from poda_nb.models.image_batches import check_images
 from poda_nb.models.network import Network
 
 _LOGITS_AT_ONCE = 2**24

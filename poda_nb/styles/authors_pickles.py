@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.data.images import list_files
-from poda_nb.data.split import printable
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, printable
 from poda_nb.models.backbones import CHANNELS
 from poda_nb.styles.mining import Styles
 

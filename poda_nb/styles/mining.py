@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from poda_nb.errors import InputError
-from poda_nb.models.clip import Clip, check_images, in_chunks
+from poda_nb.models.clip import Clip
 from poda_nb.models.hardware import spare_memory
+from poda_nb.models.image_batches import check_images, in_chunks
 from poda_nb.progress import progress
 from poda_nb.settings import fields as types
 from poda_nb.styles.pin import channel_statistics, rescale
