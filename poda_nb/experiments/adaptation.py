@@ -137,7 +137,7 @@ class Adaptation(Run):
             raise InputError("Saved styles take the place of mining, so they take no more prompts.")
         if self.source and self.settings.start_from != "source-only":
             raise InputError("Give a source model or 'start_from', not both.")
-        if self.source and (method == "source-only" or not self.settings.pretrain):
+        if self.source and not self.settings.fine_tunes:
             raise InputError("These settings train a new head, so they take no source model.")
 
     def _check_data(self) -> None:

@@ -70,7 +70,7 @@ class _Graph:
 
     def model(self, settings: Settings) -> Any:
         after = []
-        if settings.method != "source-only" and settings.pretrain:
+        if settings.fine_tunes:
             after.append(self.model(settings.but(**settings.earlier_stage())))
         if settings.method in PROMPTED and not settings.class_prompts:
             mined = settings.only(TrunkSettings, FrameSettings, MiningSettings)

@@ -58,8 +58,7 @@ def _self_training(bench: Workbench, model: Any, plain: Method) -> Method:
     of_target = Encoding(guide=guide_for(bench) if settings.warp_target else None)
     method = replace(plain, targets=without_labels(bench.target_frames), teacher=teacher)
     if settings.task == "detect":
-        steps = settings.adapt_steps if settings.pretrain else settings.source_steps
-        phases = TwoPhase(teacher, settings.teacher_rate, steps, of_target)
+        phases = TwoPhase(teacher, settings.teacher_rate, settings.training.steps, of_target)
 
         def loss(model: Any, batch: Batch) -> Tensor:
             return plain.loss(model, batch) + phases.target_loss(model, batch)

@@ -63,20 +63,15 @@ class Run(Workbench):
         shared_by = {"processes": process_count()} if process_count() > 1 else {}
         return Key("model", self._method_inputs() | self.settings.model_settings() | shared_by)
 
-    @property
-    def fine_tunes(self) -> bool:
-        return self.settings.method != "source-only" and self.settings.pretrain
-
     def earlier(self) -> "Run":
         """The run whose model this one fine-tunes."""
         return Run(**(self.settings.model_dump() | self.settings.earlier_stage()))
 
     def schedule(self) -> tuple[Schedule, int]:
         """Of this run's last training stage, with its batch size."""
-        settings, stage = self.settings, "adapt" if self.fine_tunes else "source"
-        steps, size, rate = (getattr(settings, f"{stage}_{n}") for n in ("steps", "batch", "rate"))
+        stage, steps, size, rate = self.settings.training
         shared = ("optimiser", "weight_decay", "trunk_rate_factor", "rate_decay", "warmup_steps")
-        options = settings.model_dump(include={*shared, "decay_norms"})
+        options = self.settings.model_dump(include={*shared, "decay_norms"})
         if process_count() > 1 and (size % process_count() or size < 2 * process_count()):
             raise InputError(
                 f"{process_count()} processes cannot share a batch of {size}: each needs the same "
@@ -101,7 +96,7 @@ class Run(Workbench):
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             # Seeds the new head and its dropout. Crops and styles have streams of their own.
             torch.manual_seed(derive_seed("head", settings.seed))
-            model = self._source_model() if self.fine_tunes else self.new_network()
+            model = self._source_model() if settings.fine_tunes else self.new_network()
             method, inputs = prepare_method(self, model, self.styles), self._method_inputs()
             started = time.perf_counter()
             losses = train(

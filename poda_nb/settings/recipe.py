@@ -4,7 +4,7 @@ The defaults are those of PØDA's paper. A stage's key in the run store holds it
 a new field cannot be left out of the key.
 """
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -157,6 +157,15 @@ METHOD_GROUPS: dict[str, tuple[type[fields.Validated], ...]] = {
 }
 
 
+class Training(NamedTuple):
+    """The schedule that a run's own training follows."""
+
+    stage: str  # the prefix of its settings
+    steps: int
+    batch: int
+    rate: float
+
+
 class Settings(
     ScoreSettings,
     SelfTrainingSettings,
@@ -198,6 +207,18 @@ class Settings(
     @property
     def style_draw(self) -> int:
         return self.seed if self.style_seed is None else self.style_seed
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether training goes on from an earlier model, rather than from a new head."""
+        return self.method != "source-only" and self.pretrain
+
+    @property
+    def training(self) -> Training:
+        """A new head takes the source schedule, whatever the method."""
+        if self.fine_tunes:
+            return Training("adapt", self.adapt_steps, self.adapt_batch, self.adapt_rate)
+        return Training("source", self.source_steps, self.source_batch, self.source_rate)
 
     def in_this_stage(self, stages: str) -> bool:
         return stages in ("both", "source" if self.method == "source-only" else "adapt")
