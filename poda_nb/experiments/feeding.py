@@ -83,9 +83,7 @@ def batches_for(
 
     # Whole frames with nothing drawn at random: one cache serves every seed and stage.
     drawn = crops.side or crops.flip or crops.jitter or crops.rare_classes or settings.warps
-    is_plain = (
-        method.encoding.augment is no_augment and settings.method != "clipstyler" and not drawn
-    )
+    is_plain = method.encoding.augment is no_augment and not (method.repainted or drawn)
     cached, keeper = replace(crops, stream=("plain",)) if is_plain else crops, _keeper(bench, crops)
     cache = feature_cache(
         bench.store,

@@ -39,6 +39,7 @@ class Method:
     loss: Loss
     targets: Split | None = None  # unlabelled frames that come with each batch
     teacher: Network | None = None
+    repainted: bool = False  # `frames` no longer hold the source's own pixels
 
     def augmenting(self, augment: Any) -> "Method":
         return replace(self, encoding=replace(self.encoding, augment=augment))
@@ -81,9 +82,12 @@ def _self_training(bench: Workbench, model: Any, plain: Method) -> Method:
 def prepare_method(bench: Workbench, model: Any, styles_of: StylesOf) -> Method:
     """Mine, or otherwise make, what the method needs before `model` is trained."""
     settings = bench.settings
-    frames = stylised_frames(bench) if settings.method == "clipstyler" else bench.source_frames
+    repainted = settings.method == "clipstyler"
+    frames = stylised_frames(bench) if repainted else bench.source_frames
     encoding = Encoding(guide=guide_for(bench) if settings.warps else None)
-    plain = Method(bench.for_training(frames), encoding, TASKS[settings.task].loss)
+    plain = Method(
+        bench.for_training(frames), encoding, TASKS[settings.task].loss, repainted=repainted
+    )
     if settings.night_aug:
         plain = replace(plain, loss=partial(with_night_copies, encoding=encoding))
 
