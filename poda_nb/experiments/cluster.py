@@ -15,7 +15,7 @@ from poda_nb.experiments.catalogue import Cell
 from poda_nb.experiments.measuring import measure, runs_of
 from poda_nb.experiments.records import arranged
 from poda_nb.experiments.run import Run
-from poda_nb.experiments.scoring import frames_of, scores_key
+from poda_nb.experiments.scoring import scores_key
 from poda_nb.experiments.store import digest
 from poda_nb.locations import store_folder
 from poda_nb.progress import progress
@@ -39,8 +39,8 @@ def _on_worker(marker: str, work: Callable[..., Any], arguments: tuple[Any, ...]
 
 
 def _check(cells: Sequence[Cell]) -> None:
-    wanted = runs_of(cells)
-    for (run, _), frames in zip(wanted, frames_of(wanted)):
+    """Making every key finds missing data or weights before any training."""
+    for run, frames in runs_of(cells):
         scores_key(run, frames)
 
 

@@ -91,23 +91,26 @@ def _passes(missing: Sequence[tuple[Run, Split]]) -> list[tuple[list[Run], Split
     return passes
 
 
-def frames_of(wanted: Sequence[tuple[Run, str]]) -> list[Split]:
-    """Each pair's test frames. Equal splits are one object, so they are fingerprinted once."""
+def with_frames(wanted: Sequence[tuple[Run, str]]) -> list[tuple[Run, Split]]:
+    """Each run with its test frames. Equal splits are one object, and so fingerprinted once."""
     known: dict[object, Split] = {}
-    splits = []
+    pairs = []
     for run, name in wanted:
         settings = run.settings
         kind = (settings.dataset, name, settings.task, run.classes, settings.test_frames)
         if kind not in known:
             known[kind] = run.test_frames(name)
-        splits.append(known[kind])
-    return splits
+        pairs.append((run, known[kind]))
+    return pairs
 
 
 def score_all(wanted: Sequence[tuple[Run, str]]) -> list[tuple[Any, dict[str, object]]]:
     """The scores of each (run, split), with how they were made. Trains whatever is missing."""
+    return score_frames(with_frames(wanted))
+
+
+def score_frames(pairs: Sequence[tuple[Run, Split]]) -> list[tuple[Any, dict[str, object]]]:
     # Making every key first finds missing data or weights before any training.
-    pairs = list(zip((run for run, _ in wanted), frames_of(wanted)))
     keys = [scores_key(*pair) for pair in pairs]
     absent = from_every_process([run.store.get(k) is None for k, (run, _) in zip(keys, pairs)])[0]
     missing = {key.hash: pair for key, pair, is_absent in zip(keys, pairs, absent) if is_absent}
