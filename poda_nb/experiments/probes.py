@@ -1,7 +1,6 @@
 """Measurements of a model beyond its task's own scores. They are stored like scores."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,38 +13,38 @@ from poda_nb.experiments.guidance import guide_for
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.scoring import scores_key
 from poda_nb.experiments.store import Entry, Key
-from poda_nb.warp.scale_bias import SIZES, size_classes, size_counts
+from poda_nb.warp.scale_bias import SIZES, size_classes, size_table
 
 
-def _object_recall(run: Run, model: Any, frames: Split) -> dict[str, float]:
-    return object_recall(model, frames, [run.classes.index(name) for name in run.objects])
+def _object_recall(run: Run, frames: Split) -> dict[str, float]:
+    return object_recall(run.model(), frames, [run.classes.index(name) for name in run.objects])
 
 
-def _region_accuracy(run: Run, model: Any, frames: Split) -> dict[str, float]:
-    rows = enumerate(region_accuracy(model, frames).tolist())
+def _region_accuracy(run: Run, frames: Split) -> dict[str, float]:
+    rows = enumerate(region_accuracy(run.model(), frames).tolist())
     return {f"{row}/{column}": value for row, cells in rows for column, value in enumerate(cells)}
 
 
-def _focus(run: Run, model: Any, frames: Split) -> dict[str, float]:
+def _focus(run: Run, frames: Split) -> dict[str, float]:
     name = "car" if "car" in run.objects else run.objects[0]
-    return {name: focus(model, frames, run.classes.index(name))}
+    return {name: focus(run.model(), frames, run.classes.index(name))}
 
 
 def _source_boxes(run: Run) -> Iterator[tuple[Tensor, Tensor, list[int]]]:
     """Each source frame's boxes, the same boxes under the run's warp, and the frame's size."""
     guide = guide_for(run)
-    for boxes, size in run.survey(run.boxed(run.source_frames)).frames():
+    for boxes, size in run.source_objects.frames():
         centre = torch.tensor([size[::-1]]) / 2
         views = Views.without_images(1, size, boxes=(boxes,), vanishing_points=centre)
         yield boxes, guide(views).move_boxes(boxes) if guide else boxes, size
 
 
-def _source_share(run: Run, model: Any, frames: Split) -> dict[str, float]:
-    counts = torch.stack([size_counts(seen, size) for _, seen, size in _source_boxes(run)]).sum(0)
+def _source_share(run: Run, frames: Split) -> dict[str, float]:
+    counts = size_table((seen, size) for _, seen, size in _source_boxes(run)).sum(0)
     return dict(zip(SIZES, (100 * counts / counts.sum()).tolist()))
 
 
-def _source_zoom(run: Run, model: Any, frames: Split) -> dict[str, float]:
+def _source_zoom(run: Run, frames: Split) -> dict[str, float]:
     """The median area of an object of each size once warped, in percent of what it was."""
     found = [
         (size_classes(a, size), box_area(b) / box_area(a)) for a, b, size in _source_boxes(run)
@@ -54,7 +53,7 @@ def _source_zoom(run: Run, model: Any, frames: Split) -> dict[str, float]:
     return {name: 100 * float(gains[kinds == kind].median()) for kind, name in enumerate(SIZES)}
 
 
-PROBES: dict[str, Callable[[Run, Any, Split], dict[str, float]]] = {
+PROBES: dict[str, Callable[[Run, Split], dict[str, float]]] = {
     "object_recall": _object_recall,
     "region_accuracy": _region_accuracy,
     "focus": _focus,
@@ -66,7 +65,5 @@ PROBES: dict[str, Callable[[Run, Any, Split], dict[str, float]]] = {
 def probe(name: str, run: Run, frames: Split) -> dict[str, float]:
     """The metrics `name`/..., as the records name them."""
     key = Key("scores", {"of": scores_key(run, frames).hash, "probe": name})
-    entry = run.store.get_or_make_together(
-        key, lambda: Entry({}, PROBES[name](run, run.model(), frames))
-    )
+    entry = run.store.get_or_make_together(key, lambda: Entry({}, PROBES[name](run, frames)))
     return {f"{name}/{part}": value for part, value in entry.notes.items()}

@@ -29,7 +29,7 @@ from poda_nb.models.trunk import Trunk
 from poda_nb.models.weights import find_weights, load_open_clip, weights_fingerprint
 from poda_nb.settings.fields import CLIP_BACKBONES, PROMPTED
 from poda_nb.settings.recipe import Settings
-from poda_nb.warp.scale_bias import balanced_subset, size_counts
+from poda_nb.warp.scale_bias import balanced_subset, size_table
 
 
 @lru_cache(maxsize=1)
@@ -93,6 +93,11 @@ class Workbench:
         key = Key("features", {"survey": frames.fingerprint})
         return Survey(**self.store.get_or_make(key, lambda: Entry(vars(Survey.of(frames)))).tensors)
 
+    @cached_property
+    def source_objects(self) -> Survey:
+        """The survey of the source frames with their boxes."""
+        return self.survey(self.boxed(self.source_frames))
+
     def for_training(self, frames: Split) -> Split:
         """`frames`, with boxes if they are needed, and undersampled if that is asked for."""
         settings = self.settings
@@ -100,7 +105,7 @@ class Workbench:
             frames = self.boxed(frames)
         if settings.balanced_share == 1:
             return frames
-        counts = torch.stack([size_counts(*frame) for frame in self.survey(frames).frames()])
+        counts = size_table(self.survey(frames).frames())
         kept = balanced_subset(counts, settings.balanced_share)
         return replace(frames, frames=tuple(frames.frames[index] for index in kept))
 

@@ -1,7 +1,7 @@
 """A data set's object sizes, and what Instance-Warp derives from them (Eq. 6, Table 7b)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -35,6 +35,11 @@ def size_classes(boxes: Tensor, size: Sequence[int]) -> Tensor:
 
 def size_counts(boxes: Tensor, size: Sequence[int]) -> Tensor:
     return torch.bincount(size_classes(boxes, size), minlength=len(SIZES))
+
+
+def size_table(frames: Iterable[tuple[Tensor, Sequence[int]]]) -> Tensor:
+    """N×3 counts, from each frame's boxes and size."""
+    return torch.stack([size_counts(boxes, size) for boxes, size in frames])
 
 
 def expansion_factor(shares: Sequence[float]) -> int:
