@@ -7,7 +7,7 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from poda_nb.data.legend import Legend
+from poda_nb.data.legend import Legend, colour_name
 from poda_nb.data.sample import IGNORE
 from poda_nb.errors import InputError, printable
 
@@ -93,7 +93,9 @@ def read_class_list(path: Path) -> Legend:
         if by_id.setdefault(row.id, index) != index:
             raise InputError(f"{row.where}: another class already has the id {row.id}.")
         if row.colour is not None and by_colour.setdefault(row.colour, index) != index:
-            raise InputError(f"{row.where}: another class has the colour #{row.colour:06x}.")
+            raise InputError(
+                f"{row.where}: another class has the colour {colour_name(row.colour)}."
+            )
     if not indices:
         raise InputError(f"{path} lists no classes.")
     return Legend(tuple(indices), by_id, by_colour)

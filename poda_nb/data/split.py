@@ -17,7 +17,7 @@ from poda_nb.progress import progress
 Labels = Literal["masks", "boxes", "image classes"]
 Finding = TypeVar("Finding")
 # Each holds a decoded frame in memory.
-_MOST_CHECKING_THREADS = 8
+_MOST_THREADS = 8
 
 
 class Frame(Protocol):
@@ -25,6 +25,10 @@ class Frame(Protocol):
 
     def fingerprint(self) -> str:
         """Changes whenever the content does. Raises InputError if the frame cannot be had."""
+
+
+def _thread_count() -> int:
+    return min(torch.get_num_threads(), _MOST_THREADS)
 
 
 class NotDownloaded(InputError):
@@ -78,7 +82,7 @@ class Split:
 
     def read_ahead(self) -> Iterator[Sample]:
         """The samples in order, each decoded while the ones before it are in use."""
-        threads = min(torch.get_num_threads(), _MOST_CHECKING_THREADS)
+        threads = _thread_count()
         with ThreadPoolExecutor(threads) as pool:
             waiting: deque[Future[Sample]] = deque()
             for frame in self.frames:
@@ -111,7 +115,7 @@ class Split:
                 return InputError(str(problem))
 
         problems = []
-        pool = ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_CHECKING_THREADS))
+        pool = ThreadPoolExecutor(_thread_count())
         try:
             findings = pool.map(attempt, list(self.frames))
             for finding in progress(findings, f"Checking {self.name}", len(self)):

@@ -12,6 +12,7 @@ from open_clip.modified_resnet import ModifiedResNet
 from torch import nn
 
 from poda_nb.errors import InputError
+from poda_nb.settings.fields import CLIP_BACKBONES
 
 CHANNELS = {1: 256, 2: 512, 3: 1024, 4: 2048}
 _CLIP_INPUT = {
@@ -98,7 +99,7 @@ def _imagenet_resnet(name: str, widths: tuple[int, ...]) -> Backbone:
 BACKBONES = {
     **{
         name: Backbone(CHANNELS, _CLIP_INPUT, partial(_clip, name), _split_clip, _dilate_clip)
-        for name in ("RN50", "RN101")
+        for name in CLIP_BACKBONES
     },
     "resnet18": _imagenet_resnet("resnet18", (64, 128, 256, 512)),
     "resnet50": _imagenet_resnet("resnet50", (256, 512, 1024, 2048)),

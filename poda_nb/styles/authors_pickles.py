@@ -56,4 +56,4 @@ def read_authors_styles(folder: Path) -> Styles:
         raise InputError(f"{folder} holds none of the authors' styles (.pkl files).")
     styles = torch.stack([_read_style(path) for path in paths])
     mean, std = (part.contiguous() for part in styles.unbind(1))
-    return Styles(mean, std, torch.empty(len(styles), 0), torch.zeros_like(styles))
+    return Styles.unmined(mean, std)

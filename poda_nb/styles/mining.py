@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.errors import InputError
+from poda_nb.models.backbones import CHANNELS
 from poda_nb.models.clip import Clip
 from poda_nb.models.hardware import spare_memory
 from poda_nb.models.image_batches import check_images, in_chunks
@@ -34,6 +35,12 @@ class Styles:
     std: Tensor  # N×C
     loss: Tensor  # N×steps: the cosine distance to the prompt before each step
     velocity: Tensor  # N×2×C: the optimiser's momentum, so that mining can go on
+
+    @classmethod
+    def unmined(cls, mean: Tensor, std: Tensor) -> Self:
+        """Styles with no history: no losses and no momentum."""
+        count, channels = mean.shape
+        return cls(mean, std, torch.empty(count, 0), torch.zeros(count, 2, channels))
 
     def __len__(self) -> int:
         return len(self.mean)
@@ -89,7 +96,7 @@ def mine_styles(
     else:
         target = clip.embed_prompt(prompt)
 
-    channels = 128 << options.layer
+    channels = CHANNELS[options.layer]
     if resume is None and options.start != "source":
         resume = _fixed_start(options, len(images), channels)
     if resume is not None and resume.mean.shape != (len(images), channels):
@@ -110,21 +117,16 @@ def bytes_per_image(clip: Clip, size: Sequence[int], layer: int, pool_first: boo
     """An upper estimate of what mining holds for each image of a batch."""
     cells = (224**2 if pool_first else max(size[0] * size[1], 224**2)) >> (2 * layer + 2)
     # The content, its restyled copy and two gradients, all in float32.
-    restyled = 4 * 4 * (128 << layer) * cells
+    restyled = 4 * 4 * CHANNELS[layer] * cells
     blocks = sum(len([*later.children()]) for later in clip.trunk.layers[layer:])
     return restyled + (2 + blocks) * _VALUES_PER_BLOCK * clip.dtype.itemsize
 
 
-def _unmined(mean: Tensor, std: Tensor) -> Styles:
-    count, channels = mean.shape
-    return Styles(mean, std, torch.empty(count, 0), torch.zeros(count, 2, channels))
-
-
 def _fixed_start(options: _Options, count: int, channels: int) -> Styles:
     if options.start == "identity":
-        return _unmined(torch.zeros(count, channels), torch.ones(count, channels))
+        return Styles.unmined(torch.zeros(count, channels), torch.ones(count, channels))
     noise = torch.randn(count, 2, channels, generator=torch.Generator().manual_seed(options.seed))
-    return _unmined(noise[:, 0], noise[:, 1].clamp(min=0))
+    return Styles.unmined(noise[:, 0], noise[:, 1].clamp(min=0))
 
 
 def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor, Styles]:
@@ -138,7 +140,7 @@ def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor
         contents.append(
             rescale(features, (mean, std), torch.zeros_like(mean), torch.ones_like(std))
         )
-        styles.append(_unmined(mean.cpu(), std.cpu()))
+        styles.append(Styles.unmined(mean.cpu(), std.cpu()))
     return torch.cat(contents), Styles.join(styles)
 
 

@@ -133,7 +133,7 @@ _Side = Annotated[fields.Whole, Field(ge=2, le=65_536)]
 class _Options(fields.Validated):
     size: tuple[_Side, _Side]
     scale: fields.Rate
-    amplitude: Annotated[fields.Real, Field(ge=0, le=1e6)]
+    amplitude: fields.Weight
 
 
 def instance_warp(

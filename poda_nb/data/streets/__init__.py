@@ -11,6 +11,7 @@ from poda_nb.data.sample import Sample
 from poda_nb.data.streets.canvas import Canvas
 from poda_nb.data.streets.layout import draw_street
 from poda_nb.data.streets.shading import Frame, shade
+from poda_nb.errors import InputError, unknown
 
 __all__ = ["CONDITIONS", "VERSION", "render_street"]
 
@@ -24,9 +25,9 @@ _SUNNY = ("day", "old-film")
 def render_street(seed: int, condition: str = "day", size: tuple[int, int] = (360, 480)) -> Sample:
     """Render scene `seed` at `size` (height, width). The condition changes only the image."""
     if condition not in CONDITIONS:
-        raise ValueError(f"unknown condition {condition!r}; choose from {', '.join(CONDITIONS)}")
+        raise unknown("condition", condition, CONDITIONS)
     if min(size) < 1:
-        raise ValueError(f"size must be a positive height and width, not {size}")
+        raise InputError(f"The size must be a positive height and width; got {size}.")
     seed = int(seed) % 2**64
     rng = Random(seed)
     canvas = Canvas(size, rng)

@@ -12,6 +12,7 @@ from poda_nb.data.weather.film import old_film
 from poda_nb.data.weather.night import night
 from poda_nb.data.weather.precipitation import rain, snow
 from poda_nb.data.weather.scene import Lights, Scene
+from poda_nb.errors import unknown
 
 __all__ = ["CONDITIONS", "VERSION", "Lights", "simulate"]
 
@@ -36,7 +37,7 @@ def simulate(sample: Sample, condition: str, seed: int, lights: Lights | None = 
     Only the image changes. Depth and `lights` are guessed from the labels when not given.
     """
     if condition not in _EFFECTS:
-        raise ValueError(f"unknown condition {condition!r}; choose from {', '.join(CONDITIONS)}")
+        raise unknown("condition", condition, CONDITIONS)
     rng = np.random.default_rng([seed % 2**64, CONDITIONS.index(condition)])
     image = _EFFECTS[condition](Scene.of(sample, lights), rng)
     pixels = (image.clip(0, 1) * 255 + 0.5).astype(np.uint8, order="C")

@@ -7,7 +7,13 @@ from typing import Any
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
 from poda_nb.errors import unknown
-from poda_nb.experiments.grids.shared import Conditions, NotInData, or_available, splits_for
+from poda_nb.experiments.grids.shared import (
+    Conditions,
+    NotInData,
+    from_synthetic_side,
+    or_available,
+    splits_for,
+)
 from poda_nb.experiments.trial import Trial
 
 PRIORS = ("none", "static", "geometric", "instance")
@@ -40,9 +46,8 @@ def unlabelled_for(data: Dataset, condition: str) -> dict[str, str]:
 def _synthetic_to_real(data: Dataset) -> tuple[tuple[str, ...], dict[str, Any]]:
     if "real" in data.targets:
         return splits_for(data, ["real"]), unlabelled_for(data, "real")
-    synthetic = open_dataset(data.target("game").partition("/")[0])
-    changes = {"dataset": synthetic.name, "target_split": f"{data.name}/{data.source_train}"}
-    return (f"{data.name}/{data.source_test}", synthetic.source_test), changes
+    synthetic, splits = from_synthetic_side(data)
+    return splits, {"dataset": synthetic, "target_split": f"{data.name}/{data.source_train}"}
 
 
 def _has_synthetic_side(data: Dataset) -> bool:
@@ -76,8 +81,9 @@ def warp_results(
     main = _usual_condition(data)
     if conditions is None:
         fog = "foggy-cityscapes" if "foggy-cityscapes" in data.targets else "fog"
-        conditions = [*or_available(data, None, (main, "dark-zurich", fog))]
-        conditions += ["real"] * _has_synthetic_side(data)
+        conditions = or_available(data, None, (main, "dark-zurich", fog))
+        if _has_synthetic_side(data):
+            conditions = [*conditions, "real"]
     trials = []
     for condition in conditions:
         splits, changes = (

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
 from poda_nb.experiments.grids.shared import (
     NIGHT,
     SHARED_STYLES,
     Conditions,
+    from_synthetic_side,
     or_available,
     references,
     splits_for,
@@ -54,10 +54,9 @@ def main_results(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     forward = [name for name in conditions if name != "real"]
     trials = references(splits_for(data, forward)) + _poda_per_condition(data, forward)
     if "real" in conditions:
-        synthetic = open_dataset(data.target("game").partition("/")[0])
-        splits = (f"{data.name}/{data.source_test}", synthetic.source_test)
-        trials += references(splits, dataset=synthetic.name)
-        trials += [_poda(splits, PROMPTS["real"], dataset=synthetic.name)]
+        synthetic, splits = from_synthetic_side(data)
+        trials += references(splits, dataset=synthetic)
+        trials += [_poda(splits, PROMPTS["real"], dataset=synthetic)]
     return trials
 
 

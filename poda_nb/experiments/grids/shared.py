@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
 from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import PROMPTS
@@ -25,6 +26,12 @@ def or_available(data: Dataset, chosen: Conditions, usual: Sequence[str]) -> Seq
 
 def splits_for(data: Dataset, conditions: Sequence[str]) -> tuple[str, ...]:
     return (*(data.target(name) for name in conditions), data.source_test)
+
+
+def from_synthetic_side(data: Dataset) -> tuple[str, tuple[str, ...]]:
+    """The synthetic set that `data` is tested on, and the splits that score the way back."""
+    synthetic = open_dataset(data.target("game").partition("/")[0])
+    return synthetic.name, (f"{data.name}/{data.source_test}", synthetic.source_test)
 
 
 def references(splits: tuple[str, ...], **changes: Any) -> list[Trial]:
