@@ -1,1 +1,1 @@
-"""One training loop, the segmentation task and the baselines."""
+"""One training loop, the three tasks, self-training, the baselines and prediction."""

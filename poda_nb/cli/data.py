@@ -1,3 +1,5 @@
+"""`poda-nb data check`."""
+
 from typing import Annotated
 
 import typer

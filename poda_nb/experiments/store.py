@@ -22,8 +22,14 @@ from poda_nb.locations import store_folder
 FORMAT_VERSION = 1
 # In the order in which they feed one another. Raise a version when that stage's maths changes:
 # it and every later stage are then made again.
-STAGE_VERSIONS = {"styles": 1, "stylised": 1, "features": 1, "model": 1, "scores": 1}
-STAGE_VERSIONS["checkpoint"] = 1  # of a model in training; removed once the model is stored
+STAGE_VERSIONS = {
+    "styles": 1,
+    "stylised": 1,
+    "features": 1,
+    "model": 1,
+    "scores": 1,
+    "checkpoint": 1,  # of a model in training; removed once the model is stored
+}
 # Features are large and quick to make again, so only the most recently used are kept.
 FEATURE_BUDGET_BYTES = 4 * 2**30
 

@@ -1,1 +1,1 @@
-"""CLIP, split at any layer, and the heads that sit on it."""
+"""CLIP and the other backbones, split at any layer; the heads; and models as files."""

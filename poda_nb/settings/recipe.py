@@ -13,7 +13,7 @@ from poda_nb.settings.combinations import check_combination
 
 
 def _extra(default: Any, description: str) -> Any:
-    """A setting that PØDA's segmenter has no use for. At its default it is left out of keys."""
+    """A setting that PØDA's own recipe has no use for. At its default it is left out of keys."""
     return Field(default, description=description, json_schema_extra={"extra": True})
 
 

@@ -37,9 +37,8 @@ def _write_random_weights(folder: Path) -> None:
     for name, network in networks.items():
         for norm in network.modules():
             if isinstance(norm, nn.BatchNorm2d):
-                nn.init.constant_(
-                    norm.weight, 0.7
-                )  # CLIP starts some at 0, which hides whole blocks
+                # CLIP starts some at 0, which hides whole blocks.
+                nn.init.constant_(norm.weight, 0.7)
         (folder / name).parent.mkdir(exist_ok=True)
         save_file(network.state_dict(), folder / name)
 

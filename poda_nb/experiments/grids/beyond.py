@@ -72,7 +72,8 @@ def warp_meets_pin(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     trials = [*references(splits, **live), Trial("poda", splits, live | styled)]
     for start in ("source-only", "poda"):
         changes = live | {"start_from": start} | (styled if start == "poda" else {})
-        trials += [Trial("control", splits, changes)] * (start == "poda")
+        if start == "poda":  # the other control is among the references
+            trials.append(Trial("control", splits, changes))
         for warp in ("none", "instance"):
             trials.append(
                 Trial("self-training", splits, changes | {"warp": warp, "warp_stages": "adapt"})

@@ -61,7 +61,7 @@ def warp_detection(
     data: Dataset, priors: Sequence[str] = PAIR, condition: str = "night"
 ) -> list[Trial]:
     """Instance-Warp's Tables 1 to 4, 16 and 17: 2PCNet with and without the warp."""
-    others = [name for name in DETECTION_CONDITIONS[1:] if data.name == "camvid"]
+    others = DETECTION_CONDITIONS[1:] if data.name == "camvid" else ()
     splits = detection_splits(data, [*dict.fromkeys((condition, *others))])
     shared: dict[str, Any] = {"task": "detect", "night_aug": condition == "night"}
     target = unlabelled_for(data, condition)
