@@ -81,7 +81,8 @@ def _passes(missing: Sequence[tuple[Run, Split]]) -> list[tuple[list[Run], Split
         model = run.model_key.hash
         if model not in weights:
             weights[model] = sum(tensor.numel() for tensor in run.trained().tensors.values())
-        alone = model if run.settings.warp_test else ""
+        # A pass has one warp, and even runs that share a model may differ in it.
+        alone = scores_key(run, frames).hash if run.settings.warp_test else ""
         kind = (frames.fingerprint, run.settings.task, alone)
         held = sum(weights[other.model_key.hash] for other in latest.get(kind, ()))
         if kind not in latest or held + weights[model] > _WEIGHTS_PER_PASS:

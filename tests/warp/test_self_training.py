@@ -14,7 +14,7 @@ from poda_nb.data import catalogue
 from poda_nb.data.crops import Crops
 from poda_nb.errors import InputError
 from poda_nb.experiments.guidance import guide_for, source_size_counts
-from poda_nb.experiments.scoring import score
+from poda_nb.experiments.scoring import score, score_all
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.seeding import generator_for
 from poda_nb.settings.profiles import make_settings
@@ -111,6 +111,14 @@ def test_stages_are_shared_where_they_can_be():
     assert not torch.equal(
         *(score(r, "day-test").confusion for r in (tested, warped(warp="static")))
     )
+
+
+def test_one_model_scored_under_two_warps_is_warped_by_each(empty_store):
+    static = warped(method="source-only", warp="static", warp_stages="adapt", warp_test=True)
+    geometric = static.but(warp="geometric")
+    assert static.model_key.hash == geometric.model_key.hash
+    (first, _), (second, _) = score_all([(static, "day-test"), (geometric, "day-test")])
+    assert not torch.equal(first.confusion, second.confusion)
 
 
 def test_the_expansion_factor_can_come_from_the_data():
