@@ -20,6 +20,9 @@ def _recorded_settings(run: Run) -> dict[str, Any]:
     if "photo" in settings:
         settings["photo"] = Path(settings["photo"]).name
         del settings["prompt"]
+    if "target_split" in settings:
+        owner, slash, split = settings["target_split"].rpartition("/")
+        settings["target_split"] = f"{Path(owner).name}{slash}{split}"
     if run.settings.setup != "poda":
         settings["setup"] = run.settings.setup
     if isinstance(run, Adaptation) and run.saved_styles:

@@ -47,6 +47,14 @@ def test_the_card_describes_the_model_and_names_no_path(model_file, own_run, own
     assert own_folder.parent.name not in card.model_dump_json()
 
 
+def test_the_card_names_no_path_to_unlabelled_images(own_folder, tmp_path):
+    run = poda_nb.Run("smoke", method="self-training", target_split=f"{own_folder}/train")
+    poda_nb.save_model(run, tmp_path / "m")
+    card = poda_nb.read_model(tmp_path / "m").card
+    assert card.settings["target_split"] == f"{own_folder.name}/train"
+    assert str(own_folder.parent) not in card.model_dump_json()
+
+
 def test_an_existing_file_is_kept_unless_asked(own_run, tmp_path):
     path = tmp_path / "m"
     path.write_text("mine")
