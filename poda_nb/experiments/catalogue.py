@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from poda_nb.data.catalogue import open_dataset
-from poda_nb.errors import unknown
+from poda_nb.errors import InputError, unknown
 from poda_nb.experiments.grids import beyond, instance_warp, poda, tasks
+from poda_nb.experiments.grids.shared import NotInData
 from poda_nb.experiments.store import digest
 from poda_nb.experiments.trial import Experiment
 from poda_nb.settings.profiles import make_settings
@@ -90,10 +91,14 @@ def plan(
     experiment = find_experiment(name)
     common = {"dataset": experiment.dataset if dataset is None else dataset, "device": device}
     trials = experiment.trials(open_dataset(make_settings(profile, **common).dataset), **grid)
+    if not trials:
+        raise NotInData(f"{name} has nothing to run on {common['dataset']} with this grid.")
     if seeds is None:
         seeds = experiment.seeds if profile == "laptop" else max(experiment.seeds, 5)
+    if not (chosen := range(seeds) if isinstance(seeds, int) else list(seeds)):
+        raise InputError(f"An experiment needs at least one seed; got {seeds!r}.")
     cells: dict[tuple[str, str], Cell] = {}
-    for seed in range(seeds) if isinstance(seeds, int) else seeds:
+    for seed in chosen:
         for trial in trials:
             changes = common | trial.changes | {"method": trial.method, "seed": seed}
             if profile in ("smoke", "laptop"):

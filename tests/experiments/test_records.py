@@ -43,6 +43,20 @@ def test_every_table_can_be_planned_for_the_papers_data(name):
     assert split in {cell.split for cell in plan(name, dataset, "paper")}
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("one_model", {"dataset": "nightcity"}, "needs a condition"),
+        ("warp_results", {"dataset": "nightcity"}, "nothing to run"),
+        ("main", {"seeds": 0}, "at least one seed"),
+        ("main", {"seeds": []}, "at least one seed"),
+    ],
+)
+def test_a_grid_with_no_cells_is_refused(name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        sweeps.results(name, **options)
+
+
 def test_recorded_results_need_no_data_and_no_store(empty_store, tmp_path, monkeypatch):
     monkeypatch.setenv("PODA_NB_DATA", str(tmp_path))
     assert set(sweeps.results("ablation_layers", layers=["1+3"])["origin"]) == {"records"}

@@ -8,6 +8,7 @@ from poda_nb.experiments.grids.shared import (
     NIGHT,
     SHARED_STYLES,
     Conditions,
+    NotInData,
     or_available,
     references,
     splits_for,
@@ -45,6 +46,8 @@ def better_detection(data: Dataset, conditions: Conditions = None) -> list[Trial
 def one_model(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     """One segmenter for several prompts, against one for each, all scored on every condition."""
     conditions = or_available(data, conditions, ("night", "fog", "rain", "snow"))
+    if not conditions:
+        raise NotInData(f"one_model needs a condition, such as night, to test {data.name} in.")
     splits = splits_for(data, conditions)
     each = [
         Trial("poda-plus", splits, {"prompt": prompt_for(c), **SHARED_STYLES}) for c in conditions
