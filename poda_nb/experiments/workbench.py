@@ -151,6 +151,10 @@ class Workbench:
 
     @property
     def clip(self) -> Clip:
+        if self.settings.backbone not in CLIP_BACKBONES:
+            raise InputError(
+                f"Styles need one of CLIP's backbones, not {self.settings.backbone!r}."
+            )
         name, file = self.settings.backbone, self.weights_file
         dtype = mining_dtype(self.device, self.settings.precision)
         return _shared_clip(name, file, weights_fingerprint(file), self.device, dtype)

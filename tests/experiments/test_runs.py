@@ -137,3 +137,8 @@ def test_the_paper_profile_has_the_papers_hyperparameters():
 def test_bad_settings_are_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         Run("smoke", **changes)
+
+
+def test_only_clip_can_be_mined():
+    with pytest.raises(InputError, match="CLIP's backbones, not 'resnet18'"):
+        Run("smoke", setup="instance-warp").styles()
