@@ -1,7 +1,6 @@
 """Data sets as named splits of frames that load on demand."""
 
 import hashlib
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,15 +11,13 @@ from typing import Any, Literal, Protocol, TypeVar
 import torch
 
 from poda_nb.data.sample import Colour, Sample
-from poda_nb.errors import InputError, unknown
+from poda_nb.errors import InputError, printable, unknown
 from poda_nb.progress import progress
 
 Labels = Literal["masks", "boxes", "image classes"]
 Finding = TypeVar("Finding")
 # Each holds a decoded frame in memory.
-_MOST_CHECKING_THREADS = 8
-# Control codes other than the line break, changes of direction, and undecodable bytes.
-_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MOST_THREADS = 8
 
 
 class Frame(Protocol):
@@ -30,9 +27,8 @@ class Frame(Protocol):
         """Changes whenever the content does. Raises InputError if the frame cannot be had."""
 
 
-def printable(text: str) -> str:
-    """File and class names must not be able to steer the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+def _thread_count() -> int:
+    return min(torch.get_num_threads(), _MOST_THREADS)
 
 
 class NotDownloaded(InputError):
@@ -86,7 +82,7 @@ class Split:
 
     def read_ahead(self) -> Iterator[Sample]:
         """The samples in order, each decoded while the ones before it are in use."""
-        threads = min(torch.get_num_threads(), _MOST_CHECKING_THREADS)
+        threads = _thread_count()
         with ThreadPoolExecutor(threads) as pool:
             waiting: deque[Future[Sample]] = deque()
             for frame in self.frames:
@@ -119,7 +115,7 @@ class Split:
                 return InputError(str(problem))
 
         problems = []
-        pool = ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_CHECKING_THREADS))
+        pool = ThreadPoolExecutor(_thread_count())
         try:
             findings = pool.map(attempt, list(self.frames))
             for finding in progress(findings, f"Checking {self.name}", len(self)):

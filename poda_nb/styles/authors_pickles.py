@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.data.images import list_files
-from poda_nb.data.split import printable
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, printable
 from poda_nb.models.backbones import CHANNELS
 from poda_nb.styles.mining import Styles
 
@@ -57,4 +56,4 @@ def read_authors_styles(folder: Path) -> Styles:
         raise InputError(f"{folder} holds none of the authors' styles (.pkl files).")
     styles = torch.stack([_read_style(path) for path in paths])
     mean, std = (part.contiguous() for part in styles.unbind(1))
-    return Styles(mean, std, torch.empty(len(styles), 0), torch.zeros_like(styles))
+    return Styles.unmined(mean, std)

@@ -8,6 +8,7 @@ from poda_nb.experiments.grids.shared import (
     NIGHT,
     SHARED_STYLES,
     Conditions,
+    NotInData,
     or_available,
     references,
     splits_for,
@@ -45,6 +46,8 @@ def better_detection(data: Dataset, conditions: Conditions = None) -> list[Trial
 def one_model(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     """One segmenter for several prompts, against one for each, all scored on every condition."""
     conditions = or_available(data, conditions, ("night", "fog", "rain", "snow"))
+    if not conditions:
+        raise NotInData(f"one_model needs a condition, such as night, to test {data.name} in.")
     splits = splits_for(data, conditions)
     each = [
         Trial("poda-plus", splits, {"prompt": prompt_for(c), **SHARED_STYLES}) for c in conditions
@@ -72,7 +75,8 @@ def warp_meets_pin(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     trials = [*references(splits, **live), Trial("poda", splits, live | styled)]
     for start in ("source-only", "poda"):
         changes = live | {"start_from": start} | (styled if start == "poda" else {})
-        trials += [Trial("control", splits, changes)] * (start == "poda")
+        if start == "poda":  # the other control is among the references
+            trials.append(Trial("control", splits, changes))
         for warp in ("none", "instance"):
             trials.append(
                 Trial("self-training", splits, changes | {"warp": warp, "warp_stages": "adapt"})
