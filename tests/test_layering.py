@@ -13,6 +13,7 @@ ROOMS = [
     "experiments",
     "report",
     "book",
+    "coursework",
     "cli",
 ]
 

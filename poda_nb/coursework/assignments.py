@@ -1,0 +1,102 @@
+"""The assignments in a clone, and what Otter derives from each solution."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jupytext
+import nbformat
+import yaml
+from nbformat import NotebookNode
+
+from poda_nb.errors import InputError, unknown
+from poda_nb.locations import book_folder
+
+_OTTER_SETTINGS = {
+    "export_cell": False,  # students hand in the notebook itself
+    "show_question_points": True,
+    "strip_solutions_from_all_cells": True,  # even from a cell outside a solution block
+    "tests": {"files": True, "ok_format": False},
+}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    source: Path
+
+    @property
+    def name(self) -> str:
+        return self.source.stem
+
+    def solution(self) -> NotebookNode:
+        return jupytext.read(self.source, fmt="py:percent")
+
+    @cached_property
+    def _questions(self) -> list[dict[str, Any]]:
+        raw = [cell.source for cell in self.solution().cells if cell.cell_type == "raw"]
+        return [yaml.safe_load(text) for text in raw if text.startswith("# BEGIN QUESTION")]
+
+    @property
+    def automatic_marks(self) -> dict[str, int]:
+        return {q["name"]: q["points"] for q in self._questions if not q.get("manual")}
+
+    @property
+    def written_marks(self) -> dict[str, int]:
+        return {q["name"]: q["points"] for q in self._questions if q.get("manual")}
+
+    @cached_property
+    def functions(self) -> set[str]:
+        """The names of the functions that a student writes."""
+        answers = [cell.source for cell in self.solution().cells if "SOLUTION" in cell.source]
+        return set(re.findall(r"^def (\w+)", "\n".join(answers), re.MULTILINE))
+
+    @cached_property
+    def checks(self) -> dict[str, str]:
+        """Each automatic question's Otter test file, hidden checks included."""
+        with TemporaryDirectory() as scratch:
+            tests = self._assign(Path(scratch)) / "autograder" / "tests"
+            return {
+                name: (tests / f"{name}.py").read_text("utf-8") for name in self.automatic_marks
+            }
+
+    def write_student_copy(self, folder: Path) -> None:
+        with TemporaryDirectory() as scratch:
+            shutil.copytree(self._assign(Path(scratch)) / "student", folder)
+
+    def _assign(self, scratch: Path) -> Path:
+        if not find_spec("otter"):
+            raise InputError("Coursework needs Otter. Install it: pip install -e '.[coursework]'")
+        from otter.assign import main as assign
+
+        master, settings = self.solution(), yaml.safe_dump(_OTTER_SETTINGS | {"name": self.name})
+        master.cells.insert(0, nbformat.v4.new_raw_cell(f"# ASSIGNMENT CONFIG\n{settings}"))
+        master.metadata.pop("jupytext", None)
+        file, derived = scratch.resolve() / f"{self.name}.ipynb", scratch.resolve() / "derived"
+        nbformat.write(master, file)
+        assign(str(file), str(derived), no_pdfs=True, no_run_tests=True)
+        return derived
+
+
+def all_assignments() -> dict[str, Assignment]:
+    try:
+        sources = sorted(book_folder().glob("coursework/*.py"))
+    except InputError:
+        sources = []
+    if not sources:
+        raise InputError(
+            "The assignments are not in the installed package. Run this inside a clone of the "
+            "book that has its coursework folder."
+        )
+    return {source.stem: Assignment(source) for source in sources}
+
+
+def find_assignment(name: str) -> Assignment:
+    assignments = all_assignments()
+    if name not in assignments:
+        raise unknown("assignment", name, assignments)
+    return assignments[name]

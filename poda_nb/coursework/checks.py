@@ -1,0 +1,55 @@
+"""What the assignments' checks import. Students can read this, so it holds no answer."""
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+# The package's own versions of what the assignments ask for.
+_READY_MADE = (
+    "poda_nb.adapt.scores",
+    "poda_nb.data.weather",
+    "poda_nb.report",
+    "poda_nb.styles",
+    "poda_nb.warp",
+)
+
+
+def own(function: Callable[..., Any] | None) -> Callable[..., Any]:
+    """A student's function, made to fail if it is blank or leaves the work to the package."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        if not callable(function):
+            raise AssertionError("The function is missing. Run the cell that defines it.")
+        borrowed = []
+
+        # Watching the calls finds them under any name, and through any helper.
+        def watch(frame: FrameType, event: str, _: object) -> None:
+            module = str(frame.f_globals.get("__name__"))
+            if event == "call" and module.startswith(_READY_MADE):
+                borrowed.append(f"{module}.{frame.f_code.co_qualname}")
+
+        earlier = sys.getprofile()
+        sys.setprofile(watch)
+        try:
+            result = function(*arguments, **options)
+        finally:
+            sys.setprofile(earlier)
+        if borrowed:
+            raise AssertionError(f"This calls {borrowed[0]}. Write that step yourself.")
+        if result is None or result is ...:
+            raise AssertionError("The function returns nothing yet.")
+        return result
+
+    return call
+
+
+def close(found: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
+    """Whether two numbers, arrays or tensors have one shape and nearly the same values."""
+    first, second = (
+        np.asarray(each.detach() if hasattr(each, "detach") else each, dtype=float)
+        for each in (found, wanted)
+    )
+    return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=tolerance)

@@ -1,0 +1,79 @@
+"""Running one submission in a kernel of its own, under a time limit, which `otter run` lacks."""
+
+import json
+import math
+import os
+import re
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from nbclient import NotebookClient
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbformat.v4 import new_code_cell, new_notebook
+from traitlets.config import Config
+
+from poda_nb.coursework.marking import Result
+from poda_nb.coursework.submissions import Unmarkable
+
+# The notebook's own calls to `grader` do nothing: our copy of the checks runs after it.
+_FIRST_CELL = "import otter, unittest.mock\notter.Notebook = unittest.mock.Mock()"
+_LAST_CELL = """from poda_nb.coursework.marking import save_marks
+save_marks({!r}, get_ipython().user_ns, {!r})"""
+_PROFILE_LINE = re.compile(r"""^profile\s*=\s*(["'])\w*\1""", re.MULTILINE)
+
+
+class _Client(NotebookClient):
+    """Keeps errors and drops all other output, which an endless loop could fill memory with."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.errors: dict[int, str] = {}
+
+    def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> None:
+        if msg["msg_type"] == "error":
+            self.errors[cell_index] = "{ename}: {evalue}".format_map(msg["content"])
+        elif msg["msg_type"] == "status":
+            super().process_message(msg, cell, cell_index)
+
+
+def run_and_mark(
+    code: Sequence[str], checks: Mapping[str, str], profile: str, seconds: int
+) -> tuple[dict[str, Result], str]:
+    """Each question's result, and the first error, if any. An error does not stop later cells."""
+    deadline, started = time.monotonic() + seconds, []
+
+    def place(index: int) -> str:
+        return "the checks" if index > len(code) else f"code cell {max(index, 1)}"
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        home, saved = Path(scratch, "home"), Path(scratch, "marks.json")
+        home.mkdir()
+        own_cells = [_PROFILE_LINE.sub(f"profile = {profile!r}", source) for source in code]
+        sources = [_FIRST_CELL, *own_cells, _LAST_CELL.format(dict(checks), str(saved))]
+        # Sockets in our private folder keep the kernel's traffic off the network.
+        private = {"transport": "ipc", "ip": str(Path(scratch, "kernel"))}
+        client = _Client(
+            new_notebook(cells=[new_code_cell(source) for source in sources]),
+            config=Config(KernelManager=private if os.name == "posix" else {}),
+            kernel_name="python3",
+            allow_errors=True,
+            shutdown_kernel="immediate",
+            timeout_func=lambda _: max(1, math.ceil(deadline - time.monotonic())),
+            on_cell_start=lambda cell, cell_index: started.append(cell_index),
+        )
+        client.log.disabled = True  # the row says what went wrong
+        try:
+            client.execute(cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        except CellTimeoutError:
+            cause = f"Still in {place(started[-1])} after {seconds} s."
+            raise Unmarkable("timed out", cause) from None
+        except DeadKernelError:
+            raise Unmarkable("crashed", f"Python stopped in {place(started[-1])}.") from None
+        errors = [f"In {place(index)}: {error}" for index, error in client.errors.items()]
+        if not saved.is_file():
+            raise Unmarkable("crashed", errors[-1] if errors else "The checks did not finish.")
+        return json.loads(saved.read_bytes()), errors[0] if errors else ""

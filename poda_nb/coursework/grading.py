@@ -1,0 +1,63 @@
+"""From a folder of submissions to a sheet of marks."""
+
+import csv
+from collections.abc import Callable
+from pathlib import Path
+
+from poda_nb.coursework.assignments import Assignment
+from poda_nb.coursework.execution import run_and_mark
+from poda_nb.coursework.submissions import Unmarkable, code_of, find_submissions
+from poda_nb.errors import unknown
+from poda_nb.outputs import check_output, writing
+from poda_nb.spreadsheet import as_cell
+
+PROFILES = ("laptop", "smoke")
+_LONGEST_TEXT = 4_000  # a student's exception can be of any length; a spreadsheet's cell cannot
+
+Row = dict[str, str]
+
+
+def grade(
+    assignment: Assignment,
+    submissions: Path,
+    out: Path,
+    profile: str = "laptop",
+    seconds: int = 600,
+    overwrite: bool = False,
+    announce: Callable[[Row], None] = lambda row: None,
+) -> None:
+    """Write one row for each submission to `out`."""
+    if profile not in PROFILES:
+        raise unknown("coursework profile", profile, PROFILES)
+    found = find_submissions(submissions)
+    check_output(out, overwrite)
+    checks, rows = assignment.checks, []
+    for name, path in found.items():
+        row = {"submission": name, "out_of": str(sum(assignment.automatic_marks.values()))}
+        try:
+            results, error = run_and_mark(code_of(path, assignment), checks, profile, seconds)
+        except Unmarkable as failure:
+            row |= {"status": failure.status, "cause": str(failure)}
+        else:
+            row |= {"status": "marked with errors" if error else "marked", "cause": error}
+            row |= {f"automatic/{q}": f"{result['marks']:g}" for q, result in results.items()}
+            row["automatic"] = f"{sum(result['marks'] for result in results.values()):g}"
+            row["hints"] = "\n".join(f"{q}: {h}" for q in results for h in results[q]["hints"])
+        announce(row)
+        rows.append(row)
+    with writing(out, overwrite) as partial:
+        _write_sheet(rows, assignment, partial)
+
+
+def _write_sheet(rows: list[Row], assignment: Assignment, out: Path) -> None:
+    columns = [
+        *("submission", "status", "automatic", "out_of"),
+        *(f"automatic/{question}" for question in assignment.automatic_marks),
+        *(f"written/{question}" for question in assignment.written_marks),
+        *("cause", "hints"),
+    ]
+    with out.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+        sheet = csv.DictWriter(file, columns)
+        sheet.writeheader()
+        for row in rows:
+            sheet.writerow({name: as_cell(text[:_LONGEST_TEXT]) for name, text in row.items()})
