@@ -66,7 +66,7 @@ def results_file(kind: str, name: str) -> Path:
 
 
 def data_command(script: str) -> str:
-    """The command that fetches a data set, as it must be typed in the working folder."""
-    path, here = book_folder() / "data_scripts" / f"{script}.py", Path.cwd()
+    """The command that runs a data script, as it must be typed in the working folder."""
+    path, here = book_folder() / script, Path.cwd()
     shown = path.relative_to(here) if path.is_relative_to(here) else path
     return f"python {shlex.quote(shown.as_posix())}"

@@ -17,8 +17,8 @@ from poda_nb.data.images import read_image
 from poda_nb.data.sample import Colour
 from poda_nb.data.split import BadFiles
 from poda_nb.errors import InputError, printable
-from poda_nb.models.outputs import check_output, writing
 from poda_nb.models.saved_model import read_model
+from poda_nb.outputs import check_output, writing
 from poda_nb.progress import progress
 from poda_nb.spreadsheet import as_cell
 

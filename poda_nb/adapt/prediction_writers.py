@@ -8,7 +8,7 @@ from torch import Tensor
 
 from poda_nb.adapt import painting
 from poda_nb.data.sample import Colour
-from poda_nb.models.outputs import writing
+from poda_nb.outputs import writing
 
 # The rows for predictions.csv, and the overlay, of a model's frame whose mask would go to a path.
 Writer = Callable[[Any, Tensor, Sequence[Colour], Path], tuple[list[list[Any]], Tensor | None]]

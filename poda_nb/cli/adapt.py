@@ -114,8 +114,8 @@ def adapt(
 
     import poda_nb
     from poda_nb.distributed import process_number
-    from poda_nb.models.outputs import check_output
     from poda_nb.models.saved_model import check_model_output
+    from poda_nb.outputs import check_output
 
     check_model_output(out, overwrite)
     if save_styles:

@@ -47,7 +47,7 @@ def run(
     """Execute a chapter. Change its parameters with `-p NAME VALUE`, as often as needed."""
     from poda_nb.book.chapters import find_chapter
     from poda_nb.book.execute import execute, printed_results, save
-    from poda_nb.models.outputs import check_output
+    from poda_nb.outputs import check_output
 
     found, given = find_chapter(chapter), parameter_pairs(context.args)
     if out and out.suffix != ".ipynb":

@@ -14,6 +14,7 @@ from torchvision.datasets import MNIST
 
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.data.split import Dataset, ListedOnUse, NotDownloaded, Split
+from poda_nb.locations import data_command
 from poda_nb.seeding import generator_for
 
 DIGITS = tuple("0123456789")
@@ -59,9 +60,8 @@ def _downloaded(root: Path, training: bool) -> tuple[Tensor, Tensor]:
     try:
         digits = MNIST(root, training)
     except RuntimeError:
-        raise NotDownloaded(
-            f"MNIST is missing from {root}. Run `python data_scripts/mnist.py`."
-        ) from None
+        command = data_command("data_scripts/mnist.py")
+        raise NotDownloaded(f"MNIST is missing from {root}. Run `{command}`.") from None
     return digits.data, digits.targets
 
 

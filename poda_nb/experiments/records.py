@@ -9,9 +9,9 @@ from filelock import FileLock
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import Cell
 from poda_nb.locations import results_file, work_folder
-from poda_nb.models.outputs import writing
+from poda_nb.outputs import writing
 from poda_nb.settings.recipe import Settings
-from poda_nb.spreadsheet import FORMULA_START
+from poda_nb.spreadsheet import FORMULA_START, QUOTE_ADDED
 
 FIRST_COLUMNS = ["experiment", "method", "dataset", "split", "profile", "seed", "metric", "value"]
 LAST_COLUMNS = ["images", "device", "seconds", "versions", "commit", "recipe"]
@@ -64,7 +64,7 @@ def read_records(experiment: str) -> pd.DataFrame:
         rows = pd.read_csv(path, dtype=str, keep_default_na=False, na_values={"value": [""]})
         if missing := set(FIRST_COLUMNS + LAST_COLUMNS) - set(rows.columns):
             raise ValueError(f"it lacks the columns {', '.join(sorted(missing))}")
-        return arranged(rows.replace("^'", "", regex=True))
+        return arranged(rows.replace(QUOTE_ADDED, "", regex=True))
     except ValueError as failure:
         raise InputError(
             f"{path} is not as `poda-nb sweep` wrote it: {failure}. Restore it with "

@@ -30,9 +30,13 @@ _WEIGHTS_PER_PASS = 60_000_000
 @cache
 def _commit() -> str:
     command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    clone = Path(__file__).parents[2]
+    # An installed copy may lie inside the user's own repository, whose commit is not ours.
+    if not (clone / ".git").exists():
+        return "unknown"
     try:
         return subprocess.check_output(
-            command, cwd=Path(__file__).parent, text=True, stderr=subprocess.DEVNULL
+            command, cwd=clone, text=True, stderr=subprocess.DEVNULL
         ).strip()
     except (OSError, subprocess.CalledProcessError):
         return "unknown"

@@ -9,7 +9,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from poda_nb.errors import InputError
-from poda_nb.models.outputs import writing
+from poda_nb.outputs import writing
 from poda_nb.settings.fields import Model, Validated
 
 # Models of version 1 lack two card fields, whose defaults describe them.

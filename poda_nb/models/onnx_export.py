@@ -14,9 +14,9 @@ from torch.nn.functional import interpolate
 from poda_nb.data.sizing import LONGEST_SHAPE, SMALLEST_SIDE
 from poda_nb.errors import InputError
 from poda_nb.models.heads import Features
-from poda_nb.models.outputs import check_output, writing
 from poda_nb.models.saved_model import read_model
 from poda_nb.models.segmenter import Segmenter
+from poda_nb.outputs import check_output, writing
 
 OPSET = 18  # the first that resizes with antialiasing
 # The largest difference allowed in a logit, as a share of the largest logit.

@@ -21,8 +21,8 @@ from poda_nb.models.described_file import read_described, write_described
 from poda_nb.models.hardware import choose_device, choose_dtype
 from poda_nb.models.model_card import ModelCard
 from poda_nb.models.network import Network
-from poda_nb.models.outputs import check_output
 from poda_nb.models.trunk import Trunk
+from poda_nb.outputs import check_output
 from poda_nb.settings.fields import HEAD_TASKS
 
 

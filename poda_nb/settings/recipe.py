@@ -179,10 +179,14 @@ class Settings(
     FrameSettings,
     TrunkSettings,
 ):
-    dataset: fields.Dataset = Field("streets", description="Source data set")
+    dataset: fields.Dataset = Field("streets", description="The source data set or folder")
     profile: fields.Profile = Field("paper", description="Where the other defaults come from")
-    task: fields.Task = Field("segment", description="`segment`, `detect` or `classify`")
-    setup: fields.Setup = Field("poda", description="Whose defaults: `poda` or `instance-warp`")
+    task: fields.Task = Field(
+        "segment", description="`segment`, `detect` or `classify`. Naming a `head` also sets it"
+    )
+    setup: fields.Setup = Field(
+        "poda", description="[Whose defaults](#tasks-and-setups): `poda` or `instance-warp`"
+    )
     seed: fields.Seed = Field(0, description="Seeds the head, the crops and the choice of styles")
     device: fields.Device = Field("auto", description="`auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
 
@@ -241,6 +245,10 @@ class Settings(
         used = {"method": self.method, **self.only(*groups)}
         if self.method == "clipstyler":
             used["prompt"] = self.prompt
+        # Left out where it is the training size, as in every profile, so that old keys hold.
+        usual_crop = self.short_side if self.task == "classify" else self.crop
+        if groups == (StyleSettings,) and self.mining_crop != usual_crop:
+            used["mining_crop"] = self.mining_crop
         if StyleSettings in groups or StylerSettings in groups:
             used["style_seed"] = self.style_draw
         return used | (self.only(WarpSettings) if self.warps else {})

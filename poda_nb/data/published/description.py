@@ -10,6 +10,7 @@ from poda_nb.data.images import frame_name, list_images
 from poda_nb.data.sample import Colour
 from poda_nb.data.split import Dataset, Labels, ListedOnUse, NotDownloaded, Split
 from poda_nb.errors import InputError
+from poda_nb.locations import data_command
 
 # Takes the data set's folder and the frames so far, and annotates them or chooses among them.
 Step = Callable[[Path, list[FileFrame]], Iterable[FileFrame]]
@@ -99,7 +100,7 @@ class Published:
         except Missing as missing:
             error = InputError if images and not layout.optional else NotDownloaded
             raise error(
-                f"{self.name}/{split} is missing: {missing}. Run `python {self.script}`, or set "
-                f"PODA_NB_DATA to the folder that holds {root.name}/."
+                f"{self.name}/{split} is missing: {missing}. Run `{data_command(self.script)}`, "
+                f"or set PODA_NB_DATA to the folder that holds {root.name}/."
             ) from None
         return frames
