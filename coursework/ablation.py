@@ -37,7 +37,7 @@ import pandas as pd
 from scipy import stats
 
 from poda_nb import Run
-from poda_nb.experiments.scoring import score
+from poda_nb.experiments.scoring import score_all
 
 TUNE, TEST, DAY = "sim-night-tune", "sim-night", "day-test"
 
@@ -149,14 +149,14 @@ strengths, seeds = [1], [0, 1]
 base = Run(profile, prompt="driving at night", style_seed=0)
 if profile == "laptop":
     strengths, seeds = [10, 40], [0, 1, 2, 3]
-    base = base.but(frames=32, test_frames=8, styles=4, mining_batch=4)
+    base = base.but(frames=64, test_frames=16, adapt_steps=80)
     base = base.but(scale=0.5, crop=160, mining_crop=160)
-    base = base.but(source_steps=150, adapt_steps=60)
 
+plan = [(arm, s) for arm in design(strengths, seeds) for s in (TUNE, TEST, DAY)]
+scored = score_all([(base.but(**arm), split) for arm, split in plan])
 scores = pd.DataFrame(
-    arm | {"split": split, "miou": score(base.but(**arm), split).miou}
-    for arm in design(strengths, seeds)
-    for split in (TUNE, TEST, DAY)
+    arm | {"split": split, "miou": result.miou}
+    for (arm, split), (result, _) in zip(plan, scored)
 )
 scores[scores["split"] == TUNE].round(1)
 
@@ -193,7 +193,8 @@ def paired_interval(first, second):
     # BEGIN SOLUTION
     differences = first - second
     centre, n = differences.mean(), len(differences)
-    reach = stats.t.ppf(0.975, n - 1) * differences.std() / n**0.5
+    error = differences.std() / n**0.5
+    reach = error * stats.t.ppf(0.975, n - 1)
     return centre, centre - reach, centre + reach
     # END SOLUTION
 

@@ -40,10 +40,9 @@ from poda_nb import Run, report
 
 seeds, base = [0], Run(profile, method="poda-plus", style_seed=0)
 if profile == "laptop":
-    seeds = [0, 1, 2]
-    base = base.but(frames=32, test_frames=12, styles=4, mining_batch=4)
+    seeds = [0, 1, 2, 3]
+    base = base.but(frames=64, test_frames=12, adapt_steps=80)
     base = base.but(scale=0.5, crop=160, mining_crop=160)
-    base = base.but(source_steps=150, adapt_steps=60)
 
 frames, classes = list(base.test_frames("day-test")), base.dataset.classes
 
@@ -566,7 +565,7 @@ report.picture_grid(pictures, ["image", "truth", *models], legend=classes)
 # if the first interval lay above zero and the second were bearable. Unless
 # "adapted minus placebo" is above zero too, any gain may come from varied
 # styles and not from the words. Whichever way these fall, the frames are my own
-# formula applied to simulated streets, and three seeds with shared styles say
+# formula applied to simulated streets, and a few seeds with shared styles say
 # little. I would first label some real frames from under water. If I tried
 # further prompts, I would choose among them on frames that I do not report.
 #

@@ -534,8 +534,7 @@ def measure(frame, scale):
         "zoom on objects": float(zoom[on_object].mean()),
         "zoom elsewhere": float(zoom[~on_object].mean()),
         "zoom overall": float(zoom.mean()),
-        "error where enlarged": float(error[..., zoom > 1].mean()),
-        "error where shrunk": float(error[..., zoom <= 1].mean()),
+        "round-trip error": float(error.mean()),
     }
 
 
@@ -565,9 +564,8 @@ table.groupby("scale").mean().round(2)
 # 1 because the warped frame has as many pixels as the original, so what objects
 # gain, the rest loses. The inverse restores positions, not values: a shrunken
 # region had too few samples to keep its detail, and each bilinear lookup blurs
-# even an enlarged one. The two error columns also differ in content, as objects
-# have more edges than sky and road. An even crowd gives nearly uniform
-# saliency, so nothing grows.
+# even an enlarged one. That is why the error lies along edges. An even crowd
+# gives nearly uniform saliency, so nothing grows.
 #
 # **Rubric**, one mark each: the trend with the scale, quoted and explained; the
 # fixed budget of pixels; sampling loses detail that no inverse restores; a
