@@ -1,9 +1,11 @@
 """Running one submission in a kernel of its own, under a time limit, which `otter run` lacks."""
 
+import asyncio
 import json
 import math
 import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -40,6 +42,13 @@ class _Client(NotebookClient):
             super().process_message(msg, cell, cell_index)
 
 
+def _let_signals_through(notebook: object) -> None:
+    """nbclient answers Ctrl-C by ending only the kernel, which would read as a student's crash."""
+    if os.name == "posix":
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().remove_signal_handler(number)
+
+
 def run_and_mark(
     code: Sequence[str], checks: Mapping[str, str], profile: str, seconds: int
 ) -> tuple[dict[str, Result], str]:
@@ -63,6 +72,7 @@ def run_and_mark(
             allow_errors=True,
             shutdown_kernel="immediate",
             timeout_func=lambda _: max(1, math.ceil(deadline - time.monotonic())),
+            on_notebook_start=_let_signals_through,
             on_cell_start=lambda cell, cell_index: started.append(cell_index),
         )
         client.log.disabled = True  # the row says what went wrong
