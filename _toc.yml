@@ -7,6 +7,7 @@ parts:
       - file: notebooks/report
   - caption: "Part I: how PØDA works"
     chapters:
+      - file: book/parts/poda
       - file: notebooks/domain_shift
       - file: notebooks/clip_space
       - file: notebooks/pin
@@ -14,6 +15,7 @@ parts:
       - file: notebooks/adaptation
   - caption: "Part I: PØDA's tables"
     chapters:
+      - file: book/parts/tables
       - file: notebooks/main_results
       - file: notebooks/ablation_prompts
       - file: notebooks/ablation_layers
@@ -30,6 +32,7 @@ parts:
       - file: notebooks/classification
   - caption: "Part II: Instance-Warp"
     chapters:
+      - file: book/parts/instance-warp
       - file: notebooks/scale_bias
       - file: notebooks/warping
       - file: notebooks/warp_results
@@ -40,6 +43,7 @@ parts:
       - file: notebooks/warp_detection
   - caption: "Part III: beyond the papers"
     chapters:
+      - file: book/parts/beyond
       - file: notebooks/better_recipe
       - file: notebooks/one_model
       - file: notebooks/photo_prompt
@@ -47,17 +51,26 @@ parts:
       - file: notebooks/explorer
   - caption: In practice
     chapters:
+      - file: book/parts/practice
       - file: notebooks/your_data
       - file: notebooks/performance
+      - file: book/manual/teaching
   - caption: Manual
     chapters:
+      - file: book/manual/install
       - file: book/manual/commands
+      - file: book/manual/parameters
       - file: book/manual/settings
       - file: book/manual/evidence
       - file: book/manual/data
       - file: book/manual/own-data
       - file: book/manual/models
-      - file: book/manual/scale
+      - file: book/manual/formats
       - file: book/manual/api
+      - file: book/manual/scale
+      - file: book/manual/limits
+      - file: book/manual/troubleshooting
+      - file: book/manual/publishing
       - file: book/manual/contributing
+      - file: book/glossary
       - file: book/references

@@ -103,7 +103,7 @@ mine.columns = mine.columns.str.removeprefix("iou/")
 # %% tags=["hide-input"]
 _, panels = plt.subplots(2, figsize=(8.6, 6.4))
 for axes, table in zip(panels, (theirs, mine)):
-    report.gain_map(table, axes, "change in IoU (points)", 40, fmt=".0f")
+    report.gain_map(table, axes, "change in IoU (points)", 40, fmt="z.0f")
     axes.tick_params(axis="x", rotation=90)
 report.title_published(panels[0], "Published")
 report.title_measured(panels[1], "Measured, mean over seeds")

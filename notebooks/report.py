@@ -122,7 +122,7 @@ for axes, paper in zip(panels, ("PØDA", "Instance-Warp")):
         )
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set(title=paper, xlabel="published effect (points)")
-    axes.legend(loc="upper right")
+    axes.legend(loc="lower right")
 panels[0].set_ylabel("measured effect (points)")
 report.show(
     "Each point is a claim with a published number, and its bar is our 95% "

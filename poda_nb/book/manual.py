@@ -1,10 +1,11 @@
-"""The manual's tables of settings and parameters, generated from their declarations."""
+"""The manual's tables of settings, parameters and colours, generated from their declarations."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 
 from poda_nb.book.chapters import all_chapters
 from poda_nb.experiments.records import as_text
+from poda_nb.report.style import COLOUR_NAMES, COLOURS
 from poda_nb.settings import recipe
 from poda_nb.settings.fields import Validated
 from poda_nb.settings.parameters import Parameters
@@ -69,7 +70,14 @@ def _parameters() -> str:
     return _table(["Parameter", "Meaning", "Chapters"], lines)
 
 
+def _colours() -> str:
+    swatch = '<span class="swatch" style="background: {}"></span>'.format
+    lines = ([swatch(colour), COLOUR_NAMES[name]] for name, colour in COLOURS.items())
+    return _table(["Colour", "Method"], lines)
+
+
 _TABLES: dict[str, Callable[[], str]] = {
+    "colours": _colours,
     "parameters": _parameters,
     "run": lambda: _with_defaults(recipe.Settings.__annotations__),
     "source": lambda: _by_profile(*recipe.SHARED_GROUPS),

@@ -71,8 +71,8 @@ def _plot_seeds(rows: pd.DataFrame, axes: Axes, order: list[str]) -> None:
             order.index(str(label)),
             colour_of(dict(runs.iloc[0])),
         )
-        axes.scatter(scores, [place] * len(scores), s=22, color=colour, alpha=0.5, linewidths=0)
-        axes.plot(scores.mean(), place, "D", color=colour, markeredgecolor="black", mew=0.6, ms=6)
+        axes.plot(scores, [place] * len(scores), "o", color=colour, mec="dimgrey", ms=4, alpha=0.6)
+        axes.plot(scores.mean(), place, "D", color=colour, mec="black", mew=0.6, ms=6.5)
 
 
 class Comparison:
@@ -181,6 +181,7 @@ class Comparison:
             for axes in row:
                 axes.set(xlabel="", ylabel="", ylim=(len(order) - 0.5, -0.5))
                 axes.grid(True, axis="both")
+                axes.margins(x=0.1)
         for axes in panels[-1]:
             axes.set_xlabel(f"{self._metric} (%)")
         ours = self.rows[self.rows["condition"].isin(self.conditions)]

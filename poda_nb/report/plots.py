@@ -23,7 +23,7 @@ def title_measured(axes: Axes, text: str) -> None:
 def gain_map(gains: pd.DataFrame, axes: Axes, unit: str, limit: float = 0, **options: Any) -> None:
     """A heat map in which blue is a gain and red a loss. Maps that share `limit` compare."""
     limit = limit or float(gains.abs().max().max())
-    usual = {"annot": True, "fmt": "+.1f", "yticklabels": True, "cbar_kws": {"label": unit}}
+    usual = {"annot": True, "fmt": "+z.1f", "yticklabels": True, "cbar_kws": {"label": unit}}
     sns.heatmap(gains, vmin=-limit, vmax=limit, cmap="RdBu", ax=axes, **usual | options)
     axes.set(xlabel="", ylabel="")
     axes.tick_params(axis="y", rotation=0)

@@ -40,6 +40,11 @@ COLOURS = {
     "fixed-warp": "#cc79a7",
     "other": "#882255",
 }
+COLOUR_NAMES = METHOD_NAMES | {
+    "instance-warp": WARP_NAMES["instance"],
+    "fixed-warp": "static or geometric prior",
+    "other": "any other baseline",
+}
 
 # From Paul Tol's muted set. A plot that uses them also gives each condition its own marker.
 CONDITION_COLOURS = {
