@@ -1,13 +1,15 @@
 import json
 import re
-import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from nbformat.v4 import new_output
 
 from poda_nb.book.chapters import Chapter, all_chapters
 from poda_nb.book.execute import execute
-from poda_nb.book.site import build_site
+from poda_nb.book.launch import is_install_cell
+from poda_nb.settings.parameters import Parameters
 from poda_nb.settings.recipe import Settings
 
 CHAPTERS = all_chapters()
@@ -69,7 +71,7 @@ def test_committed_output_is_current_small_and_shows_no_photographs(chapter):
     assert chapter.executed.stat().st_size < 550_000
     assert_clean(notebook)
     sources = [cell.source for cell in chapter.read().cells]
-    assert ["".join(cell["source"]) for cell in notebook["cells"]] == sources
+    assert [cell.source for cell in notebook.cells if not is_install_cell(cell)] == sources
 
 
 @every_chapter
@@ -78,35 +80,41 @@ def test_prose_has_exercises_and_no_typed_score(chapter):
     assert 2 <= prose.count("{exercise}") == prose.count("{solution-start}") <= 3
     words = re.sub(r"\$\$.*?\$\$|\$[^$]+\$|`[^`\n]+`|§\d\.\d", "", prose, flags=re.DOTALL)
     assert re.findall(r"\d+\.\d+", words) == []
+    assert re.findall(r"(?<!\*)\{glue:text\}`\w+_published`", prose) == []
+    solutions = re.findall(r":class: dropdown\n```(.*?)```\{solution-end\}", prose, re.DOTALL)
+    assert all(len(explanation.split()) >= 5 for explanation in solutions)
+
+
+@pytest.mark.parametrize("name", [name for name in CHAPTERS if name.startswith("ablation_")])
+def test_each_plot_of_an_ablation_offers_its_numbers(name):
+    shown = [output.get("data", {}) for output in outputs_of(CHAPTERS[name].committed())]
+    captions = [after for plot, after in pairwise(shown) if "image/png" in plot]
+    assert captions
+    assert all("data:text/csv" in caption["text/html"] for caption in captions)
 
 
 @pytest.mark.parametrize(
     ("spoil", "fault"),
     [
-        (lambda cell, root: cell["outputs"].append({"output_type": "error"}), "crashed"),
+        (
+            lambda cell, root: cell["outputs"].append(new_output("error", ename="", evalue="")),
+            "crashed",
+        ),
         (lambda cell, root: cell.update(execution_count=None), "never ran"),
         (lambda cell, root: (root / "notebooks/quickstart.py").write_text("#"), "quickstart.py"),
         (lambda cell, root: (root / "results/measured/main.csv").write_text("#"), "main.csv"),
     ],
 )
-def test_spoilt_outputs_are_noticed(tmp_path, spoil, fault):
-    for folder in ("notebooks", "results"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    chapter = Chapter(tmp_path / "notebooks/quickstart.py")
+def test_spoilt_outputs_are_noticed(clone, spoil, fault):
+    chapter = Chapter(clone / "notebooks/quickstart.py")
     notebook = chapter.committed()
-    spoil(next(cell for cell in notebook["cells"] if cell["cell_type"] == "code"), tmp_path)
+    spoil([cell for cell in notebook.cells if cell.cell_type == "code"][-1], clone)
     chapter.executed.write_text(json.dumps(notebook))
     assert fault in chapter.fault()
 
 
-def test_the_site_builds_without_warnings_and_loads_nothing_from_the_network(tmp_path):
-    site = build_site({}, tmp_path).parent
-    assert (site / "_static/katex/katex.min.css").is_file()
-    for name in CHAPTERS:
-        page = (site / f"notebooks/{name}.html").read_text("utf-8")
-        assert not re.findall(r'<(?:script|link|img)[^>]+(?:src|href)="(?:https?:)?//', page)
-
-
-def test_the_manual_lists_every_setting():
+def test_the_manual_lists_every_setting_and_parameter():
+    used = {name for chapter in CHAPTERS.values() for name in chapter.defaults}
+    assert used == set(Parameters.model_fields)
     manual = (ROOT / "book/manual/settings.md").read_text("utf-8")
     assert [name for name in Settings.model_fields if f"| `{name}` |" not in manual] == []

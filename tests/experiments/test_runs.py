@@ -142,3 +142,10 @@ def test_bad_settings_are_refused(changes, cause):
 def test_only_clip_can_be_mined():
     with pytest.raises(InputError, match="CLIP's backbones, not 'resnet18'"):
         Run("smoke", setup="instance-warp").styles()
+
+
+@pytest.mark.parametrize("method", ["source-styles", "target-styles"])
+def test_borrowed_styles_are_made_again_for_another_crop(method):
+    run = Run("smoke", method=method)
+    assert run.but(mining_crop=96).model_key.hash != run.model_key.hash
+    assert run.but(mining_steps=7).model_key.hash == run.model_key.hash

@@ -1,0 +1,159 @@
+"""The built site, read in a real browser that can reach nothing but the site."""
+
+import csv
+import io
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urldefrag
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from poda_nb import report
+from poda_nb.book.launch import read_config, repository
+from poda_nb.book.site import build_site
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1366, "height": 800}
+
+FAULTS = r"""() => {
+  const article = document.querySelector("article.bd-article");
+  const all = (selector) => [...article.querySelectorAll(selector)];
+  const prose = article.cloneNode(true);
+  prose.querySelectorAll("pre, code, .katex, script").forEach((part) => part.remove());
+  const scrolls = (part) => ["auto", "scroll"].includes(getComputedStyle(part).overflowX);
+  const edge = article.getBoundingClientRect().right + 2;
+  const sticksOut = (part) => part.getBoundingClientRect().right > edge;
+  const isContained = (part) =>
+    part !== article && ((scrolls(part) && !sticksOut(part)) || isContained(part.parentElement));
+  // A phone may scroll a table within the page. A desktop shows all of it.
+  const isTooWide = (table) => sticksOut(table) && (innerWidth > 900 || !isContained(table));
+  const markup = prose.textContent.match(/\{[a-z:-]+\}|`|\$|\*\*|\]\(|<\w+ |\bnan\b/g) || [];
+  const isCaptioned = (image) =>
+    image.closest("figure")?.querySelector("figcaption") ||
+    image.nextElementSibling?.querySelector(".figure-caption");
+  const named = (fault, parts) => parts.map((part) => `${fault}: ${part.outerHTML.slice(0, 160)}`);
+  return [
+    ...named("not typeset", all(".math").filter((part) => !part.querySelector(".katex"))),
+    ...named("maths error", all(".katex-error")),
+    ...named("not loaded", all("img").filter((image) => !image.naturalWidth)),
+    ...named("no alt text", all("img").filter((image) => !/^\w+ .+ /.test(image.alt))),
+    ...named("no caption", all("img").filter((image) => !isCaptioned(image))),
+    ...named("debris", all(".stderr, .traceback, .problematic")),
+    ...named("too wide", all("table").filter(isTooWide)),
+    ...markup.map((text) => `markup: ${text}`),
+    ...(document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : []),
+  ];
+}"""
+
+
+class QuietFiles(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return build_site({}, tmp_path_factory.mktemp("site")).parent
+
+
+@pytest.fixture(scope="module")
+def address(site):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietFiles, directory=site)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture
+def page(address):
+    if not (program := next(filter(None, map(shutil.which, BROWSERS)), None)):
+        pytest.skip("Chromium is not on the PATH")
+    complaints = []
+
+    def only_the_site(route):
+        if route.request.url.startswith(address):
+            return route.continue_()
+        complaints.append(f"asked the network for {route.request.url}")
+        return route.abort()
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        tab = browser.new_page(base_url=address, viewport=DESKTOP)
+        tab.route("**/*", only_the_site)
+        tab.on("pageerror", lambda error: complaints.append(f"{tab.url}: {error}"))
+        tab.on("console", lambda m: m.type == "error" and complaints.append(f"{tab.url}: {m.text}"))
+        yield tab
+        browser.close()
+    assert complaints == []
+
+
+def test_no_solution_to_an_assignment_is_published(site):
+    published = [path for path in site.rglob("*") if path.suffix in (".html", ".ipynb", ".py")]
+    assert len(published) > 100
+    assert not [path for path in published if b"BEGIN SOLUTION" in path.read_bytes()]
+
+
+def test_every_page_is_sound_on_a_desktop_and_a_phone_and_its_links_lead_somewhere(
+    site, address, page
+):
+    names = [path.relative_to(site).as_posix() for path in site.glob("[bn]*/**/*.html")]
+    assert len(names) > 50
+    faults, anchors, links, formulas = {}, {}, {}, 0
+    for name in names:
+        page.goto(name)
+        page.evaluate("document.querySelectorAll('article details').forEach(d => d.open = true)")
+        for size in (PHONE, DESKTOP):
+            page.set_viewport_size(size)
+            if found := page.evaluate(FAULTS):
+                faults[name, size["width"]] = found
+        formulas += page.locator(".katex").count()
+        anchors[name] = page.eval_on_selector_all("[id]", "parts => parts.map(p => p.id)")
+        links |= dict.fromkeys(
+            page.eval_on_selector_all("a[href]", "a => a.map(a => a.href)"), name
+        )
+    assert faults == {}
+    assert formulas > 100
+
+    def is_broken(link):
+        file, anchor = map(unquote, urldefrag(link.removeprefix(address)))
+        return not (site / file).is_file() or (anchor and anchor not in anchors[file])
+
+    assert {
+        link: links[link] for link in links if link.startswith(address) and is_broken(link)
+    } == {}
+
+
+def test_search_finds_a_chapter_and_the_front_page_opens(page):
+    page.goto("index.html")
+    expect(page.locator("article h1")).to_contain_text("re-run")
+    page.keyboard.press("Control+k")
+    page.keyboard.type("saliency")
+    page.keyboard.press("Enter")
+    page.locator("#search-results").get_by_role("link", name="Building the warp").first.click()
+    expect(page.locator("article h1")).to_contain_text("Building the warp")
+    page.evaluate("document.fonts.ready")
+    assert page.evaluate(
+        "[...document.fonts].some(f => /KaTeX/.test(f.family) && f.status == 'loaded')"
+    )
+
+
+def test_a_plots_csv_holds_the_records_that_it_shows(page):
+    page.goto("notebooks/ablation_init.html")
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Download as CSV").click()
+    assert started.value.suggested_filename == "ablation_init.csv"
+    rows = list(csv.DictReader(io.StringIO(started.value.path().read_text("utf-8-sig"))))
+    ours = [r for r in rows if (r["kind"], r["mining_start"]) == ("measured", "random")]
+    records = report.book_records("ablation_init")
+    recorded = report.select(records, mining_start="random", condition="night")
+    assert {int(r["seed"]): float(r["value"]) for r in ours} == pytest.approx(recorded.to_dict())
+    assert sum(row["kind"] == "published" for row in rows) == 3
+
+
+def test_buttons_show_only_with_an_address(page):
+    page.goto("notebooks/pin.html")
+    buttons = page.locator(".dropdown-launch-buttons, .dropdown-download-buttons")
+    assert buttons.count() == (2 if repository(read_config()) else 0)
