@@ -23,8 +23,19 @@ html:
 
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx_exercise, sphinxcontrib.katex]
   config:
+    # Named in full to leave out Thebe, which we do not use and which logs an error on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_exercise
+      - sphinx_external_toc
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
+      - sphinxcontrib.katex
     bibtex_reference_style: author_year
     html_static_path: [book/_static]
     html_css_files: [book.css]
@@ -33,5 +44,7 @@ sphinx:
     myst_heading_anchors: 3
     nb_merge_streams: true
     nb_render_plugin: poda-nb  # gives each figure its alt text
+    html_context:
+      default_mode: auto  # light or dark, as the reader's system is
     html_theme_options:
       navbar_persistent: []  # else the search box appears twice

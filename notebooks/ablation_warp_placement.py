@@ -109,7 +109,7 @@ report.picture_grid(
     ],
     row_names=["true boxes", "from masks"],
     caption="The same three frames with their true boxes, and with boxes made "
-    "from their masks.",
+    "from their masks. The default scenes are simulated.",
 )
 
 # %% [markdown]

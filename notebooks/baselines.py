@@ -108,7 +108,7 @@ report.picture_grid(
     ],
     row_names=list(versions),
     caption="Three source frames, and the same frames as CLIPstyler repaints "
-    "them.",
+    "them. The default scenes are simulated.",
 )
 
 # %% [markdown]

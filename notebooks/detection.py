@@ -166,7 +166,8 @@ report.detection_grid(
     models,
     ["day", "fog", "fog"],
     caption="True boxes, and those that each model scores at one half or "
-    "more. Cars are yellow, pedestrians blue and bicyclists red.",
+    "more. Cars are yellow, pedestrians blue and bicyclists red. The default "
+    "scenes are simulated.",
 )
 
 # %% [markdown]

@@ -77,7 +77,7 @@ report.picture_grid(
     [[run.photo, *run.style_images()[:3]]],
     ["the photograph", "mined from"],
     caption="The photograph that serves as the prompt, and three of the crops "
-    "that styles are mined from.",
+    "that styles are mined from. The default scenes are simulated.",
 )
 
 # %% tags=["hide-input"]
@@ -89,7 +89,7 @@ for name, styles, line in (
     colour = report.COLOURS["poda-plus"]
     axes.plot(styles.loss.mean(0), line, color=colour, label=name)
 axes.set(xlabel="mining step", ylabel="cosine distance", ylim=(0, None))
-axes.legend()
+axes.legend(loc="center right")
 report.show(
     "The mining loss towards each kind of prompt, averaged over the styles.",
     "Line plot of the cosine distance against the mining step: to the text, "

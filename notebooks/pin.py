@@ -95,7 +95,7 @@ report.picture_grid(
     [[day[0], other[0], restyled[0]]],
     ["content", "style", "AdaIN on pixels"],
     caption="A daytime frame, the frame that lends its style, and the first "
-    "with the second's colour statistics.",
+    "with the second's colour statistics. The default scenes are simulated.",
 )
 
 # %% [markdown]

@@ -67,7 +67,7 @@ print(f"Seed {seed}, on {poda.device}.")
 report.picture_grid(
     [[frame.image for frame in row] for row in (day_frames, target_frames)],
     row_names=[day, target],
-    caption="Three frames of each domain.",
+    caption="Three frames of each domain. The default scenes are simulated.",
 )
 
 # %% [markdown]

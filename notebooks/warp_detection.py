@@ -177,7 +177,8 @@ report.detection_grid(
     frames,
     models,
     caption="True boxes at night, and those that each model scores at one "
-    "half or more. Cars are yellow, pedestrians blue and bicyclists red.",
+    "half or more. Cars are yellow, pedestrians blue and bicyclists red. The "
+    "default scenes are simulated.",
 )
 
 # %% tags=["hide-input"]

@@ -87,7 +87,7 @@ report.picture_grid(
     ],
     ["image", *models],
     caption="Grad-CAM for cars in two night frames. Brighter is more heat, on "
-    "each picture's own scale.",
+    "each picture's own scale. The default scenes are simulated.",
 )
 
 # %% [markdown]
@@ -138,6 +138,7 @@ for axes, (name, where) in zip(panels[0], splits.items()):
         "gain in accuracy (points)",
         limit,
         annot=marks,
+        cbar=axes is panels[0, -1],
         fmt="",
     )
     axes.set(title=name, xticks=[], yticks=[])
@@ -219,6 +220,7 @@ for condition in ("night", "source"):
 
 # %%
 print(
+    ""
     ""
     f"{torch.stack([(f.label == car).float().mean() for f in frames]).mean():.1%}"
 )

@@ -157,7 +157,8 @@ report.prediction_grid(
     models,
     ["day", "night", "night"],
     caption="Supervised models by day, then self-trained ones at night. The "
-    "frames are the first of their splits, not chosen ones.",
+    "frames are the first of their splits, not chosen ones. The default "
+    "scenes are simulated.",
 )
 
 # %% [markdown]
@@ -245,8 +246,7 @@ report.quote(
 # :label: warp-pooled
 #
 # Three seeds leave each prior's gain at dusk uncertain. Average the three
-# priors within each seed. Does that narrow the interval as three times the
-# seeds would?
+# priors within each seed. Does the interval narrow, and what is it then an interval of?
 # ```
 #
 # ```{solution-start} warp-pooled
@@ -260,9 +260,10 @@ for warps in (["instance"], ["static", "geometric", "instance"]):
     print(f"{len(warps)} of the priors:", gain)
 
 # %% [markdown]
-# It does not. There are still three differences, and all of a seed's priors are
-# set against one unwarped run, whose luck no averaging removes. More treatments
-# are no substitute for more seeds.
+# It narrows a good deal, since the warped runs' own luck averages out, and it
+# still holds zero. It now describes warping in general, and not the paper's
+# warp. Decide on such pooling before you see the scores, or it becomes one more
+# try at a gain.
 #
 # ```{solution-end}
 # ```

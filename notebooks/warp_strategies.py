@@ -89,7 +89,7 @@ report.picture_grid(
     [[view.images[0], hidden[0], seen.levels[0][0], seen.details[0][1][0][0]]],
     ["frame", "MIC", "HRDA's context", "HRDA's detail"],
     caption="One frame as MIC's student sees it, and as the two passes of "
-    "HRDA do.",
+    "HRDA do. The default scenes are simulated.",
 )
 
 # %% [markdown]

@@ -15,11 +15,11 @@ import nbformat
 import papermill
 from nbformat import NotebookNode
 from PIL import Image
-from traitlets.config import Config
 
 from poda_nb.book.chapters import Chapter, text_hash
 from poda_nb.errors import InputError
 from poda_nb.files import replacing
+from poda_nb.kernels import private_kernel
 from poda_nb.locations import READ_LOG_VARIABLE
 from poda_nb.progress import TERMINAL_VARIABLE
 from poda_nb.settings.parameters import check_parameters
@@ -56,9 +56,6 @@ def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> No
         terminal = "CONOUT$" if os.name == "nt" else os.ttyname(sys.stderr.fileno())
         variables = variables | {TERMINAL_VARIABLE: terminal}
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    # Sockets in our private folder keep the kernel's traffic off the network.
-    private = {"transport": "ipc", "ip": str(source.with_name("kernel"))}
-    config = Config(KernelManager=private if os.name == "posix" else {})
     # The kernel inherits this process's environment; papermill has no argument for it.
     earlier = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
@@ -69,7 +66,7 @@ def _run(source: Path, changes: dict[str, Any], variables: dict[str, str]) -> No
             changes,
             kernel_name="python3",
             progress_bar=False,
-            config=config,
+            config=private_kernel(source.parent),
             extra_arguments=_QUIET_KERNEL,
         )
     except papermill.PapermillExecutionError as failure:

@@ -1,5 +1,6 @@
 """Building the site from a copy of the sources, so that a build never changes a tracked file."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -58,7 +59,8 @@ def build_site(fresh: Mapping[str, NotebookNode], folder: Path | None = None) ->
 
     options = ["-W", "-n", "--keep-going", "-q", "--path-output", str(build.parent)]
     command = [sys.executable, "-P", "-c", _JUPYTER_BOOK, "build", str(build / "source"), *options]
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    plain = os.environ | {"NO_COLOR": "1"}
+    finished = subprocess.run(command, env=plain, capture_output=True, text=True, check=False)
     if finished.returncode:
         raise InputError(f"The site did not build cleanly:\n{finished.stderr}")
     return build / "html" / "index.html"

@@ -83,10 +83,7 @@ class Assignment:
 
 
 def all_assignments() -> dict[str, Assignment]:
-    try:
-        sources = sorted(book_folder().glob("coursework/*.py"))
-    except InputError:
-        sources = []
+    sources = sorted(book_folder().glob("coursework/*.py"))
     if not sources:
         raise InputError(
             "The assignments are not in the installed package. Run this inside a clone of the "

@@ -16,10 +16,10 @@ from typing import Any
 from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat.v4 import new_code_cell, new_notebook
-from traitlets.config import Config
 
 from poda_nb.coursework.marking import Result
 from poda_nb.coursework.submissions import Unmarkable
+from poda_nb.kernels import private_kernel
 
 # The notebook's own calls to `grader` do nothing: our copy of the checks runs after it.
 _FIRST_CELL = "import otter, unittest.mock\notter.Notebook = unittest.mock.Mock()"
@@ -63,11 +63,9 @@ def run_and_mark(
         home.mkdir()
         own_cells = [_PROFILE_LINE.sub(f"profile = {profile!r}", source) for source in code]
         sources = [_FIRST_CELL, *own_cells, _LAST_CELL.format(dict(checks), str(saved))]
-        # Sockets in our private folder keep the kernel's traffic off the network.
-        private = {"transport": "ipc", "ip": str(Path(scratch, "kernel"))}
         client = _Client(
             new_notebook(cells=[new_code_cell(source) for source in sources]),
-            config=Config(KernelManager=private if os.name == "posix" else {}),
+            config=private_kernel(Path(scratch)),
             kernel_name="python3",
             allow_errors=True,
             shutdown_kernel="immediate",

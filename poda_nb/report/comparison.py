@@ -171,10 +171,10 @@ class Comparison:
                 row[-1].axvline(control["value"].mean(), color=COLOURS["control"], linestyle=":")
                 has_line = True
             # Long labels leave the panels too narrow for a title on one line.
-            gap = "\n" if max(map(len, order)) > 35 else " "
+            gap = "\n" if columns == 2 and max(map(len, order)) > 35 else " "
             title_measured(row[-1], f"Measured:{gap}{self._split(condition)}")
             if columns == 2:
-                _plot_published(theirs, row[0], order, condition)
+                _plot_published(theirs, row[0], order, condition, gap)
             row[0].set_yticks(
                 range(len(order)), [shorten(label, 56, placeholder="…") for label in order]
             )
@@ -213,7 +213,9 @@ def _spread(values: "pd.Series[float]") -> str:
     return mean_and_sd(values.mean(), values.std()) if values.count() else ""
 
 
-def _plot_published(rows: pd.DataFrame, axes: Axes, order: list[str], condition: str) -> None:
+def _plot_published(
+    rows: pd.DataFrame, axes: Axes, order: list[str], condition: str, gap: str
+) -> None:
     if len(rows):
         places = [order.index(label) for label in rows["label"]]
         spread = rows["sd"].fillna(0)
@@ -222,5 +224,5 @@ def _plot_published(rows: pd.DataFrame, axes: Axes, order: list[str], condition:
         axes.set_xticks([])
     if len(rows) and "data" in rows:
         condition = fill(rows["data"].iloc[0], 24)
-    title = f"Published: {condition}" if len(rows) else f"Not in the paper: {condition}"
+    title = f"{'Published' if len(rows) else 'Not in the paper'}:{gap}{condition}"
     title_published(axes, title)

@@ -1,10 +1,10 @@
 """A table in which published, measured and not-run cells never look alike."""
 
+import re
 from dataclasses import dataclass
 from html import escape
 
 import pandas as pd
-from pandas.io.formats.style import Styler
 
 NOT_RUN = "not run"
 
@@ -20,6 +20,16 @@ def _kind(column: object, value: object) -> str:
     )
 
 
+def _text(value: object) -> str:
+    return escape(f"{value:.1f}" if isinstance(value, float) else str(value))
+
+
+def _cell(column: object, value: object) -> str:
+    """It names its column, because a phone shows each line as a card with no head."""
+    text = re.sub(r"(?<=\d,) (?=[+−])|(?<=±) ", "&nbsp;", _text(value))  # keeps an interval whole
+    return f'<td class="{_kind(column, value)}" data-column="{_text(column)}">{text}</td>'
+
+
 @dataclass(frozen=True, repr=False)
 class Table:
     """A pandas table for display. Columns headed "Published ..." or "Measured ..." are marked."""
@@ -32,9 +42,15 @@ class Table:
             return f"{self.frame.to_string(float_format='{:.1f}'.format)}\n{self.caption}".rstrip()
 
     def _repr_html_(self) -> str:
-        frame = self.frame
-        kinds = frame.apply(lambda column: column.map(lambda value: _kind(column.name, value)))
-        style = Styler(frame, uuid="", cell_ids=False, precision=1, escape="html")
-        style.format_index(escape="html", axis=0).format_index(escape="html", axis=1)
-        style.set_td_classes(kinds).set_table_attributes('class="evidence"')
-        return (style.set_caption(escape(self.caption)) if self.caption else style).to_html()
+        titles = "".join(f"<th>{_text(title)}</th>" for title in self.frame.columns)
+        lines, group = [], None
+        for name, cells in zip(self.frame.index, self.frame.to_dict("records")):
+            first, label = name if isinstance(name, tuple) else (None, name)
+            if first != group:
+                group, span = first, len(cells) + 1
+                lines.append(f'<tr class="group"><th colspan="{span}">{_text(group)}</th></tr>')
+            values = "".join(_cell(column, value) for column, value in cells.items())
+            lines.append(f'<tr><th scope="row">{_text(label)}</th>{values}</tr>')
+        caption = f"<caption>{_text(self.caption)}</caption>" if self.caption else ""
+        head, body = f"<thead><tr><td></td>{titles}</tr></thead>", "\n".join(lines)
+        return f'<table class="evidence">{caption}{head}<tbody>\n{body}\n</tbody></table>'

@@ -68,4 +68,4 @@ def test_a_users_text_stays_text_in_a_table():
     markup = "<script>x</script>"
     html = report.Table(pd.DataFrame({markup: [markup]}, index=[markup]), markup)._repr_html_()
     assert "<script>" not in html
-    assert html.count("&lt;script&gt;") == 4
+    assert html.count("&lt;script&gt;") == 5

@@ -28,8 +28,9 @@ FAULTS = r"""() => {
   const sticksOut = (part) => part.getBoundingClientRect().right > edge;
   const isContained = (part) =>
     part !== article && ((scrolls(part) && !sticksOut(part)) || isContained(part.parentElement));
-  // A phone may scroll a table within the page. A desktop shows all of it.
-  const isTooWide = (table) => sticksOut(table) && (innerWidth > 900 || !isContained(table));
+  // On a phone, a table of four or more columns of prose may scroll within the page.
+  const mayScroll = (table) => innerWidth < 900 && table.matches(".table:has(th:nth-child(4))");
+  const isTooWide = (table) => sticksOut(table) && !(mayScroll(table) && isContained(table));
   const markup = prose.textContent.match(/\{[a-z:-]+\}|`|\$|\*\*|\]\(|<\w+ |\bnan\b/g) || [];
   const isCaptioned = (image) =>
     image.closest("figure")?.querySelector("figcaption") ||
