@@ -147,8 +147,8 @@ for frozen in (4, 1, 0):
     print(f"{frozen} frozen: {(shifted / at_home).mean():.0%}")
 
 # %% [markdown]
-# All three keep about three quarters. So the frozen trunk is ahead on the
-# targets because it is better everywhere, and not because it loses less.
+# All three keep about three quarters. So where the frozen trunk is ahead on a
+# target, that is because it starts higher, and not because it loses less.
 #
 # ```{solution-end}
 # ```

@@ -241,8 +241,8 @@ for condition in driving:
     print(f"{condition:6}", report.paired(own_scores, other_scores))
 
 # %% [markdown]
-# Every interval holds zero. We can tell driving prompts from irrelevant ones at
-# dusk, but nowhere the right weather from the wrong.
+# Every interval holds zero. So the right prompt beats an irrelevant one at
+# dusk, but nowhere can we show that it beats one about other driving weather.
 #
 # ```{solution-end}
 # ```

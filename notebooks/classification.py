@@ -230,13 +230,9 @@ print(f"{sum(kept) / len(kept):.0%} of the test digits kept their colour")
 
 # %%
 parity = torch.arange(10) % 2
+few = run.but(test_frames=min(200, run.settings.test_frames or 200))
 for name, method in (("control", "control"), ("PØDA", "poda")):
-    counts = score(
-        run.but(
-            method=method, test_frames=min(200, run.settings.test_frames or 200)
-        ),
-        "random-test",
-    ).confusion
+    counts = score(few.but(method=method), "random-test").confusion
     wrong = (counts.sum() - counts.trace()).clamp(min=1)
     print(f"{name:8}{counts[parity[:, None] != parity].sum() / wrong:.0%}")
 

@@ -151,8 +151,7 @@ report.prediction_grid(
     frames,
     {"control": control, "PØDA": adapted},
     names,
-    caption="PØDA's best and worst frame against the control, at night and in "
-    "snow.",
+    caption="PØDA's best and worst frames, against the control.",
 )
 
 # %% [markdown]

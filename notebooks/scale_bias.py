@@ -149,7 +149,9 @@ report.show(
 # With $\psi$ for each size's share of the objects, the **expansion factor** is
 #
 # $$
-# f = 2^{\max\left(\left\lfloor \log_2 \left( \frac{\psi_\text{small}}{\psi_\text{medium}} + \frac{\psi_\text{medium}}{\psi_\text{large}} \right) \right\rfloor,\, 0\right)}.
+# f = 2^{\max(\lfloor \log_2 r \rfloor,\, 0)}, \qquad
+# r = \frac{\psi_\text{small}}{\psi_\text{medium}} +
+# \frac{\psi_\text{medium}}{\psi_\text{large}}.
 # $$ (expansion)
 #
 # A stronger bias gives a larger $f$. The warp's bandwidth is $s = P/f$, with

@@ -185,8 +185,7 @@ for condition in ("fire", "sandstorm", "old-film"):
 
 # %% [markdown]
 # Old film, which is also where PØDA gains. But the sandstorm comes close and
-# gains nothing, so a shift that a style could express is not enough: the prompt
-# must also find that style.
+# shows no gain, so this fit alone does not predict where a prompt will help.
 #
 # ```{solution-end}
 # ```

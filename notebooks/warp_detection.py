@@ -124,7 +124,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# "control" takes self-training's steps
+# The row "control" takes self-training's steps
 # with no target images.
 
 # %% tags=["result"]

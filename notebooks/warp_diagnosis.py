@@ -222,6 +222,8 @@ for condition in ("night", "source"):
 print(
     ""
     ""
+    ""
+    ""
     f"{torch.stack([(f.label == car).float().mean() for f in frames]).mean():.1%}"
 )
 

@@ -129,8 +129,8 @@ shell("poda-nb data check my-frames")
 # %%
 common = f"--dataset my-frames --seed {seed} --device {device}"
 shell(
-    f"poda-nb adapt {common} --profile {profile} --method source-only --out "
-    "day.safetensors"
+    f"poda-nb adapt {common} --profile {profile} --method source-only "
+    "--out day.safetensors"
 )
 shell(
     f"poda-nb adapt {common} --source day.safetensors "
@@ -149,8 +149,8 @@ shell(
     "--prompt 'driving in snow' --out snow.safetensors"
 )
 shell(
-    f"poda-nb adapt {common} --source day.safetensors --method control --out "
-    "control.safetensors"
+    f"poda-nb adapt {common} --source day.safetensors --method control "
+    "--out control.safetensors"
 )
 
 # %% [markdown]
