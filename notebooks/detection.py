@@ -24,7 +24,7 @@
 # %% tags=["parameters"]
 detectors = ["faster-rcnn", "one-stage"]
 conditions = "all"  # or some of: night, fog, rain, snow, sandstorm
-pictures = "streets"  # the frames shown
+pictures = "streets"  # or "camvid"; or "dawn", for real fog
 dataset = "camvid"  # the default grid is read from the records
 profile = "laptop"
 seeds = 3
@@ -48,7 +48,6 @@ pictures = chosen.pop("pictures")
 
 import torch
 from poda_nb import Run, report
-from poda_nb.experiments.grids.tasks import detection_split
 from poda_nb.experiments.sweep import results
 from torchvision.ops import box_iou
 
@@ -149,14 +148,14 @@ report.gains_table(
 run = Run(
     chosen["profile"],
     task="detect",
-    dataset=pictures,
+    dataset="camvid" if pictures == "dawn" else pictures,
     device=device,
     prompt="driving in fog",
 )
-day, fog = (
-    run.test_frames(s)
-    for s in (run.dataset.source_test, detection_split(run.dataset, "fog"))
-)
+splits = [run.dataset.source_test, run.dataset.target("fog")]
+if pictures == "dawn":
+    splits[1] = "dawn/fog"
+day, fog = map(run.test_frames, splits)
 models = {
     "control": run.but(method="control").model(),
     "PØDA, fog": run.model(),
@@ -164,15 +163,13 @@ models = {
 report.detection_grid(
     [day[0], fog[0], fog[1]],
     models,
-    ["day", "fog", "fog"],
+    [*splits, splits[1]],
     caption="True boxes, and those that each model scores at one half or "
     "more. Cars are yellow, pedestrians blue and bicyclists red. The default "
     "scenes are simulated.",
 )
 
 # %% [markdown]
-
-#
 # ## What boxes from masks cost
 #
 # Touching cars share one box, and a car behind a pole gets two. `streets` has
@@ -328,7 +325,7 @@ for name in ("car", "pedestrian"):
 # ## Re-run
 #
 # ```bash
-# poda-nb run detection -p pictures camvid -p conditions fog -p recompute true
+# poda-nb run detection -p pictures dawn -p conditions fog -p recompute true
 # poda-nb sweep detection --profile paper --dataset cityscapes -p conditions foggy-cityscapes
 # poda-nb adapt --task detect --dataset my-boxes --prompt "driving in fog" --out fog.safetensors
 # ```

@@ -224,6 +224,7 @@ print(
     ""
     ""
     ""
+    ""
     f"{torch.stack([(f.label == car).float().mean() for f in frames]).mean():.1%}"
 )
 
