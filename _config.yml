@@ -18,6 +18,7 @@ execute:
 bibtex_bibfiles: [book/references.bib]
 
 html:
+  favicon: book/_static/favicon.svg
   use_multitoc_numbering: false
   home_page_in_navbar: true
 

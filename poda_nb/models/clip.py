@@ -15,7 +15,7 @@ from poda_nb.models.image_batches import check_images, in_chunks
 from poda_nb.models.text import embed_prompt
 from poda_nb.models.trunk import Trunk
 from poda_nb.models.weights import find_weights, load_open_clip
-from poda_nb.settings.fields import CLIP_BACKBONES
+from poda_nb.settings.fields import CLIP_BACKBONES, clean_prompt
 
 
 class Clip:
@@ -27,10 +27,15 @@ class Clip:
         self.dtype = dtype
         self.trunk = Trunk(model.visual, dtype)
         self._pool = deepcopy(model.visual.attnpool).to(dtype)
+        # Every seed and layer of a sweep asks for the same prompt, at a second each on a CPU.
+        self._embedded: dict[tuple[str, bool], Tensor] = {}
 
     def embed_prompt(self, prompt: str, templates: bool = True) -> Tensor:
         """The prompt's unit embedding, averaged over the 80 ImageNet templates."""
-        return embed_prompt(self.model, prompt, templates)
+        asked = (clean_prompt(prompt), templates)
+        if asked not in self._embedded:
+            self._embedded[asked] = embed_prompt(self.model, *asked)
+        return self._embedded[asked].clone()
 
     @torch.no_grad()
     def features(self, images: Tensor, layer: int = 1) -> Tensor:

@@ -20,7 +20,6 @@ every_chapter = pytest.mark.parametrize("chapter", CHAPTERS.values(), ids=CHAPTE
 SMOKE = {
     "profile": "smoke",
     "dataset": "streets",
-    "seeds": 2,
     "mining_steps": 4,
     "prompts": '["driving at night", "a $dark$ <road>"]',
     "conditions": "night,fog",
@@ -39,6 +38,11 @@ SMOKE_EXCEPTIONS = {
     "ablation_warp_placement": {"priors": "static"},
     "explorer": {"prompts": "a $dark$ <road>"},
 }
+# The costliest grids. They also show that a chapter runs where there is no interval to give.
+ONE_SEED = (
+    *("ablation_freezing", "architectures", "baselines", "better_recipe", "classification"),
+    *("detection", "warp_detection", "warp_meets_pin", "warp_results", "warp_strategies"),
+)
 
 
 def outputs_of(notebook):
@@ -57,6 +61,7 @@ def assert_clean(notebook):
 @every_chapter
 def test_runs_with_its_solutions_in_the_smoke_profile(chapter):
     given = SMOKE | SMOKE_EXCEPTIONS.get(chapter.name, {})
+    given["seeds"] = 1 if chapter.name in ONE_SEED else 2
     notebook = execute(chapter, {n: value for n, value in given.items() if n in chapter.defaults})
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert_clean(notebook)

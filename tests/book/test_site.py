@@ -16,6 +16,8 @@ from poda_nb.book.launch import read_config, repository
 from poda_nb.book.site import build_site
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+# Intercepting requests would do too, but it turns off the browser's cache.
+NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1366, "height": 800}
 
 FAULTS = r"""() => {
@@ -74,16 +76,14 @@ def page(address):
         pytest.skip("Chromium is not on the PATH")
     complaints = []
 
-    def only_the_site(route):
-        if route.request.url.startswith(address):
-            return route.continue_()
-        complaints.append(f"asked the network for {route.request.url}")
-        return route.abort()
+    def note_if_foreign(request):
+        if not request.url.startswith(address):
+            complaints.append(f"asked the network for {request.url}")
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=[NO_NETWORK])
         tab = browser.new_page(base_url=address, viewport=DESKTOP)
-        tab.route("**/*", only_the_site)
+        tab.on("request", note_if_foreign)
         tab.on("pageerror", lambda error: complaints.append(f"{tab.url}: {error}"))
         tab.on("console", lambda m: m.type == "error" and complaints.append(f"{tab.url}: {m.text}"))
         yield tab
@@ -129,14 +129,15 @@ def test_every_page_is_sound_on_a_desktop_and_a_phone_and_its_links_lead_somewhe
 
 def test_search_finds_a_chapter_and_the_front_page_opens(page):
     page.goto("index.html")
+    page.wait_for_url("book/index.html")
     expect(page.locator("article h1")).to_contain_text("re-run")
     page.keyboard.press("Control+k")
+    expect(page.locator("input[type=search]:focus")).to_be_visible()
     page.keyboard.type("saliency")
     page.keyboard.press("Enter")
     page.locator("#search-results").get_by_role("link", name="Building the warp").first.click()
     expect(page.locator("article h1")).to_contain_text("Building the warp")
-    page.evaluate("document.fonts.ready")
-    assert page.evaluate(
+    page.wait_for_function(
         "[...document.fonts].some(f => /KaTeX/.test(f.family) && f.status == 'loaded')"
     )
 

@@ -80,7 +80,7 @@ def test_smoke_is_never_recorded(empty_book):
     rows, path = sweeps.sweep("main", **SMOKE)
     assert path is None
     assert len(rows) == 3 * 3 * 12
-    assert not (empty_book / "results").exists()
+    assert not (empty_book / "results/measured").exists()
 
 
 @pytest.mark.parametrize("prompt", ["=1+1", "'tis night", "NA", 'wet, "dark" road', "007"])

@@ -104,3 +104,11 @@ def test_the_best_device_is_chosen(monkeypatch, cuda, mps, expected):
         monkeypatch.setattr(module, "is_available", lambda count=count: bool(count))
         monkeypatch.setattr(module, "device_count", lambda count=count: count)
     assert choose_device().type == expected
+
+
+def test_changing_an_embedding_does_not_change_the_next_one(clip):
+    clip.embed_prompt("driving at night").zero_()
+    assert clip.embed_prompt("driving at night").norm().item() == pytest.approx(1)
+    assert not clip.embed_prompt("driving at night", False).equal(
+        clip.embed_prompt("driving at night")
+    )

@@ -69,6 +69,8 @@ def test_self_training_can_start_from_a_prompted_model():
 
 
 def test_the_explorers_button_explores_what_was_typed(monkeypatch, capsys):
+    known = ("driving at night", "driving in snow", "driving under rain")
+    monkeypatch.setattr("poda_nb.report.explorer.KNOWN_PROMPTS", known)
     explorer, shown = Explorer(Run("smoke", method="poda-plus")), []
     assert "snow" in explorer.nearest("a snowy road").frame.index[0]
     monkeypatch.setattr("poda_nb.report.explorer.display", shown.append)
