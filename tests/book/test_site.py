@@ -25,14 +25,8 @@ FAULTS = r"""() => {
   const all = (selector) => [...article.querySelectorAll(selector)];
   const prose = article.cloneNode(true);
   prose.querySelectorAll("pre, code, .katex, script").forEach((part) => part.remove());
-  const scrolls = (part) => ["auto", "scroll"].includes(getComputedStyle(part).overflowX);
   const edge = article.getBoundingClientRect().right + 2;
   const sticksOut = (part) => part.getBoundingClientRect().right > edge;
-  const isContained = (part) =>
-    part !== article && ((scrolls(part) && !sticksOut(part)) || isContained(part.parentElement));
-  // On a phone, a table of four or more columns of prose may scroll within the page.
-  const mayScroll = (table) => innerWidth < 900 && table.matches(".table:has(th:nth-child(4))");
-  const isTooWide = (table) => sticksOut(table) && !(mayScroll(table) && isContained(table));
   const markup = prose.textContent.match(/\{[a-z:-]+\}|`|\$|\*\*|\]\(|<\w+ |\bnan\b/g) || [];
   const isCaptioned = (image) =>
     image.closest("figure")?.querySelector("figcaption") ||
@@ -45,7 +39,7 @@ FAULTS = r"""() => {
     ...named("no alt text", all("img").filter((image) => !/^\w+ .+ /.test(image.alt))),
     ...named("no caption", all("img").filter((image) => !isCaptioned(image))),
     ...named("debris", all(".stderr, .traceback, .problematic")),
-    ...named("too wide", all("table").filter(isTooWide)),
+    ...named("too wide", all("table").filter(sticksOut)),
     ...markup.map((text) => `markup: ${text}`),
     ...(document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : []),
   ];
