@@ -168,8 +168,8 @@ report.Table(
 # %% [markdown]
 # ## Does 16-bit arithmetic move the scores?
 #
-# The `laptop` profile mines and trains in bfloat16 on this CPU. Here are the
-# headline runs again in float32, with the same seeds.
+# The `laptop` profile mines and trains in bfloat16 on a CPU that has it. Here
+# are the headline runs again in float32, with the same seeds.
 
 # %%
 both = report.book_records("precision")
@@ -216,29 +216,37 @@ ours = (
     .pivot_table("value", "method", "metric")
 )
 distance = ours["our_seconds"] / ours["floor_seconds"]
+older = (
+    read_records("speed")
+    .query("precision == 'float32' and profile == 'laptop'")
+    .pivot_table("value", "method", "metric")
+    .loc["finetune"]
+)
 report.quote(
     goals_met=int((ours["speedup"].reindex(goals.index) >= goals["CPU"]).sum()),
     mining_floor=distance["mining"],
     finetune_floor=distance["finetune"],
+    float32_ceiling=older["plain_seconds"] / older["floor_seconds"],
     sweep_speedup=ours.loc["sweep", "speedup"],
     warp_overhead=ours.loc["warp-step", "overhead"],
     most_growth=ours["growth"].max(),
 )
 
 # %% [markdown]
-# **On two cores, {glue:text}`goals_met` of the five goals are met.** The sweep
+# **Two cores with bfloat16 meet {glue:text}`goals_met` goals of 5.** The sweep
 # is the closest call, at {glue:text}`sweep_speedup` times, and is timed at a
 # sixteenth of the `laptop` profile's length. Mining takes
 # {glue:text}`mining_floor` times its floor, and fine-tuning
 # {glue:text}`finetune_floor` times, so only less arithmetic could speed them up
 # much. The warp adds {glue:text}`warp_overhead`% to a supervised step.
 #
-# **Much of the gain in fine-tuning, scoring and sweeps is bfloat16**, which
-# this CPU computes natively. In float32, as on a CPU that does not, fine-tuning
-# falls just short of its goal, and we did not time the other two. Mining's
-# ratio is in float32 already. The scores do not depend on that choice: every
-# interval in the table of precisions holds zero. We could not test float16,
-# which a GPU uses.
+# **Without bfloat16, fine-tuning, scoring and sweeps miss their goals**,
+# scoring by a hair. We timed the float32 column on an older AMD EPYC, which has
+# only AVX2. Little is left to gain there: at its floor, fine-tuning would be
+# {glue:text}`float32_ceiling` times as fast as the baseline. Mining's ratio is
+# in float32 already. The scores do not depend on the format: every interval in
+# the table of precisions holds zero. We could not test float16, which a GPU
+# uses.
 #
 # **Time grows in step with the work.** Ten times the job takes at most
 # {glue:text}`most_growth` times as long, and each of those figures is a single
@@ -331,5 +339,5 @@ print(
 #
 # ```bash
 # poda-nb bench
-# poda-nb bench finetune evaluate --precision float32
+# poda-nb bench finetune evaluate sweep --precision float32
 # ```
