@@ -31,9 +31,9 @@ def training_crops(bench: Workbench, method: Method) -> Crops:
     return Crops(
         method.frames,
         None if settings.short_side else settings.crop,
-        ("source" if is_source else "adapt", settings.seed),
+        (settings.training.stage, settings.seed),
         bench.sizing,
-        settings.jitter if is_source else 0.0,
+        0.0 if settings.fine_tunes else settings.jitter,
         settings.in_this_stage(settings.flips),
         rare,
     )

@@ -75,6 +75,7 @@ def _self_training(bench: Workbench, model: Any, plain: Method) -> Method:
         settings.feature_distance,
         of_target,
         settings.mic,
+        "cityscapes" in f"{settings.dataset} {settings.target_split}",
     )
     return replace(method, loss=recipe.loss)
 

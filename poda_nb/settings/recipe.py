@@ -225,6 +225,8 @@ class Settings(
         return Training("source", self.source_steps, self.source_batch, self.source_rate)
 
     def in_this_stage(self, stages: str) -> bool:
+        if self.method != "source-only" and not self.pretrain:  # its one stage is both
+            return stages != "none"
         return stages in ("both", "source" if self.method == "source-only" else "adapt")
 
     @property

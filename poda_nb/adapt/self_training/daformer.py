@@ -29,7 +29,7 @@ OBJECT_SHARE = 0.75  # of a cell, for the feature distance to count it
 MASKED_SHARE, MASK_BLOCK = 0.7, 32
 
 
-def pseudo_labels(logits: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+def pseudo_labels(logits: Tensor, real: Tensor, bonnet: bool = True) -> tuple[Tensor, Tensor]:
     """The likeliest class everywhere, weighted by the batch's share of confident pixels.
 
     `real` marks the pixels that are not padding.
@@ -39,7 +39,8 @@ def pseudo_labels(logits: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     weights = real * confident.sum() / real.sum()
     height = labels.shape[1]
     top, bottom = (round(rows * height / PAPER_INPUT[0]) for rows in (IGNORED_TOP, IGNORED_BOTTOM))
-    weights[:, :top] = weights[:, height - bottom :] = 0
+    if bonnet:
+        weights[:, :top] = weights[:, height - bottom :] = 0
     return labels, weights
 
 
@@ -98,6 +99,7 @@ class DAFormer:
     distance_weight: float
     target_encoding: Encoding
     mic: bool
+    bonnet: bool = False  # the frames are filmed as Cityscapes' are
 
     def loss(self, model: Segmenter, batch: Batch) -> Tensor:
         """Eq. 7, and Eq. 10 where the batch's source features came through a warp."""
@@ -138,7 +140,8 @@ class DAFormer:
         for module in self.teacher.head.modules():
             module.training = isinstance(module, nn.BatchNorm2d)
         logits = self.teacher.decode(self.target_encoding(self.teacher, target), target.size)
-        labels, weights = pseudo_labels(logits, target.labels.to(logits.device) != IGNORE)
+        real = target.labels.to(logits.device) != IGNORE
+        labels, weights = pseudo_labels(logits, real, self.bonnet)
         return labels.to(torch.uint8), weights
 
     def _feature_distance(self, batch: Batch) -> Tensor | float:
