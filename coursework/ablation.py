@@ -90,7 +90,7 @@ def design(strengths, seeds):
 
 # %%
 def each_explanation_has_an_arm(design):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     runs = own(design)([5, 20], [0])
     methods = {run["method"] for run in runs}
@@ -103,7 +103,7 @@ def each_explanation_has_an_arm(design):
 
 # %%
 def every_seed_has_every_arm(design):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     seeds = [run.get("seed") for run in own(design)([5], [3, 4, 8])]
     assert set(seeds) == {3, 4, 8}, "Give each run one of the given seeds."
@@ -115,7 +115,7 @@ def every_seed_has_every_arm(design):
 # %%
 # HIDDEN
 def nothing_else_is_run_or_varied(design):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     runs = list(own(design)([1, 7, 30], [2, 9]))
     assert set().union(*runs) == {"method", "mining_steps", "seed"}, (
@@ -209,7 +209,7 @@ def paired_interval(first, second):
 # %%
 def shared_luck_cancels(paired_interval):
     import pandas as pd
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     second = pd.Series([30.0, 50, 70])
     mean, low, high = own(paired_interval)(second + 2, second)
@@ -223,7 +223,7 @@ def shared_luck_cancels(paired_interval):
 # %%
 def few_seeds_give_a_wide_interval(paired_interval):
     import pandas as pd
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     first, second = pd.Series([41.0, 52, 63]), pd.Series([40.0, 50, 60])
     _, low, high = own(paired_interval)(first, second)
@@ -240,7 +240,7 @@ def few_seeds_give_a_wide_interval(paired_interval):
 # HIDDEN
 def seeds_are_matched_by_name(paired_interval):
     import pandas as pd
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from scipy import stats
 
@@ -296,7 +296,7 @@ def gain_at(scores, steps, split):
 # %%
 def extra_training_gets_no_credit(gain_at):
     import pandas as pd
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     arms = [("source-only", None, 40), ("control", None, 43), ("poda", 10, 44)]
     scores = pd.DataFrame(
@@ -314,7 +314,7 @@ def extra_training_gets_no_credit(gain_at):
 # HIDDEN
 def only_the_rows_asked_for_count(gain_at):
     import pandas as pd
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     rows = [
         (method, steps, seed, split, 9 * seed + factor * level)
@@ -379,7 +379,7 @@ def choose_steps(scores):
 # %%
 def the_test_split_has_no_say(choose_steps):
     import pandas as pd
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     best = {"sim-night-tune": (5, 1), "sim-night": (20, 9), "day-test": (0, 5)}
     scores = pd.DataFrame(
@@ -405,7 +405,7 @@ def the_test_split_has_no_say(choose_steps):
 # HIDDEN
 def one_lucky_seed_does_not_decide(choose_steps):
     import pandas as pd
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     arms = [
         ("control", None, (50, 50, 50)),
@@ -474,7 +474,7 @@ def verdict(low, high, margin=1.0):
 
 # %%
 def a_wide_interval_settles_nothing(verdict):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     assert own(verdict)(0.5, 4) == "helps", "This one is wholly above zero."
     assert own(verdict)(-4, -0.5) == "hurts", "This one is wholly below zero."
@@ -486,7 +486,7 @@ def a_wide_interval_settles_nothing(verdict):
 # %%
 # HIDDEN
 def a_narrow_interval_can_rule_an_effect_out(verdict):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     cases = {
         (-0.4, 0.6, 1): "negligible",

@@ -98,7 +98,7 @@ def my_condition(image, generator):
 # %%
 def the_result_is_a_different_image(my_condition):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb.data.streets import render_street
 
@@ -114,7 +114,7 @@ def the_result_is_a_different_image(my_condition):
 # %%
 def a_seed_gives_one_image(my_condition):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb.data.streets import render_street
 
@@ -131,7 +131,7 @@ def a_seed_gives_one_image(my_condition):
 # HIDDEN
 def the_labels_stay_true(my_condition):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from torch.nn.functional import avg_pool2d
 
@@ -287,7 +287,7 @@ def count_pixels(predicted, label, count):
 # %%
 def rows_are_the_truth(count_pixels):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     label, predicted = torch.tensor([[[0, 0, 0, 1]], [[0, 1, 1, 1]]])
     found = own(count_pixels)(predicted, label, 2)
@@ -305,7 +305,7 @@ def rows_are_the_truth(count_pixels):
 # HIDDEN
 def bytes_do_not_overflow(count_pixels):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     label = torch.tensor([[18, 18], [255, 3]], dtype=torch.uint8)
     predicted = torch.tensor([[17, 17], [0, 3]], dtype=torch.uint8)
@@ -365,7 +365,7 @@ def mean_iou(predictions, labels, count):
 # %%
 def the_union_counts_both_errors(mean_iou):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     label, predicted = torch.tensor([[[0, 0, 0, 0, 1]], [[0, 0, 0, 1, 1]]])
     found = own(mean_iou)([predicted], [label], 2)
@@ -376,7 +376,7 @@ def the_union_counts_both_errors(mean_iou):
 # %%
 def frames_are_pooled_before_dividing(mean_iou):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     labels = torch.tensor([[[0, 0, 0, 1]], [[0, 1, 1, 1]]])
     predictions = torch.tensor([[[0, 0, 0, 0]], [[0, 1, 1, 1]]])
@@ -391,7 +391,7 @@ def frames_are_pooled_before_dividing(mean_iou):
 # HIDDEN
 def absent_classes_are_left_out(mean_iou):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     label, predicted = torch.tensor([[[0, 0, 1, 255]], [[0, 2, 1, 3]]])
     assert close(own(mean_iou)([predicted], [label], 5), 50), (
@@ -448,7 +448,7 @@ def arms_for(base, prompt, seed):
 
 # %%
 def the_control_trains_as_long(arms_for):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     from poda_nb import Run
 
@@ -465,7 +465,7 @@ def the_control_trains_as_long(arms_for):
 
 # %%
 def the_placebo_has_other_words(arms_for):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     from poda_nb import Run
 
@@ -480,7 +480,7 @@ def the_placebo_has_other_words(arms_for):
 # %%
 # HIDDEN
 def the_arms_differ_in_one_thing(arms_for):
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     from poda_nb import Run
 

@@ -80,7 +80,7 @@ def style_of(features):
 # %%
 def each_image_has_its_own_style(style_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     levels = torch.arange(6.0).view(2, 3)
     ripple = torch.tensor([[-1.0, 1], [1, -1]])
@@ -95,7 +95,7 @@ def each_image_has_its_own_style(style_of):
 # %%
 def the_variance_is_unbiased(style_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     _, std = own(style_of)(torch.tensor([[[[0.0, 0], [0, 4]]]]))
     std = std.flatten()
@@ -108,7 +108,7 @@ def the_variance_is_unbiased(style_of):
 # HIDDEN
 def a_flat_channel_has_a_deviation(style_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb.styles.pin import channel_statistics
 
@@ -170,7 +170,7 @@ def restyle(features, mean, std):
 # %%
 def the_result_wears_the_new_style(restyle):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     features = 3 * torch.arange(120.0).view(2, 3, 4, 5).sin() + 1
     mean = torch.arange(10.0, 16).view(2, 3)
@@ -187,7 +187,7 @@ def the_result_wears_the_new_style(restyle):
 # %%
 def nothing_is_negative(restyle):
     import torch
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     features = torch.arange(16.0).view(1, 1, 4, 4)
     styled = own(restyle)(features, torch.zeros(1, 1), torch.ones(1, 1))
@@ -199,7 +199,7 @@ def nothing_is_negative(restyle):
 # HIDDEN
 def gradients_reach_the_style(restyle):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb import pin
 
@@ -262,7 +262,7 @@ def distance_to(embeddings, text):
 # %%
 def the_distance_runs_from_zero_to_two(distance_to):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     embeddings = torch.tensor([[1.0, 0], [0, 1], [-1, 0]])
     found = own(distance_to)(embeddings, embeddings[0])
@@ -274,7 +274,7 @@ def the_distance_runs_from_zero_to_two(distance_to):
 # HIDDEN
 def lengths_do_not_count(distance_to):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     embeddings = torch.tensor([[3.0, 4], [0, -7]])
     found = own(distance_to)(embeddings, torch.tensor([0.0, 2]))
@@ -344,7 +344,7 @@ def mine(features, text, embed, steps, rate=1.0):
 # %%
 def every_loss_falls(mine):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     features = torch.arange(120.0).view(2, 3, 4, 5).square().sin() + 1
     text = torch.tensor([1.0, 0, 0])
@@ -363,7 +363,7 @@ def every_loss_falls(mine):
 # %%
 def nothing_stays_on_the_graph(mine):
     import torch
-    from poda_nb.coursework.checks import own
+    from poda_nb.tools.coursework.checks import own
 
     weights = torch.arange(60.0).view(1, 3, 4, 5).requires_grad_()
     features, text = weights.sin() + 1, torch.tensor([1.0, 0, 0])
@@ -383,7 +383,7 @@ def nothing_stays_on_the_graph(mine):
 # %%
 def the_batch_makes_no_difference(mine):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     features = torch.arange(240.0).view(4, 3, 4, 5).square().sin() + 1
     text = torch.tensor([1.0, 0, 0])
@@ -402,7 +402,7 @@ def the_batch_makes_no_difference(mine):
 # HIDDEN
 def the_steps_are_the_papers(mine):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb import channel_statistics, pin
 

@@ -97,7 +97,7 @@ def saliency_of(boxes, size, scale):
 # %%
 def the_peak_is_on_the_box(saliency_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     box = torch.tensor([[90.0, 190, 110, 210]])
     found = own(saliency_of)(box, (300, 500), 32)
@@ -113,7 +113,7 @@ def the_peak_is_on_the_box(saliency_of):
 # HIDDEN
 def every_box_has_the_same_mass(saliency_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb.warp.saliency import instance_saliency
 
@@ -189,7 +189,7 @@ def curves_of(saliency, size):
 # %%
 def uniform_saliency_moves_nothing(curves_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     x, y = own(curves_of)(torch.ones(31, 51) / (31 * 51), (60, 100))
     assert (x.shape, y.shape) != ((60,), (100,)), "x and y are swapped."
@@ -204,7 +204,7 @@ def uniform_saliency_moves_nothing(curves_of):
 # %%
 def samples_crowd_where_saliency_is(curves_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     saliency = torch.ones(31, 51)
     saliency[:, 23:28] = 9
@@ -220,7 +220,7 @@ def samples_crowd_where_saliency_is(curves_of):
 # HIDDEN
 def the_curves_are_the_papers(curves_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb import Warp
 
@@ -278,7 +278,7 @@ def read_at(maps, x, y):
 # %%
 def even_curves_copy_the_image(read_at):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     image, even = torch.arange(25.0).view(1, 1, 5, 5), torch.linspace(-1, 1, 5)
     found = own(read_at)(image, even, even)
@@ -292,7 +292,7 @@ def even_curves_copy_the_image(read_at):
 # HIDDEN
 def any_batch_is_read_between_pixels(read_at):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     maps = torch.arange(90.0).view(3, 2, 3, 5)
     x, y = torch.tensor([-0.75, 0, 0.25, 1]), torch.tensor([-0.5, 0.9])
@@ -353,7 +353,7 @@ def inverse_of(curve, length):
 # %%
 def the_inverse_undoes_the_curve(inverse_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     curve = torch.tensor([-1, -0.75, -0.5, 0, 1])
     found = own(inverse_of)(curve, 5)
@@ -371,7 +371,7 @@ def the_inverse_undoes_the_curve(inverse_of):
 # %%
 def the_inverse_has_any_length(inverse_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     found = own(inverse_of)(torch.tensor([-1, 0.5, 1]), 9)
     assert len(found) == 9, "Return `length` positions, whatever the curve's."
@@ -383,7 +383,7 @@ def the_inverse_has_any_length(inverse_of):
 # HIDDEN
 def a_real_warp_is_inverted(inverse_of):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from poda_nb import instance_warp
 
@@ -443,7 +443,7 @@ def through_warp(backbone, images, x, y):
 # %%
 def features_return_to_their_places(through_warp):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     seen = []
 
@@ -467,7 +467,7 @@ def features_return_to_their_places(through_warp):
 # HIDDEN
 def the_backbone_can_learn(through_warp):
     import torch
-    from poda_nb.coursework.checks import close, own
+    from poda_nb.tools.coursework.checks import close, own
 
     from torch.nn.functional import avg_pool2d
 

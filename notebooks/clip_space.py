@@ -26,7 +26,7 @@ prompt = "driving at night"
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(
     dataset=dataset, profile=profile, prompt=prompt, device=device

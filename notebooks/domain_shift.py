@@ -28,7 +28,7 @@ seed = 0
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(
     dataset=dataset,

@@ -29,7 +29,7 @@ seed = 0
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.book import is_live, parameters
+from poda_nb.tools.book import is_live, parameters
 
 chosen = parameters(
     prompts=prompts,

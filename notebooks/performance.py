@@ -25,7 +25,7 @@ profile = "laptop"  # the sizes, if measured again: smoke, laptop or gpu
 recompute = False  # True times this machine, and records nothing
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(device=device, profile=profile, recompute=recompute)
 

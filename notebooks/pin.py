@@ -27,7 +27,7 @@ layer = 1  # 1 to 4
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(
     dataset=dataset,

@@ -30,7 +30,7 @@ dataset = "camvid"
 profile = "laptop"
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(dataset=dataset, profile=profile)
 

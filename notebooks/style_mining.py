@@ -30,7 +30,7 @@ seed = 0  # chooses the frames that are mined
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(
     dataset=dataset,

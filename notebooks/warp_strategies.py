@@ -30,7 +30,7 @@ device = "auto"
 recompute = False  # True measures again on this machine
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(
     dataset=dataset,

@@ -32,7 +32,7 @@ device = "auto"
 prompt = "driving at night"  # describes the target
 
 # %% tags=["hide-input"]
-from poda_nb.book import parameters
+from poda_nb.tools.book import parameters
 
 chosen = parameters(
     dataset=dataset, profile=profile, seed=seed, device=device, prompt=prompt
@@ -53,10 +53,10 @@ import poda_nb
 import torch
 from PIL import Image
 from poda_nb import report
-from poda_nb.adapt.painting import class_colours, write_class_list
 from poda_nb.cli import app
 from poda_nb.data.images import read_image
 from poda_nb.errors import InputError
+from poda_nb.inference.painting import class_colours, write_class_list
 from torchvision.transforms.v2.functional import to_pil_image
 
 report.use_book_style()

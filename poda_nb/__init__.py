@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from poda_nb.adapt.prediction import predict_files
     from poda_nb.experiments.adaptation import Adaptation
     from poda_nb.experiments.evaluation import evaluate_model
     from poda_nb.experiments.run import Run
     from poda_nb.experiments.saving import save_model
+    from poda_nb.inference.export import export_onnx
+    from poda_nb.inference.predict import predict_files
     from poda_nb.models.clip import load_clip
-    from poda_nb.models.onnx_export import export_onnx
     from poda_nb.models.saved_model import load_model, read_model
     from poda_nb.styles.mining import Styles, mine_styles
     from poda_nb.styles.pin import channel_statistics, pin
@@ -45,14 +45,14 @@ _HOMES = {
     "Warp": "warp.grid",
     "channel_statistics": "styles.pin",
     "evaluate_model": "experiments.evaluation",
-    "export_onnx": "models.onnx_export",
+    "export_onnx": "inference.export",
     "instance_warp": "warp.grid",
     "load_clip": "models.clip",
     "load_model": "models.saved_model",
     "load_styles": "styles.saved_styles",
     "mine_styles": "styles.mining",
     "pin": "styles.pin",
-    "predict_files": "adapt.prediction",
+    "predict_files": "inference.predict",
     "read_model": "models.saved_model",
     "save_model": "experiments.saving",
     "save_styles": "styles.saved_styles",

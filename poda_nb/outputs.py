@@ -1,15 +1,36 @@
 """Writing the user's outputs: checked before any work, and never overwritten unasked."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from poda_nb.errors import InputError, printable
-from poda_nb.files import replacing
 
 # File systems allow 255 bytes, and `replacing` adds to the name while it writes.
 _LONGEST_NAME_BYTES = 235
+# A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
+FORMULA_START = r"^(?=\s*[=+\-@'])"
+QUOTE_ADDED = "^'"
+
+
+def as_cell(text: str) -> str:
+    return re.sub(FORMULA_START, "'", text)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It replaces `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def check_output(file: str | Path, overwrite: bool = False) -> Path:

@@ -10,10 +10,10 @@ ROOMS = [
     "styles",
     "warp",
     "adapt",
+    "inference",
     "experiments",
     "report",
-    "book",
-    "coursework",
+    "tools",
     "cli",
 ]
 

@@ -4,10 +4,10 @@ from typing import get_args
 
 import pytest
 
-from poda_nb.adapt.prediction_writers import WRITERS
 from poda_nb.adapt.tasks import TASKS
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.published import PUBLISHED
+from poda_nb.inference.predict import WRITERS
 from poda_nb.models.assembly import _ALL_HEADS
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.settings import fields

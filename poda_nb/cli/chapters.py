@@ -16,8 +16,8 @@ commands = typer.Typer()
 @commands.command("list")
 def list_chapters() -> None:
     """Show the chapters with their parameters and running times, and the experiments."""
-    from poda_nb.book.chapters import all_chapters
     from poda_nb.experiments.catalogue import EXPERIMENTS
+    from poda_nb.tools.book.chapters import all_chapters
 
     print("Chapters, for `poda-nb run`. Each time counts on the stages of those above it:")
     for name, chapter in all_chapters().items():
@@ -45,9 +45,9 @@ def run(
     ] = None,
 ) -> None:
     """Execute a chapter. Change its parameters with `-p NAME VALUE`, as often as needed."""
-    from poda_nb.book.chapters import find_chapter
-    from poda_nb.book.execute import execute, printed_results, save
     from poda_nb.outputs import check_output
+    from poda_nb.tools.book.chapters import find_chapter
+    from poda_nb.tools.book.execute import execute, printed_results, save
 
     found, given = find_chapter(chapter), parameter_pairs(context.args)
     if out and out.suffix != ".ipynb":
@@ -67,9 +67,9 @@ def book(
     profile: Annotated[str | None, typer.Option(help="For the chapters executed.")] = None,
 ) -> None:
     """Execute the quickstart, print its scores and build the site in _build/html."""
-    from poda_nb.book import execute as executor
-    from poda_nb.book.chapters import all_chapters
-    from poda_nb.book.site import build_site, check_buildable
+    from poda_nb.tools.book import execute as executor
+    from poda_nb.tools.book.chapters import all_chapters
+    from poda_nb.tools.book.site import build_site, check_buildable
 
     chapters = all_chapters()
     if execute not in (choices := ("all", "none", *chapters)):
@@ -99,11 +99,11 @@ def refresh(
     names: Annotated[list[str] | None, typer.Argument(help="Default: the stale ones.")] = None,
 ) -> None:
     """For authors: rewrite notebooks/NAME.ipynb with the defaults, and the manual's tables."""
-    from poda_nb.book.chapters import all_chapters, find_chapter
-    from poda_nb.book.execute import execute, save
-    from poda_nb.book.launch import read_config, repository
-    from poda_nb.book.refresh import refresh_derived_files
     from poda_nb.locations import clone_folder
+    from poda_nb.tools.book.chapters import all_chapters, find_chapter
+    from poda_nb.tools.book.execute import execute, save
+    from poda_nb.tools.book.launch import read_config, repository
+    from poda_nb.tools.book.refresh import refresh_derived_files
 
     if not (root := clone_folder()):
         raise InputError("`refresh` rewrites the book's own files. Run it in a clone of the book.")

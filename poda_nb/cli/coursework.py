@@ -18,7 +18,7 @@ def hand_out(
     ] = None,
 ) -> None:
     """Write the students' copies, with no solutions, rubrics or hidden checks."""
-    from poda_nb.coursework.hand_out import hand_out
+    from poda_nb.tools.coursework.hand_out import hand_out
 
     for folder in hand_out(names or [], out):
         print(f"Wrote {folder}")
@@ -46,8 +46,8 @@ def grade(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the marks file.")] = False,
 ) -> None:
     """Run each submission and mark it. This executes students' code with your rights."""
-    from poda_nb.coursework.assignments import find_assignment
-    from poda_nb.coursework.grading import grade
+    from poda_nb.tools.coursework.assignments import find_assignment
+    from poda_nb.tools.coursework.grading import grade
 
     grade(find_assignment(name), submissions, out, profile, time_limit, overwrite, _announce)
     print(f"Wrote {out}")

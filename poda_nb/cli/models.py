@@ -61,7 +61,7 @@ def predict(
     task: Task = None,
 ) -> None:
     """Write masks, boxes or classes for each image or video, with overlays."""
-    from poda_nb.adapt.prediction import predict_files
+    from poda_nb.inference.predict import predict_files
 
     jobs = predict_files(
         model, images, out, overwrite=overwrite, device=device, precision=precision, task=task
@@ -76,7 +76,7 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Export a model to ONNX, for any image size, and check it against PyTorch."""
-    from poda_nb.models.onnx_export import export_onnx
+    from poda_nb.inference.export import export_onnx
 
     difference = export_onnx(model, out, overwrite)
     print(f"Wrote {out}. Its logits differ from PyTorch's by {difference:.1e} of the largest.")

@@ -9,9 +9,8 @@ from filelock import FileLock
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import Cell
 from poda_nb.locations import results_file, work_folder
-from poda_nb.outputs import writing
+from poda_nb.outputs import FORMULA_START, QUOTE_ADDED, writing
 from poda_nb.settings.recipe import Settings
-from poda_nb.spreadsheet import FORMULA_START, QUOTE_ADDED
 
 FIRST_COLUMNS = ["experiment", "method", "dataset", "split", "profile", "seed", "metric", "value"]
 LAST_COLUMNS = ["images", "device", "seconds", "versions", "commit", "recipe"]

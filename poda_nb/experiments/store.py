@@ -16,8 +16,8 @@ from torch import Tensor
 
 from poda_nb.distributed import from_every_process, process_count, process_number
 from poda_nb.errors import InputError
-from poda_nb.files import replacing
 from poda_nb.locations import store_folder
+from poda_nb.outputs import replacing
 
 FORMAT_VERSION = 1
 # In the order in which they feed one another. Raise a version when that stage's maths changes:

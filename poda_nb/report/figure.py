@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
-from poda_nb.spreadsheet import FORMULA_START
+from poda_nb.outputs import FORMULA_START
 
 
 @dataclass(frozen=True, repr=False)

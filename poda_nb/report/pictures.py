@@ -8,8 +8,8 @@ import torch
 from matplotlib.patches import Patch
 from torch import Tensor
 
-from poda_nb.adapt.painting import class_colours, outlined
 from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.inference.painting import class_colours, outlined
 from poda_nb.models.detector import Detector
 from poda_nb.models.segmenter import Segmenter
 from poda_nb.report.figure import Figure, finish

@@ -8,8 +8,8 @@ from colorspacious import cspace_convert, deltaE
 from matplotlib.colors import to_rgb
 
 from poda_nb import report
-from poda_nb.adapt.painting import class_colours
 from poda_nb.data.sample import STREET_CLASSES
+from poda_nb.inference.painting import class_colours
 from poda_nb.report import figure
 from poda_nb.report.pictures import BOX_COLOURS
 from poda_nb.report.style import colour_of

@@ -5,10 +5,10 @@ import nbformat
 import papermill
 import pytest
 
-from poda_nb.book.chapters import find_chapter
 from poda_nb.cli import main
 from poda_nb.errors import InputError
 from poda_nb.settings.parameters import check_parameters
+from poda_nb.tools.book.chapters import find_chapter
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
-from poda_nb.coursework.assignments import find_assignment
+from poda_nb.tools.coursework.assignments import find_assignment
 
 CELLS = find_assignment("ablation").solution().cells
 VERDICT = next(cell.source for cell in CELLS if cell.source.startswith("def verdict"))

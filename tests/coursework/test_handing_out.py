@@ -6,9 +6,9 @@ import nbformat
 import otter
 import pytest
 
-from poda_nb.coursework import assignments
-from poda_nb.coursework.assignments import all_assignments
 from poda_nb.locations import book_folder
+from poda_nb.tools.coursework import assignments
+from poda_nb.tools.coursework.assignments import all_assignments
 
 ASSIGNMENTS = all_assignments()
 every_assignment = pytest.mark.parametrize("name", ASSIGNMENTS)

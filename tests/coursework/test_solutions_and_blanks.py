@@ -1,7 +1,7 @@
 import nbformat
 import pytest
 
-from poda_nb.coursework.assignments import all_assignments
+from poda_nb.tools.coursework.assignments import all_assignments
 
 ASSIGNMENTS = all_assignments()
 every_assignment = pytest.mark.parametrize("name", ASSIGNMENTS)

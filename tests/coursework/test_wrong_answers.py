@@ -2,8 +2,8 @@
 
 import pytest
 
-from poda_nb.coursework.assignments import all_assignments
-from poda_nb.coursework.marking import mark
+from poda_nb.tools.coursework.assignments import all_assignments
+from poda_nb.tools.coursework.marking import mark
 
 ASSIGNMENTS = all_assignments()
 

@@ -11,9 +11,9 @@ import torch
 from PIL import Image
 
 import poda_nb
-from poda_nb.adapt.video import read_video
 from poda_nb.data.images import read_image
 from poda_nb.errors import InputError
+from poda_nb.inference.video import read_video
 
 
 def noise(height, width, seed=0):

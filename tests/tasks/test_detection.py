@@ -12,7 +12,6 @@ from pycocotools.cocoeval import COCOeval
 
 import poda_nb
 from poda_nb import Run
-from poda_nb.adapt import painting, prediction_writers
 from poda_nb.adapt.batches import live_batches
 from poda_nb.adapt.box_scores import BoxScores, Sighting, average_precisions
 from poda_nb.adapt.caching import build_cache, cached_batches
@@ -22,6 +21,7 @@ from poda_nb.adapt.self_training import two_phase
 from poda_nb.adapt.self_training.night_aug import night_aug
 from poda_nb.data.crops import Crops
 from poda_nb.experiments.scoring import score
+from poda_nb.inference import painting, predict
 from poda_nb.models.detection_heads import DETECTION_HEADS, uniform_matches
 from poda_nb.seeding import generator_for
 
@@ -173,7 +173,7 @@ def test_the_commands_on_a_users_boxes(cli, tmp_path, monkeypatch):
     assert "none of the classes" in cli("evaluate", model, "--dataset", "streets").err
     assert "task is 'detect'" in cli("export", model, "--out", tmp_path / "m.onnx").err
 
-    monkeypatch.setattr(prediction_writers, "LEAST_LISTED_SCORE", 0)
+    monkeypatch.setattr(predict, "LEAST_LISTED_SCORE", 0)
     monkeypatch.setattr(painting, "LEAST_DRAWN_SCORE", 0)
     assert (
         cli("predict", model, folder / "val", "--out", tmp_path / "out", "--task", "detect").code

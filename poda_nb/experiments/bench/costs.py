@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from poda_nb.adapt.loop import train
-from poda_nb.adapt.prediction import predict_files
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.check import for_each_split, take_census
 from poda_nb.data.streets import render_street
@@ -18,6 +17,7 @@ from poda_nb.experiments.feeding import batches_for
 from poda_nb.experiments.methods import prepare_method
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.saving import save_model
+from poda_nb.inference.predict import predict_files
 
 Rows = Iterator[tuple[str, str, dict[str, float]]]  # name, work in words, metrics
 

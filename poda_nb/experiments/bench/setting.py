@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torchvision.transforms.v2.functional import to_pil_image
 
-from poda_nb.adapt.painting import class_colours, write_class_list
 from poda_nb.data.sample import STREET_CLASSES
 from poda_nb.data.streets import render_street
 from poda_nb.data.views import Views
 from poda_nb.experiments.run import Run
+from poda_nb.inference.painting import class_colours, write_class_list
 
 
 @dataclass(frozen=True)

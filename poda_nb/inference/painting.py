@@ -15,7 +15,7 @@ from torch import Tensor
 from torchvision.utils import draw_bounding_boxes
 
 from poda_nb.data.sample import STREET_CLASSES, Colour
-from poda_nb.spreadsheet import as_cell
+from poda_nb.outputs import as_cell
 
 LEAST_DRAWN_SCORE = 0.5
 _GOLDEN_RATIO = (5**0.5 - 1) / 2

@@ -12,9 +12,9 @@ import nbformat
 import yaml
 from nbformat import NotebookNode
 
-from poda_nb.book.launch import is_install_cell
 from poda_nb.errors import unknown
 from poda_nb.locations import book_file, book_folder
+from poda_nb.tools.book.launch import is_install_cell
 
 
 def text_hash(relative: str) -> str:

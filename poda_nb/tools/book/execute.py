@@ -16,13 +16,13 @@ import papermill
 from nbformat import NotebookNode
 from PIL import Image
 
-from poda_nb.book.chapters import Chapter, text_hash
 from poda_nb.errors import InputError
-from poda_nb.files import replacing
-from poda_nb.kernels import private_kernel
 from poda_nb.locations import READ_LOG_VARIABLE
+from poda_nb.outputs import replacing
 from poda_nb.progress import TERMINAL_VARIABLE
 from poda_nb.settings.parameters import check_parameters
+from poda_nb.tools.book.chapters import Chapter, text_hash
+from poda_nb.tools.kernels import private_kernel
 
 # Shutting a kernel down starts with an interrupt, which it would sometimes log as an error.
 _QUIET_KERNEL = ["--IPKernelApp.log_level=CRITICAL"]

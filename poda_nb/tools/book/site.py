@@ -10,11 +10,11 @@ from pathlib import Path
 import yaml
 from nbformat import NotebookNode
 
-from poda_nb.book.chapters import all_chapters
-from poda_nb.book.execute import save
-from poda_nb.book.launch import read_config, repository, set_install_cell, with_buttons
 from poda_nb.errors import InputError
 from poda_nb.locations import book_folder, work_folder
+from poda_nb.tools.book.chapters import all_chapters
+from poda_nb.tools.book.execute import save
+from poda_nb.tools.book.launch import read_config, repository, set_install_cell, with_buttons
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 _BUILT = ("html", "jupyter_execute", ".doctrees", "source")

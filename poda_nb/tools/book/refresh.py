@@ -3,11 +3,11 @@
 from base64 import b64decode
 from pathlib import Path
 
-from poda_nb.book.chapters import all_chapters, find_chapter
-from poda_nb.book.execute import save
-from poda_nb.book.launch import read_config, repository, set_install_cell
-from poda_nb.book.manual import with_current_tables
-from poda_nb.files import replacing
+from poda_nb.outputs import replacing
+from poda_nb.tools.book.chapters import all_chapters, find_chapter
+from poda_nb.tools.book.execute import save
+from poda_nb.tools.book.launch import read_config, repository, set_install_cell
+from poda_nb.tools.book.manual import with_current_tables
 
 
 def _cover() -> bytes:

@@ -4,8 +4,8 @@ import json
 import re
 from pathlib import Path
 
-from poda_nb.coursework.assignments import Assignment
 from poda_nb.errors import InputError
+from poda_nb.tools.coursework.assignments import Assignment
 
 
 class Unmarkable(Exception):

@@ -4,12 +4,11 @@ import csv
 from collections.abc import Callable
 from pathlib import Path
 
-from poda_nb.coursework.assignments import Assignment
-from poda_nb.coursework.execution import run_and_mark
-from poda_nb.coursework.submissions import Unmarkable, code_of, find_submissions
 from poda_nb.errors import unknown
-from poda_nb.outputs import check_output, writing
-from poda_nb.spreadsheet import as_cell
+from poda_nb.outputs import as_cell, check_output, writing
+from poda_nb.tools.coursework.assignments import Assignment
+from poda_nb.tools.coursework.execution import run_and_mark
+from poda_nb.tools.coursework.submissions import Unmarkable, code_of, find_submissions
 
 PROFILES = ("laptop", "smoke")
 _LONGEST_TEXT = 4_000  # a student's exception can be of any length; a spreadsheet's cell cannot

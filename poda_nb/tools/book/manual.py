@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from poda_nb.book.chapters import all_chapters
 from poda_nb.experiments.records import as_text
 from poda_nb.report.style import COLOUR_NAMES, COLOURS
 from poda_nb.settings import recipe
 from poda_nb.settings.fields import Validated
 from poda_nb.settings.parameters import Parameters
 from poda_nb.settings.profiles import make_settings
+from poda_nb.tools.book.chapters import all_chapters
 
 _GENERATED = re.compile(r"(<!-- generated: ([\w ,-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PROFILES = ("paper", "gpu", "laptop", "smoke")

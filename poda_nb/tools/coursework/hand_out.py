@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from poda_nb.coursework.assignments import all_assignments, find_assignment
 from poda_nb.errors import InputError
+from poda_nb.tools.coursework.assignments import all_assignments, find_assignment
 
 
 def hand_out(names: Sequence[str], out: Path) -> list[Path]:

@@ -1,0 +1,1 @@
+"""Saved models in use: predicting on images and videos, and exporting."""

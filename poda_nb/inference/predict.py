@@ -1,0 +1,238 @@
+"""Running a saved model over images and videos, one frame in memory at a time."""
+
+import csv
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision.transforms.v2.functional import to_pil_image
+
+from poda_nb.data.images import IMAGE_SUFFIXES, list_files, read_image
+from poda_nb.data.sample import Colour
+from poda_nb.data.split import BadFiles
+from poda_nb.errors import InputError, printable
+from poda_nb.inference import painting
+from poda_nb.inference.video import VIDEO_SUFFIXES, read_video, video_writer
+from poda_nb.models.saved_model import read_model
+from poda_nb.outputs import as_cell, check_output, writing
+from poda_nb.progress import progress
+
+_LEGENDS = {"legend.png": painting.write_legend, "classes.csv": painting.write_class_list}
+MASKS, OVERLAYS, TABLE = "masks", "overlays", "predictions.csv"
+
+AddRow = Callable[[list[Any]], object]
+# The rows for predictions.csv, and the overlay, of a model's frame whose mask would go to a path.
+Writer = Callable[[Any, Tensor, Sequence[Colour], Path], tuple[list[list[Any]], Tensor | None]]
+
+COLUMNS = {
+    "detect": ("file", "frame", "class", "score", "x1", "y1", "x2", "y2"),
+    "classify": ("file", "frame", "class", "score"),
+}
+LEAST_LISTED_SCORE = 0.05
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    name: str  # of its results, without an ending
+    out: Path
+    given_name: str  # its path under the folder that was given
+
+    @property
+    def is_video(self) -> bool:
+        return self.source.suffix.lower() in VIDEO_SUFFIXES
+
+    @property
+    def mask(self) -> Path:
+        """A file, or for a video a folder with a file per frame."""
+        return self.out / MASKS / (self.name if self.is_video else f"{self.name}.png")
+
+    @property
+    def overlay(self) -> Path:
+        return self.out / OVERLAYS / f"{self.name}{'.mp4' if self.is_video else '.jpg'}"
+
+    def frame_mask(self, number: int) -> Path:
+        return self.mask / f"{number:06}.png"
+
+    def earlier_frame_masks(self) -> list[Path]:
+        return sorted(self.mask.glob(f"{'[0-9]' * 6}.png")) if self.is_video else []
+
+
+def _sources(given: Path, out: Path) -> Iterator[tuple[Path, Path]]:
+    """Each file, with its path under what was given."""
+    if not os.path.exists(given):  # noqa: PTH110 (Path.exists raises for an overlong name)
+        raise InputError(f"There is no image, video or folder {given}.")
+    if not given.is_dir():
+        yield given, Path(given.name)
+        return
+    # Results that were written inside the folder are not its inputs.
+    results = [out.resolve() / name for name in (MASKS, OVERLAYS, "legend.png")]
+    results = [path for path in results if not given.resolve().is_relative_to(path)]
+    found = [
+        path
+        for path in list_files(given, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
+        if not any(map(path.resolve().is_relative_to, results))
+    ]
+    if not found:
+        raise InputError(f"{given} holds no images or videos.")
+    yield from ((path, path.relative_to(given)) for path in found)
+
+
+def _on_any_disk(name: Path) -> str:
+    """Some file systems ignore case and the form of accents."""
+    return unicodedata.normalize("NFC", name.as_posix()).casefold()
+
+
+def plan_jobs(inputs: Iterable[str | Path], out: Path) -> list[Job]:
+    """Results take their input's stem, or its whole name where stems are shared."""
+    found = dict(pair for given in inputs for pair in _sources(Path(given).expanduser(), out))
+    if not found:
+        raise InputError("Give at least one image, video or folder.")
+    stems = Counter(_on_any_disk(name.with_suffix("")) for name in found.values())
+    # A video's masks make a folder, which its extracted frames may already have.
+    folders = {_on_any_disk(name.parent) for name in found.values()}
+    jobs: dict[str, Job] = {}
+    for source, name in found.items():
+        stem = _on_any_disk(name.with_suffix(""))
+        if stems[stem] == 1 and not (name.suffix.lower() in VIDEO_SUFFIXES and stem in folders):
+            name = name.with_suffix("")
+        job = Job(source, name.as_posix(), out, found[source].as_posix())
+        if (other := jobs.setdefault(_on_any_disk(name), job)) is not job:
+            both = printable(f"{other.source} and {source}")
+            raise InputError(
+                f"{both} would share their results' name. Rename one, or "
+                "give a folder that holds both."
+            )
+    return list(jobs.values())
+
+
+def _segment(model: Any, image: Tensor, colours: Sequence[Colour], file: Path) -> Any:
+    mask = model.classes_at(model.encode(image[None]), image.shape[1:])[0].cpu()
+    with writing(file, overwrite=True) as partial:
+        painting.mask_picture(mask, colours).save(partial, "PNG")
+    return [], painting.overlay(image, mask, colours)
+
+
+def _detect(model: Any, image: Tensor, colours: Sequence[Colour], file: Path) -> Any:
+    (found,) = model.predict(image[None])
+    rows = [
+        [model.classes[label], round(score, 4), *(round(edge, 1) for edge in box)]
+        for label, score, box in zip(*(found[n].tolist() for n in ("labels", "scores", "boxes")))
+        if score >= LEAST_LISTED_SCORE
+    ]
+    return rows, painting.outlined(image, found, model.classes, colours)
+
+
+def _classify(model: Any, image: Tensor, colours: Sequence[Colour], file: Path) -> Any:
+    score, label = model(image[None])[0].softmax(0).max(0)
+    return [[model.classes[label], round(float(score), 4)]], None
+
+
+WRITERS: dict[str, Writer] = {"segment": _segment, "detect": _detect, "classify": _classify}
+
+
+def _targets(jobs: list[Job], out: Path, task: str) -> list[Path]:
+    targets = [out / TABLE] if task in COLUMNS else []
+    if task != "classify":
+        targets += [*(out / name for name in _LEGENDS), *(job.overlay for job in jobs)]
+    for job in jobs if task == "segment" else ():
+        targets += [job.frame_mask(0), *job.earlier_frame_masks()] if job.is_video else [job.mask]
+    return targets
+
+
+def _check_outputs(jobs: list[Job], targets: list[Path], overwrite: bool) -> None:
+    inputs = {job.source.resolve() for job in jobs}
+    for target in targets:
+        if check_output(target, overwrite=True).resolve() in inputs:
+            shown = printable(str(target))
+            raise InputError(f"{shown} is an input, and would be replaced. Choose another --out.")
+        check_output(target, overwrite)
+
+
+def _frames(job: Job) -> Iterable[tuple[Tensor, Any]]:
+    return read_video(job.source) if job.is_video else [(read_image(job.source), None)]
+
+
+def _check_inputs(jobs: list[Job]) -> None:
+    """Decoding costs little beside the model, and finds a bad file before hours are spent."""
+    problems = []
+    for job in progress(jobs, "Checking"):
+        try:
+            for _ in _frames(job):
+                pass
+        except InputError as problem:
+            problems.append(str(problem))
+    if problems:
+        raise BadFiles(problems)
+
+
+@contextmanager
+def _table(path: Path, task: str) -> Iterator[AddRow]:
+    if task not in COLUMNS:
+        yield lambda row: None
+        return
+    with (
+        writing(path, overwrite=True) as partial,
+        partial.open("w", encoding="utf-8-sig", newline="") as file,
+    ):
+        rows = csv.writer(file)
+        rows.writerow(COLUMNS[task])
+        yield lambda row: rows.writerow([as_cell(c) if isinstance(c, str) else c for c in row])
+
+
+@torch.no_grad()
+def _run(model: Any, task: str, job: Job, colours: Sequence[Colour], add_row: AddRow) -> None:
+    stale = set(job.earlier_frame_masks() if task == "segment" else ())
+    with ExitStack() as open_files:
+        if task != "classify":
+            partial = open_files.enter_context(writing(job.overlay, overwrite=True))
+            add_frame = open_files.enter_context(video_writer(partial)) if job.is_video else None
+        frames = progress(_frames(job), "Frames") if job.is_video else _frames(job)
+        for number, (image, seconds) in enumerate(frames):
+            mask_file = job.frame_mask(number) if job.is_video else job.mask
+            rows, painted = WRITERS[task](model, image, colours, mask_file)
+            stale.discard(mask_file)
+            for row in rows:
+                add_row([printable(job.given_name), number, *row])
+            if painted is not None and add_frame:
+                add_frame(painted, seconds)
+            elif painted is not None:
+                to_pil_image(painted).save(partial, "JPEG", quality=90)
+    for path in stale:
+        path.unlink()
+
+
+def predict_files(
+    model: str | Path,
+    inputs: str | Path | Iterable[str | Path],
+    out: str | Path,
+    *,
+    overwrite: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    task: str | None = None,
+) -> list[Job]:
+    """Write the task's results under `out`, and say where each input's went."""
+    saved, folder = read_model(model), Path(out).expanduser()
+    saved.require(task)
+    task = saved.card.architecture.task
+    jobs = plan_jobs([inputs] if isinstance(inputs, str | Path) else inputs, folder)
+    _check_outputs(jobs, _targets(jobs, folder, task), overwrite)
+    network = saved.model(device, precision)
+    _check_inputs(jobs)
+
+    colours = saved.card.colours or painting.class_colours(network.classes)
+    for name, write in _LEGENDS.items() if task != "classify" else ():
+        with writing(folder / name, overwrite) as partial:
+            write(partial, network.classes, colours)
+    with _table(folder / TABLE, task) as add_row:
+        for job in progress(jobs, "Predicting"):
+            _run(network, task, job, colours, add_row)
+    return jobs
