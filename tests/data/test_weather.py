@@ -7,7 +7,7 @@ import torch
 from poda_nb.data.sample import IGNORE, STREET_CLASSES, Sample
 from poda_nb.data.streets import render_street
 from poda_nb.data.weather import CONDITIONS, simulate
-from poda_nb.data.weather.depth import estimate_depth, estimate_vanishing_point
+from poda_nb.data.weather.scene import estimate_depth, estimate_vanishing_point
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -8,9 +8,8 @@ from scipy import ndimage
 
 from poda_nb.data import weather
 from poda_nb.data.sample import Sample
-from poda_nb.data.streets.canvas import Canvas
+from poda_nb.data.streets.canvas import Canvas, Frame, shade
 from poda_nb.data.streets.layout import draw_street
-from poda_nb.data.streets.shading import Frame, shade
 from poda_nb.errors import InputError, unknown
 
 __all__ = ["CONDITIONS", "VERSION", "render_street"]

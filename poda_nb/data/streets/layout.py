@@ -4,13 +4,25 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
-from poda_nb.data.streets import furniture
-from poda_nb.data.streets.buildings import draw_building
 from poda_nb.data.streets.canvas import Canvas, Span
-from poda_nb.data.streets.cars import draw_car
-from poda_nb.data.streets.ground import KERB_HEIGHT, Road, Roadside, draw_ground, plan_road
-from poda_nb.data.streets.people import draw_cyclist, draw_pedestrian
-from poda_nb.data.streets.plants import draw_hedge, draw_tree
+from poda_nb.data.streets.road_users import draw_car, draw_cyclist, draw_pedestrian
+from poda_nb.data.streets.scenery import (
+    FENCE_PAINTS,
+    KERB_HEIGHT,
+    POLE_COLOURS,
+    Road,
+    Roadside,
+    draw_building,
+    draw_fence,
+    draw_ground,
+    draw_hedge,
+    draw_lamp,
+    draw_pole,
+    draw_sign,
+    draw_traffic_light,
+    draw_tree,
+    plan_road,
+)
 
 # A distance ahead, and how to draw the thing that stands there.
 Prop = tuple[float, Callable[[], None]]
@@ -85,9 +97,9 @@ def _frontage(
                 key = far - 0.02 + 0.01 * (z - near) / length
                 yield key, partial(draw_tree, canvas, rng, x, z, rng.uniform(2.2, 3.6))
             yield far - 0.03, partial(draw_hedge, canvas, rng, side.frontage + side.outward, along)
-            paint, top = rng.choice(furniture.FENCE_PAINTS), rng.uniform(1.2, 1.9)
+            paint, top = rng.choice(FENCE_PAINTS), rng.uniform(1.2, 1.9)
             if near < 70:
-                draw = partial(furniture.draw_fence, canvas, side.frontage, along, top, paint)
+                draw = partial(draw_fence, canvas, side.frontage, along, top, paint)
                 yield far - 0.04, draw
 
 
@@ -98,11 +110,11 @@ def _kerbside(
         return [z for z in _spaced(rng, span, gaps) if _clear_of_junction(road, z, margin)]
 
     edge = side.kerb + 0.45 * side.outward
-    colour, height = rng.choice(furniture.POLE_COLOURS), rng.uniform(5, 7)
+    colour, height = rng.choice(POLE_COLOURS), rng.uniform(5, 7)
     for z in spots((7, 90), (17, 24)):
-        yield z, partial(furniture.draw_lamp, canvas, edge, z, height, -1.3 * side.outward, colour)
+        yield z, partial(draw_lamp, canvas, edge, z, height, -1.3 * side.outward, colour)
     for z in spots((7, 55), (9, 28)):
-        yield z, partial(furniture.draw_sign, canvas, rng, edge + 0.2 * side.outward, z)
+        yield z, partial(draw_sign, canvas, rng, edge + 0.2 * side.outward, z)
     if rng.random() < 0.2 + 0.6 * greenery:
         for z in spots((11, 75), (10, 18)):
             x = edge + 0.4 * side.outward
@@ -110,13 +122,13 @@ def _kerbside(
 
     barrier, x = rng.random(), side.kerb + 0.2 * side.outward
     if barrier < 0.35 and not side.has_parking:
-        paint, start = rng.choice(furniture.FENCE_PAINTS[:2]), rng.uniform(5, 14)
+        paint, start = rng.choice(FENCE_PAINTS[:2]), rng.uniform(5, 14)
         # Short panels, so that each sorts correctly against the people behind it.
         for z in spots((start, start + 12), (2, 2), margin=2.5):
-            yield z, partial(furniture.draw_fence, canvas, x, (z, z + 2), 1.15, paint)
+            yield z, partial(draw_fence, canvas, x, (z, z + 2), 1.15, paint)
     elif barrier < 0.55:
         for z in spots((5, 28), (2.5, 2.5)):
-            yield z, partial(furniture.draw_pole, canvas, x, z, 1.05, 0.06, colour)
+            yield z, partial(draw_pole, canvas, x, z, 1.05, 0.06, colour)
 
     for z in spots((6, 50), (1, rng.uniform(7, 22))):
         x = rng.uniform(edge + 0.4 * side.outward, side.frontage - 0.5 * side.outward)
@@ -150,7 +162,7 @@ def _junction(canvas: Canvas, rng: Random, road: Road) -> Iterator[Prop]:
     if rng.random() < 0.65:
         lit = rng.randrange(3)
         for x in (left - 0.4, right + 0.4):
-            yield near - 1, partial(furniture.draw_traffic_light, canvas, x, near - 1, lit)
+            yield near - 1, partial(draw_traffic_light, canvas, x, near - 1, lit)
     for z, direction in ((near + 2.8, 1), (far - 1.6, -1)):
         if rng.random() < 0.55:
             x = rng.uniform(left - 4, right + 4)

@@ -7,10 +7,7 @@ import numpy as np
 import torch
 
 from poda_nb.data.sample import Sample
-from poda_nb.data.weather.air import fire, fog, sandstorm
-from poda_nb.data.weather.film import old_film
-from poda_nb.data.weather.night import night
-from poda_nb.data.weather.precipitation import rain, snow
+from poda_nb.data.weather.effects import fire, fog, night, old_film, rain, sandstorm, snow
 from poda_nb.data.weather.scene import Lights, Scene
 from poda_nb.errors import unknown
 
