@@ -1,13 +1,12 @@
 """Instance-Warp's segmentation heads: SegFormer's, DAFormer's, and HRDA around either."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 from torchvision.ops import Conv2dNormActivation
 
-from poda_nb.models.heads import Channels, Features, Window
+from poda_nb.models.backbones import Channels
+from poda_nb.models.heads import Features, Window
 
 _DILATIONS = (6, 12, 18)
 _DROPOUT = 0.1
@@ -69,12 +68,9 @@ def cells_of(window: Window, maps: Tensor) -> Tensor:
 class HrdaHead(nn.Module):
     """HRDA (Hoyer and others, 2022): learned attention chooses between two resolutions."""
 
-    def __init__(
-        self, head: Callable[[int, Channels], nn.Module], classes: int, channels: Channels
-    ) -> None:
+    def __init__(self, shared: nn.Module, attention: nn.Module) -> None:
         super().__init__()
-        self.shared = head(classes, channels)
-        self.attention = head(classes, channels)
+        self.shared, self.attention = shared, attention
 
     def forward(self, features: Features) -> Tensor:
         return self.fused_and_details(features)[0]

@@ -25,7 +25,7 @@ from torchvision.ops import (
 )
 from torchvision.ops.feature_pyramid_network import LastLevelMaxPool
 
-from poda_nb.models.heads import Channels
+from poda_nb.models.backbones import Channels
 
 Maps = dict[str, Tensor]
 Objects = dict[str, Tensor]  # "boxes" (K×4), "labels" (K) and, if predicted, "scores" (K)
@@ -177,17 +177,17 @@ class OneStageHead(nn.Module):
         )
 
 
-def _with_pyramid(classes: int, channels: Channels) -> nn.Module:
+def faster_rcnn(classes: int, channels: Channels) -> nn.Module:
     return TwoStageHead(_Pyramid(channels), 256, classes)
 
 
-def _on_last_level(classes: int, channels: Channels) -> nn.Module:
+def faster_rcnn_c5(classes: int, channels: Channels) -> nn.Module:
     """2PCNet's: no pyramid, and layer 4 dilated."""
     anchors = AnchorGenerator((_ANCHORS,), (_SHAPES,))
     return TwoStageHead(_LastLevel(), channels[4], classes, rpn_anchor_generator=anchors)
 
 
-def _light(classes: int, channels: Channels) -> nn.Module:
+def faster_rcnn_light(classes: int, channels: Channels) -> nn.Module:
     return TwoStageHead(
         _Merged(channels, (3, 4), _LIGHT_WIDTH),
         _LIGHT_WIDTH,
@@ -208,19 +208,10 @@ def _light(classes: int, channels: Channels) -> nn.Module:
     )
 
 
-def _one_stage(classes: int, channels: Channels) -> nn.Module:
+def one_stage(classes: int, channels: Channels) -> nn.Module:
     return OneStageHead(_Merged(channels, (4,), 512, (2, 4, 6, 8)), 512, classes, _ANCHORS)
 
 
-def _one_stage_light(classes: int, channels: Channels) -> nn.Module:
+def one_stage_light(classes: int, channels: Channels) -> nn.Module:
     neck = _Merged(channels, (3, 4), _LIGHT_WIDTH, (2, 4))
     return OneStageHead(neck, _LIGHT_WIDTH, classes, _LIGHT_ANCHORS)
-
-
-DETECTION_HEADS = {
-    "faster-rcnn": _with_pyramid,
-    "faster-rcnn-c5": _on_last_level,
-    "faster-rcnn-light": _light,
-    "one-stage": _one_stage,
-    "one-stage-light": _one_stage_light,
-}

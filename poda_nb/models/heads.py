@@ -8,9 +8,8 @@ from torch.nn.functional import grid_sample, interpolate
 from torchvision.models.segmentation.deeplabv3 import ASPP
 from torchvision.ops import Conv2dNormActivation, FeaturePyramidNetwork
 
-from poda_nb.models.backbones import CHANNELS
+from poda_nb.models.backbones import Channels
 
-Channels = dict[int, int]  # of each of the trunk's layers
 Window = tuple[float, float, float, float]  # top, left, bottom, right, as shares of the frame
 
 
@@ -40,7 +39,7 @@ class SlimHead(nn.Module):
     """DeepLabv3+ in outline, 0.35 million weights. At stride 4 it looks at single positions,
     so it can train on a sample of them."""
 
-    def __init__(self, classes: int, channels: Channels = CHANNELS) -> None:
+    def __init__(self, classes: int, channels: Channels) -> None:
         super().__init__()
         self.context = nn.Sequential(
             Conv2dNormActivation(channels[4], 128, 1), Conv2dNormActivation(128, 64, 3)
@@ -56,7 +55,7 @@ class SlimHead(nn.Module):
 class DeepLabHead(nn.Module):
     """The paper's DeepLabv3+ head, with the weight names of the authors' checkpoints."""
 
-    def __init__(self, classes: int, channels: Channels = CHANNELS) -> None:
+    def __init__(self, classes: int, channels: Channels) -> None:
         super().__init__()
         self.project = Conv2dNormActivation(channels[1], 48, 1)
         self.aspp = ASPP(channels[4], (6, 12, 18))
@@ -88,7 +87,7 @@ def _fpn_branch(layer: int) -> nn.Sequential:
 class SemanticFpnHead(nn.Module):
     """Semantic FPN (Kirillov and others, 2019)."""
 
-    def __init__(self, classes: int, channels: Channels = CHANNELS) -> None:
+    def __init__(self, classes: int, channels: Channels) -> None:
         super().__init__()
         self.pyramid = FeaturePyramidNetwork(list(channels.values()), 256)
         self.branches = nn.ModuleList(_fpn_branch(layer) for layer in channels)
@@ -98,6 +97,3 @@ class SemanticFpnHead(nn.Module):
         pyramid = self.pyramid({str(layer): level for layer, level in features.levels.items()})
         maps = (branch(level) for branch, level in zip(self.branches, pyramid.values()))
         return self.classifier(sum(features.beside_level1(level) for level in maps))
-
-
-HEADS = {"slim": SlimHead, "deeplab": DeepLabHead, "fpn": SemanticFpnHead}

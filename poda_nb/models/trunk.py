@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torchvision.transforms.v2.functional import normalize, to_dtype
 
-from poda_nb.models.backbones import BACKBONES
+from poda_nb.models.backbones import EMBEDDING, Backbone
 
+Levels = dict[int, Tensor]  # each layer's output, by its number
 # Called with each layer's number and output; layer 0 is the image, scaled to 0-1.
 Restyle = Callable[[int, Tensor], Tensor]
 
@@ -20,13 +21,8 @@ def keep_style(layer: int, features: Tensor) -> Tensor:
     return features
 
 
-def normalise_for(backbone: str, images: Tensor) -> Tensor:
-    wanted = BACKBONES[backbone].preprocessing
-    return normalize(images, list(wanted["mean"]), list(wanted["std"]))
-
-
-def normalise_for_clip(images: Tensor) -> Tensor:
-    return normalise_for("RN50", images)
+def normalise_for(backbone: Backbone, images: Tensor) -> Tensor:
+    return normalize(images, list(backbone.mean), list(backbone.std))
 
 
 def _fold_batch_norms(layer: nn.Module) -> None:
@@ -42,57 +38,74 @@ def _fold_batch_norms(layer: nn.Module) -> None:
 
 
 class Trunk(nn.Module):
+    """The part of a network that turns images into levels."""
+
+    backbone: Backbone
+    dtype: torch.dtype
+    frozen_layers: int = 0
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, images: Tensor, restyle: Restyle = keep_style, last: int = 4) -> Levels:
+        """Levels 1 to `last` for N×3×H×W images, uint8 or 0-1."""
+        pixels = restyle(0, to_dtype(images.to(self.device), torch.float32, scale=True))
+        return self.levels(pixels, restyle, last)
+
+    def levels(self, pixels: Tensor, restyle: Restyle, last: int) -> Levels:
+        raise NotImplementedError
+
+
+class LayeredTrunk(Trunk):
     """Layer 1 includes the stem. Frozen layers are folded and held in `dtype`."""
 
     def __init__(
         self,
+        backbone: Backbone,
         network: nn.Module,
         dtype: torch.dtype,
         dilate: bool = False,
         frozen_layers: int = 4,
-        backbone: str = "RN50",
+        embeds: bool = False,
     ) -> None:
         super().__init__()
-        kind = BACKBONES[backbone]
-        layers = deepcopy(kind.split(network))
-        if dilate and kind.dilate:
-            kind.dilate(layers[3])
+        layers = deepcopy(backbone.split(network))
+        if dilate:
+            backbone.dilate(layers[3])
         for layer in layers[:frozen_layers]:
             _fold_batch_norms(layer)
             layer.to(dtype).requires_grad_(False)
         for layer in layers[frozen_layers:]:
             layer.requires_grad_(True)
         self.layers = nn.ModuleList(layers).to(memory_format=torch.channels_last)
-        self.dtype = dtype
-        self.frozen_layers = frozen_layers
-        self.backbone = backbone
-        self.channels = kind.channels
+        self.pool = deepcopy(backbone.pool(network)) if embeds else nn.Identity()
+        self.pool.to(dtype).requires_grad_(False)
+        self.backbone, self.dtype, self.frozen_layers = backbone, dtype, frozen_layers
 
     def train(self, mode: bool = True) -> Self:
-        super().train(mode and not BACKBONES[self.backbone].keeps_statistics)
+        super().train(mode and not self.backbone.keeps_statistics)
         self.layers[: self.frozen_layers].eval()
         return self
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    def forward(
-        self, images: Tensor, restyle: Restyle = keep_style, last: int = 4
-    ) -> dict[int, Tensor]:
-        """The outputs of layers 1 to `last` for N×3×H×W images, uint8 or 0-1."""
-        images = restyle(0, to_dtype(images.to(self.device), torch.float32, scale=True))
-        features = normalise_for(self.backbone, images)
-        levels = {}
-        for number in range(1, last + 1):
-            features = levels[number] = restyle(number, self._run(number, features))
+    def levels(self, pixels: Tensor, restyle: Restyle, last: int) -> Levels:
+        features, carried, levels = normalise_for(self.backbone, pixels), None, {}
+        for number in range(1, min(last, 4) + 1):
+            features, carried = self.run(number, features, carried)
+            features = levels[number] = restyle(number, features)
+        if last == EMBEDDING:
+            levels[EMBEDDING] = self.embed(features, carried, after=4)
         return levels
 
-    def finish(self, features: Tensor, after: int) -> Tensor:
-        """Carry the output of layer `after` through the remaining layers."""
+    def embed(self, features: Tensor, carried: Tensor | None, after: int) -> Tensor:
+        """Unit embeddings, N×D, from the output of layer `after`."""
         for number in range(after + 1, 5):
-            features = self._run(number, features)
-        return features
+            features, carried = self.run(number, features, carried)
+        embeddings = self.pool(features.to(self.dtype), carried)
+        return nn.functional.normalize(embeddings.float(), dim=1)
 
-    def _run(self, number: int, features: Tensor) -> Tensor:
-        return self.layers[number - 1](features.to(self.dtype, memory_format=torch.channels_last))
+    def run(
+        self, number: int, features: Tensor, carried: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        features = features.to(self.dtype, memory_format=torch.channels_last)
+        return self.backbone.run(self.layers[number - 1], features, carried)

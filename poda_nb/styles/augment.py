@@ -32,6 +32,7 @@ class RandomStyles:
     banks: Mapping[int, tuple[Tensor, Tensor]]  # layer to S×C means and standard deviations
     mixing: bool = False
     unstyled: float = 0.0  # the chance that an image keeps its own style
+    relu: bool = True
 
     def __call__(self, layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
         if layer not in self.banks:
@@ -41,7 +42,7 @@ class RandomStyles:
         mean, std = means[chosen], stds[chosen]
         if self.mixing:
             mean, std = mix_with_own_style(features, mean, std, generator)
-        styled = pin(features, mean, std)
+        styled = pin(features, mean, std, self.relu)
         if not self.unstyled:
             return styled
         kept = torch.rand(len(features), 1, 1, 1, generator=generator) < self.unstyled
@@ -53,6 +54,7 @@ class StyleNoise:
     """Gaussian noise on layer 1's statistics (PØDA, §4.4), drawn anew for each image."""
 
     decibels: float  # the power of each vector of statistics over that of its noise
+    relu: bool = True
 
     def __call__(self, layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
         if layer != 1:
@@ -60,20 +62,22 @@ class StyleNoise:
         style = torch.stack(channel_statistics(features))
         amplitude = style.square().mean(2, keepdim=True).sqrt() * 10 ** (-self.decibels / 20)
         mean, std = style + amplitude * torch.randn(style.shape, generator=generator).to(style)
-        return pin(features, mean, std.clamp(min=0))
+        return pin(features, mean, std.clamp(min=0), self.relu)
 
 
-@dataclass(frozen=True)
-class StylesByClass:
-    """A separate set of styles for each group of classes, as for Colored MNIST (PØDA, §5)."""
+def in_turn(first: Augment, second: Augment) -> Augment:
+    if no_augment in (first, second):
+        return second if first is no_augment else first
+    return lambda layer, features, generator: second(
+        layer, first(layer, features, generator), generator
+    )
 
-    groups: Sequence[Augment]  # class k is in group k modulo their number
 
-    def given(self, classes: Tensor) -> Augment:
-        def augment(layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
-            chosen = (self.groups[index % len(self.groups)] for index in classes.tolist())
-            return torch.cat(
-                [f(layer, one, generator) for f, one in zip(chosen, features.split(1))]
-            )
+def by_class(groups: Sequence[Augment], classes: Tensor) -> Augment:
+    """Each image takes its class's group, counting round, as for Colored MNIST (PØDA, §5)."""
 
-        return augment
+    def augment(layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
+        chosen = (groups[index % len(groups)] for index in classes.tolist())
+        return torch.cat([f(layer, one, generator) for f, one in zip(chosen, features.split(1))])
+
+    return augment

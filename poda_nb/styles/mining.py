@@ -1,15 +1,15 @@
 """Style mining (PØDA, Algorithm 1): move each image's style towards a prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from inspect import signature
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from poda_nb.errors import InputError
-from poda_nb.models.backbones import CHANNELS
-from poda_nb.models.clip import Clip
+from poda_nb.models.clip import NATIVE_SIDE, Clip
 from poda_nb.models.hardware import spare_memory
 from poda_nb.models.image_batches import check_images, in_chunks
 from poda_nb.progress import progress
@@ -25,6 +25,16 @@ IMAGES_PER_MEAN = 16
 LOSS_SCALE = 1024.0
 # What the backward pass keeps of one of the trunk's blocks, at most, on average.
 _VALUES_PER_BLOCK = 1_000_000
+_VALUES_PER_TRANSFORMER_BLOCK = 3_000_000
+
+# From the N×D unit embeddings of restyled images and the prompt's, D, to each image's loss. One
+# that also has a parameter `original` is given the embeddings of the images as they were.
+MiningLoss = Callable[..., Tensor]
+
+
+def cosine_distance(embeddings: Tensor, target: Tensor) -> Tensor:
+    """PØDA's Eq. 3."""
+    return 1 - embeddings @ target
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,7 @@ class _Options(types.Validated):
     batch_size: types.Count
     pool_first: bool
     seed: types.Seed
+    loss: MiningLoss
 
 
 def mine_styles(
@@ -77,6 +88,7 @@ def mine_styles(
     batch_size: int | None = None,
     pool_first: bool = True,
     seed: int = 0,
+    loss: MiningLoss = cosine_distance,
 ) -> Styles:
     """Mine one style for each of N×3×H×W images (uint8 or 0-1).
 
@@ -96,7 +108,7 @@ def mine_styles(
     else:
         target = clip.embed_prompt(prompt)
 
-    channels = CHANNELS[options.layer]
+    channels = clip.backbone.channels[options.layer]
     if resume is None and options.start != "source":
         resume = _fixed_start(options, len(images), channels)
     if resume is not None and resume.mean.shape != (len(images), channels):
@@ -115,11 +127,13 @@ def mine_styles(
 
 def bytes_per_image(clip: Clip, size: Sequence[int], layer: int, pool_first: bool) -> int:
     """An upper estimate of what mining holds for each image of a batch."""
-    cells = (224**2 if pool_first else max(size[0] * size[1], 224**2)) >> (2 * layer + 2)
+    pixels = NATIVE_SIDE**2 if pool_first else max(size[0] * size[1], NATIVE_SIDE**2)
+    backbone = clip.backbone
     # The content, its restyled copy and two gradients, all in float32.
-    restyled = 4 * 4 * CHANNELS[layer] * cells
-    blocks = sum(len([*later.children()]) for later in clip.trunk.layers[layer:])
-    return restyled + (2 + blocks) * _VALUES_PER_BLOCK * clip.dtype.itemsize
+    restyled = 4 * 4 * backbone.channels[layer] * pixels // backbone.strides[layer - 1] ** 2
+    later = [getattr(module, "blocks", module) for module in clip.trunk.layers[layer:]]
+    each = _VALUES_PER_TRANSFORMER_BLOCK if backbone.has_class_token else _VALUES_PER_BLOCK
+    return restyled + (2 + sum(map(len, later))) * each * clip.dtype.itemsize  # type: ignore[arg-type]
 
 
 def _fixed_start(options: _Options, count: int, channels: int) -> Styles:
@@ -129,11 +143,14 @@ def _fixed_start(options: _Options, count: int, channels: int) -> Styles:
     return Styles.unmined(noise[:, 0], noise[:, 1].clamp(min=0))
 
 
-def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor, Styles]:
-    """The features with their style taken out, and that style."""
-    contents, styles = [], []
+def _standardised(
+    clip: Clip, images: Tensor, options: _Options
+) -> tuple[Tensor, Styles, Tensor | None]:
+    """The features with their style taken out, that style, and a transformer's class tokens."""
+    contents, styles, tokens = [], [], []
     for chunk in in_chunks(images):
-        features = clip.features(chunk, options.layer)
+        features, token = clip.features_and_class_token(chunk, options.layer)
+        tokens += [] if token is None else [token]
         mean, std = channel_statistics(features)
         if options.pool_first:
             features = clip.pool_to_native_size(features, options.layer)
@@ -141,7 +158,7 @@ def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor
             rescale(features, (mean, std), torch.zeros_like(mean), torch.ones_like(std))
         )
         styles.append(Styles.unmined(mean.cpu(), std.cpu()))
-    return torch.cat(contents), Styles.join(styles)
+    return torch.cat(contents), Styles.join(styles), torch.cat(tokens) if tokens else None
 
 
 @torch.inference_mode(False)
@@ -149,7 +166,17 @@ def _standardised(clip: Clip, images: Tensor, options: _Options) -> tuple[Tensor
 def _mine_batch(
     clip: Clip, images: Tensor, target: Tensor, begun: Styles | None, options: _Options, label: str
 ) -> Styles:
-    content, own = _standardised(clip, images, options)
+    content, own, class_token = _standardised(clip, images, options)
+
+    def embedded(style: Tensor) -> Tensor:
+        mean, std = style[..., None, None].unbind(1)
+        styled = torch.addcmul(mean, content, std)
+        styled = styled.relu_() if clip.backbone.rectified else styled
+        return clip.embed_features(styled, options.layer, class_token)
+
+    further = {}
+    if "original" in signature(options.loss).parameters:
+        further["original"] = embedded(torch.stack([own.mean, own.std], 1).to(clip.device))
     begun = own if begun is None else begun
     target = target.clone()
     style = torch.stack([begun.mean, begun.std], 1).to(clip.device)
@@ -157,9 +184,9 @@ def _mine_batch(
     losses = torch.empty(len(images), options.steps, device=clip.device)
 
     for step in progress(range(options.steps), label):
-        mean, std = style.requires_grad_()[..., None, None].unbind(1)
-        styled = torch.addcmul(mean, content, std).relu_()
-        loss = 1 - clip.embed_features(styled, options.layer) @ target
+        loss = options.loss(embedded(style.requires_grad_()), target, **further)
+        if not isinstance(loss, Tensor) or loss.shape != (len(images),):
+            raise InputError("A mining loss must return one value for each image, not their mean.")
         (gradient,) = torch.autograd.grad(loss.sum() * LOSS_SCALE, style)
 
         style, losses[:, step] = style.detach(), loss.detach()

@@ -1,1 +1,0 @@
-"""One training loop, the three tasks, self-training, the baselines and prediction."""

@@ -1,1 +1,0 @@
-"""The methods that PØDA is compared with."""

@@ -1,1 +1,0 @@
-"""Learning from unlabelled target images, with a teacher that trails the model."""

@@ -1,0 +1,1 @@
+"""Typed, nested settings, the profiles that fill them, and registries of names."""

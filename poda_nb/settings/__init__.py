@@ -1,1 +1,0 @@
-"""Typed, validated parameters and the profiles."""
