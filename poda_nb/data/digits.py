@@ -19,6 +19,7 @@ from poda_nb.seeding import generator_for
 
 DIGITS = tuple("0123456789")
 RED, BLUE = 0, 2  # channels
+_SIDE = 28
 _BUILT_IN_TEST_DIGITS = 1_000
 
 # Given whether the training part is wanted: N×28×28 digits and their N classes.
@@ -28,17 +29,18 @@ Source = Callable[[bool], tuple[Tensor, Tensor]]
 @dataclass(frozen=True, eq=False)
 class DigitFrame:
     name: str
-    ink: Tensor
+    ink: bytes  # its own copy: a view would carry the whole table along when pickled
     digit: int
     channel: int
 
     def load(self) -> Sample:
-        image = torch.zeros(3, *self.ink.shape, dtype=torch.uint8)
-        image[self.channel] = self.ink
-        return Sample(self.name, image, torch.full_like(self.ink, IGNORE), image_class=self.digit)
+        ink = torch.frombuffer(bytearray(self.ink), dtype=torch.uint8).view(_SIDE, _SIDE)
+        image = torch.zeros(3, _SIDE, _SIDE, dtype=torch.uint8)
+        image[self.channel] = ink
+        return Sample(self.name, image, torch.full_like(ink, IGNORE), image_class=self.digit)
 
     def fingerprint(self) -> str:
-        ink = hashlib.sha256(self.ink.numpy().tobytes()).hexdigest()
+        ink = hashlib.sha256(self.ink).hexdigest()
         return f"{ink} {self.digit} {self.channel}"
 
 
@@ -53,7 +55,7 @@ def _shuffled_built_in() -> Tensor:
 def _built_in(training: bool) -> tuple[Tensor, Tensor]:
     table = _shuffled_built_in()
     rows = table[_BUILT_IN_TEST_DIGITS:] if training else table[:_BUILT_IN_TEST_DIGITS]
-    return rows[:, :-1].reshape(-1, 28, 28), rows[:, -1]
+    return rows[:, :-1].reshape(-1, _SIDE, _SIDE), rows[:, -1]
 
 
 def _downloaded(root: Path, training: bool) -> tuple[Tensor, Tensor]:
@@ -71,7 +73,7 @@ def _frames(source: Source, name: str) -> list[DigitFrame]:
     if name == "random-test":
         blue = torch.randint(2, digits.shape, generator=generator_for("digit colours"))
     return [
-        DigitFrame(f"{name}-{number:05}", ink, digit, BLUE if is_blue else RED)
+        DigitFrame(f"{name}-{number:05}", ink.numpy().tobytes(), digit, BLUE if is_blue else RED)
         for number, (ink, digit, is_blue) in enumerate(zip(inks, digits.tolist(), blue.tolist()))
     ]
 
