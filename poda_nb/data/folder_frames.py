@@ -82,7 +82,10 @@ def make_split(name: str, part: Part, legend: Legend, classifying: bool) -> Spli
     labels: tuple[Labels, ...] = ("boxes",)
     frames: Iterable[FileFrame]
     if part.masks is not None:
-        frames, labels = _matched(part, part.masks, "mask", lambda p: Mask(p, legend)), ("masks",)
+        frames, labels = (
+            _matched(part, part.masks, "mask", lambda p: Mask(p, legend, None)),
+            ("masks",),
+        )
     elif part.voc:
         frames = _matched(part, part.voc, "boxes", lambda path: Boxes(path, indices))
     elif part.coco:

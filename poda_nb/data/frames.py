@@ -11,7 +11,7 @@ from typing import Protocol
 import pooch
 import torch
 
-from poda_nb.data.images import read_image
+from poda_nb.data.images import read_image, read_oriented
 from poda_nb.data.memory import READER_VERSION, remembered
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.errors import InputError
@@ -41,6 +41,7 @@ class Contents:
     pixels: list[tuple[int, int]]
     boxes: list[tuple[int, int]]
     image_class: int | None
+    crowds: int
     image_hash: str | None = None
 
     @classmethod
@@ -49,7 +50,9 @@ class Contents:
         boxes = Counter([] if sample.box_classes is None else sample.box_classes.tolist())
         pixels = [(index, count) for index, count in enumerate(counts) if count]
         height, width = sample.label.shape
-        return cls(fingerprint, (width, height), pixels, list(boxes.items()), sample.image_class)
+        crowds = 0 if sample.crowds is None else len(sample.crowds)
+        size = width, height
+        return cls(fingerprint, size, pixels, list(boxes.items()), sample.image_class, crowds)
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,9 @@ class FileFrame:
         return [self.image, *(note.path for note in self.annotations if note.path)]
 
     def load(self) -> Sample:
-        pixels = read_image(self.image)
-        sample = Sample(self.name, pixels, torch.full_like(pixels[0], IGNORE))
+        pixels, orientation = read_oriented(self.image)
+        blank = torch.full_like(pixels[0], IGNORE)
+        sample = Sample(self.name, pixels, blank, orientation=orientation)
         for annotation in self.annotations:
             sample = annotation.annotate(sample, self.image)
         return sample

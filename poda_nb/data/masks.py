@@ -1,5 +1,6 @@
 """Index, palette, 16-bit and colour masks, read as class indices."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,9 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
-from poda_nb.data.images import exif_orientation, opened_picture, upright
+from poda_nb.data.images import (
+    DrawnOn,
+    has_deep_colour,
+    label_orientation,
+    opened_picture,
+    turned,
+    upright,
+)
 from poda_nb.data.legend import MAX_MASK_CLASSES, UNLABELLED_IDS, Legend, colour_name, is_grey
 from poda_nb.data.memory import remembered
 from poda_nb.data.sample import IGNORE, Sample
@@ -18,8 +27,6 @@ from poda_nb.errors import InputError
 from poda_nb.progress import progress
 
 _TRANSPARENT = -1
-# The EXIF orientations that swap width and height, and the axes to flip after the swap.
-_SIDEWAYS = {5: (), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class _RawMask:
     places: np.ndarray
     ids: list[int] | None
     colours: list[int] | None
+    has_own_orientation: bool
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:
@@ -36,30 +44,34 @@ def _packed(rgb: np.ndarray) -> np.ndarray:
     return red << 16 | green << 8 | blue
 
 
+def _is_lossy(picture: Image.Image, path: Path) -> bool:
+    if picture.format == "WEBP":
+        # Pillow does not tell. A lossy frame is a `VP8 ` chunk, which has a start code.
+        return re.search(rb"VP8 .{7}\x9d\x01\x2a", path.read_bytes(), re.DOTALL) is not None
+    compression = str(picture.info.get("compression"))
+    return picture.format in ("JPEG", "MPO", "AVIF") or "jpeg" in compression
+
+
 def _read_raw(path: Path) -> _RawMask:
     with opened_picture(path) as picture:
-        if picture.format in ("JPEG", "MPO"):
-            raise InputError(f"{path}: JPEG blurs labels. Export the mask again as PNG.")
-        # Pillow would keep only the high byte of each channel, which turns small ids into 0.
-        deep = picture.mode.startswith("RGB") and ";16" in str(getattr(picture, "tile", ""))
-        if deep or picture.mode in ("F", "CMYK"):
+        if _is_lossy(picture, path):
+            raise InputError(
+                f"{path}: lossy {picture.format} blurs labels. Export the mask again as PNG."
+            )
+        # Small ids would turn into 0.
+        if has_deep_colour(picture) or picture.mode in ("F", "CMYK"):
             raise InputError(f"{path}: a mask needs one channel of whole numbers, or 8-bit RGB.")
-        picture = upright(picture)
         coloured = len(picture.getbands()) > 1
-        if coloured:
-            rgba = np.asarray(picture.convert("RGBA"))
-            pixels = np.where(rgba[..., 3] == 0, _TRANSPARENT, _packed(rgba))
-        else:
-            pixels = np.asarray(picture).astype(np.int32)
+        pixels, orientation = upright(picture, "RGBA" if coloured else None)
         palette = picture.getpalette() if picture.mode == "P" else None
-    values = np.unique(pixels)
-    places = np.searchsorted(values, pixels)
     if coloured:
-        return _RawMask(places, None, values.tolist())
-    if not palette:
-        return _RawMask(places, values.tolist(), None)
-    entries = _packed(np.array(palette + [0] * (768 - len(palette))).reshape(-1, 3))
-    return _RawMask(places, values.tolist(), entries[values].tolist())
+        pixels = np.where(pixels[..., 3] == 0, _TRANSPARENT, _packed(pixels))
+    values = np.unique(pixels).astype(np.int32)
+    ids, colours = (None, values.tolist()) if coloured else (values.tolist(), None)
+    if palette:
+        entries = _packed(np.array(palette + [0] * (768 - len(palette))).reshape(-1, 3))
+        colours = entries[values].tolist()
+    return _RawMask(np.searchsorted(values, pixels), ids, colours, orientation != 1)
 
 
 def _greys(colours: Sequence[int]) -> list[int] | None:
@@ -98,9 +110,7 @@ def _interpret(raw: _RawMask, legend: Legend) -> list[tuple[str, int | None]]:
     return [(colour_name(colour), listed.get(colour)) for colour in colours or []]
 
 
-def read_mask(path: Path, legend: Legend) -> Tensor:
-    """H×W uint8 class indices."""
-    raw = _read_raw(path)
+def _class_indices(raw: _RawMask, legend: Legend, path: Path) -> np.ndarray:
     meanings = _interpret(raw, legend)
     if strangers := [name for name, index in meanings if index is None]:
         more = f" and {len(strangers) - 5:,} more" if len(strangers) > 5 else ""
@@ -108,7 +118,7 @@ def read_mask(path: Path, legend: Legend) -> Tensor:
         raise InputError(
             f"{path}: label outside the class list: {', '.join(strangers[:5])}{more}.{hint}"
         )
-    return torch.from_numpy(np.array([index for _, index in meanings], np.uint8)[raw.places])
+    return np.array([index for _, index in meanings], np.uint8)[raw.places]
 
 
 def check_size(sample: Sample, shape: tuple[int, ...], path: Path) -> None:
@@ -121,20 +131,23 @@ def check_size(sample: Sample, shape: tuple[int, ...], path: Path) -> None:
 class Mask:
     path: Path
     legend: Legend
+    drawn_on: DrawnOn = "upright"
 
     @property
     def meaning(self) -> str:
-        return repr(self.legend)
+        return f"{self.legend!r} {self.drawn_on}"
 
     def read(self) -> Tensor:
-        return read_mask(self.path, self.legend)
+        """H×W uint8 class indices."""
+        return torch.from_numpy(_class_indices(_read_raw(self.path), self.legend, self.path))
 
     def annotate(self, sample: Sample, image: Path) -> Sample:
         label = self.read()
-        # A tool that ignores EXIF draws on the pixels as stored, and the mask's shape shows it.
-        if label.shape != sample.image.shape[1:] and label.T.shape == sample.image.shape[1:]:
-            flips = _SIDEWAYS.get(exif_orientation(image))
-            label = label if flips is None else label.T.flip(flips).contiguous()
+        if sample.orientation != 1 and not _read_raw(self.path).has_own_orientation:
+            (height, width), (rows, columns) = sample.label.shape, label.shape
+            sizes = (width, height), (columns, rows)
+            turn = label_orientation(sample.orientation, *sizes, self.drawn_on, image)
+            label = torch.from_numpy(turned(label.numpy(), turn))
         check_size(sample, label.shape, self.path)
         return replace(sample, label=label)
 

@@ -13,7 +13,7 @@ from poda_nb.errors import InputError
 from poda_nb.locations import store_folder
 
 # Raise this when a reader comes to give other pixels or labels for the same file.
-READER_VERSION = 1
+READER_VERSION = 2
 # File times are coarse: a file this fresh could change again and keep them.
 SETTLING_SECONDS = 2.0
 

@@ -36,3 +36,8 @@ class Sample:
     depth: Tensor | None = None  # H×W float32 metres, inf for the sky
     vanishing_point: tuple[float, float] | None = None  # x, y in pixels
     image_class: int | None = None  # the class index of the whole image
+    # Groups of objects that were not told apart. They are never trained on, and whatever a
+    # detector finds inside one is neither right nor wrong.
+    crowds: Tensor | None = None  # C×4, like `boxes`
+    crowd_classes: Tensor | None = None  # C int64 class indices
+    orientation: int = 1  # EXIF's code for how the file was stored; `image` is already upright

@@ -105,8 +105,8 @@ def test_a_run_makes_the_same_checks_before_it_trains(folder, empty_store):
 
 def test_files_are_decoded_once_until_they_change(folder, monkeypatch):
     monkeypatch.setattr(memory, "SETTLING_SECONDS", -1)
-    decoded, read = [], frames.read_image
-    monkeypatch.setattr(frames, "read_image", lambda path: decoded.append(path) or read(path))
+    decoded, read = [], frames.read_oriented
+    monkeypatch.setattr(frames, "read_oriented", lambda path: decoded.append(path) or read(path))
     first = open_dataset(folder)["train"].fingerprint
     assert open_dataset(folder)["train"].fingerprint == first
     assert len(decoded) == 5

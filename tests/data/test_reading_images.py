@@ -1,8 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 from data_trees import noise, orientation, save, save_deep_png, write
 from PIL import Image, ImageOps
 
+from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.images import MAX_FOLDER_DEPTH, MAX_PIXELS, list_images, read_image
 from poda_nb.errors import InputError
 
@@ -25,6 +28,8 @@ def pixels(path):
         ("alpha.png", np.dstack([RGB, GREY]), RGB),
         ("deep.png", GREY.astype(np.uint16) * 257, GREY_RGB),
         ("deep.tif", GREY.astype(np.uint16) * 257, GREY_RGB),
+        ("deep.pgm", GREY.astype(np.uint16) * 257, GREY_RGB),
+        ("grey.gif", GREY, GREY_RGB),
         ("cmyk.tif", Image.fromarray(RGB).convert("CMYK"), RGB),
     ],
 )
@@ -34,6 +39,34 @@ def test_every_form_gives_the_same_pixels(tmp_path, name, picture, expected):
 
 def test_sixteen_bit_colour_is_scaled(tmp_path):
     assert np.array_equal(pixels(save_deep_png(tmp_path / "a.png", RGB.astype(int) * 257)), RGB)
+
+
+@pytest.mark.parametrize(("black", "step"), [(7700, 1), (0, 16), (0, 64)])
+def test_a_camera_that_fills_little_of_sixteen_bits_keeps_its_contrast(tmp_path, black, step):
+    ramp = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    assert np.array_equal(pixels(save(tmp_path / "a.png", black + step * ramp))[..., 0], ramp)
+
+
+def test_a_dark_picture_that_was_widened_to_sixteen_bits_stays_dark(tmp_path):
+    dark = GREY // 16
+    assert np.array_equal(pixels(save(tmp_path / "a.png", dark * np.uint16(257)))[..., 0], dark)
+
+
+def test_twelve_bit_colour_is_refused_rather_than_read_as_black(tmp_path):
+    with pytest.raises(InputError, match="Scale it to 8 bits"):
+        read_image(save_deep_png(tmp_path / "a.png", RGB.astype(int) * 16))
+
+
+def test_listing_names_every_picture_that_it_would_lose(tmp_path):
+    wanted = [save(tmp_path / "a.avif"), save(tmp_path / "b.jfif", format="JPEG")]
+    assert list_images(tmp_path) == wanted
+    assert [pixels(path).shape for path in wanted] == [RGB.shape] * 2
+    write(tmp_path / "phone.HEIC", "x")
+    save(tmp_path / "download", format="PNG")
+    for name in ("pages.tif", "film.gif"):
+        save(tmp_path / name, save_all=True, append_images=[Image.fromarray(noise(1))])
+    with pytest.raises(InputError, match=r"(?s)download.*film.*several pages.*pages.tif.*HEIC"):
+        list_images(tmp_path)
 
 
 def test_cmyk_jpeg_is_not_inverted(tmp_path):
@@ -91,3 +124,9 @@ def test_deep_nesting_is_refused(tmp_path):
     save(tmp_path.joinpath(*"a" * (MAX_FOLDER_DEPTH + 1), "a.png"))
     with pytest.raises(InputError, match="folders deep"):
         list_images(tmp_path)
+
+
+def test_a_pickled_digit_carries_only_its_own_pixels():
+    frame = open_dataset("colored-mnist")["biased-test"].frames[7]
+    assert len(pickle.dumps(frame)) < 2 * 28 * 28
+    assert pickle.loads(pickle.dumps(frame)).load().image.equal(frame.load().image)
