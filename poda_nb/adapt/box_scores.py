@@ -30,10 +30,11 @@ def as_coco(sightings: Sequence[Sighting], side: str, classes: int) -> dict[str,
         objects = getattr(sighting, side)
         boxes = box_convert(objects["boxes"], "xyxy", "xywh").tolist()
         scores = objects["scores"].tolist() if "scores" in objects else [1.0] * len(boxes)
-        for box, label, score in zip(boxes, objects["labels"].tolist(), scores):
+        crowds = objects["crowd"].int().tolist() if "crowd" in objects else [0] * len(boxes)
+        for box, label, score, crowd in zip(boxes, objects["labels"].tolist(), scores, crowds):
             area = box[2] * box[3] / threshold_scale(sighting.size) ** 2
             place = {"id": len(notes) + 1, "image_id": image, "category_id": label + 1}
-            notes.append(place | {"bbox": box, "area": area, "score": score, "iscrowd": 0})
+            notes.append(place | {"bbox": box, "area": area, "score": score, "iscrowd": crowd})
     return {
         "images": [{"id": image + 1} for image in range(len(sightings))],
         "categories": [{"id": label + 1, "name": str(label)} for label in range(classes)],

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from poda_nb.adapt.batches import Batch
 from poda_nb.adapt.box_scores import Sighting
+from poda_nb.data.objects import scored_objects
 from poda_nb.data.sample import Sample
 from poda_nb.data.views import Views
 from poda_nb.models.detection_heads import Objects
@@ -35,8 +36,7 @@ def detection_loss(model: Detector, batch: Batch) -> Tensor:
 def observe_boxes(model: Detector, features: Features, sample: Sample) -> list[Sighting]:
     size = sample.image.shape[1:]
     found = {name: tensor.cpu() for name, tensor in model.decode(features, size)[0].items()}
-    truth = objects_of(Views.of(sample), torch.device("cpu"))[0]
-    return [Sighting(found, truth, (size[0], size[1]))]
+    return [Sighting(found, scored_objects(sample), (size[0], size[1]))]
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ ClassIndices = Mapping[str, int | None]
 class Box(NamedTuple):
     name: str
     corners: tuple[float, ...]  # xyxy
+    crowd: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,21 @@ def read_voc(path: Path) -> Drawing:
         return Drawing(tuple(boxes), size)
 
 
+def _flag(value: object) -> bool:
+    """Exporters write a flag as a number, a truth value or the text of either."""
+    text = str(value or 0).strip().lower()
+    if text not in ("0", "false", "1", "1.0", "true"):
+        raise ValueError(f"iscrowd is {value!r}, and must be 0 or 1")
+    return text not in ("0", "false")
+
+
 def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
     """Outlines are most of a large file, so they are dropped while it is parsed."""
     return {key: value for key, value in entry.items() if key not in ("segmentation", "poly2d")}
 
 
 def read_coco(path: Path) -> tuple[list[str], dict[str, Drawing]]:
-    """The categories in order of id, and the drawing of each file name. Crowds are left out."""
+    """The categories in order of id, and the drawing of each file name."""
     with _parsing(path, "COCO JSON", MAX_JSON_BYTES) as content:
         coco = json.loads(content, object_hook=_without_outlines)
         names = {entry["id"]: str(entry["name"]) for entry in coco["categories"]}
@@ -90,10 +99,10 @@ def read_coco(path: Path) -> tuple[list[str], dict[str, Drawing]]:
         for entry in coco["annotations"]:
             if entry["image_id"] not in boxes:
                 raise ValueError(f"a box is on image {entry['image_id']!r}, which is not listed")
-            if not entry.get("iscrowd"):
-                x, y, width, height = map(float, entry["bbox"])
-                name = names.get(entry["category_id"], f"category {entry['category_id']}")
-                boxes[entry["image_id"]].append(Box(name, (x, y, x + width, y + height)))
+            x, y, width, height = map(float, entry["bbox"])
+            name = names.get(entry["category_id"], f"category {entry['category_id']}")
+            box = Box(name, (x, y, x + width, y + height), _flag(entry.get("iscrowd")))
+            boxes[entry["image_id"]].append(box)
         drawings = {
             image["file_name"].replace("\\", "/"): Drawing(
                 tuple(boxes[image["id"]]), _size(image.get("width"), image.get("height"))
@@ -166,4 +175,6 @@ class Boxes:
         corners = torch.tensor([box.corners for box in kept], dtype=torch.float32).view(-1, 4)
         classes = torch.tensor([self.indices[box.name] for box in kept], dtype=torch.int64)
         corners = clip_boxes_to_image(corners, (height, width))
-        return replace(sample, boxes=corners, box_classes=classes)
+        crowd = torch.tensor([box.crowd for box in kept], dtype=torch.bool)
+        sample = replace(sample, crowds=corners[crowd], crowd_classes=classes[crowd])
+        return replace(sample, boxes=corners[~crowd], box_classes=classes[~crowd])

@@ -1,5 +1,6 @@
 """Objects: which classes are objects, and their boxes, annotated or made from masks."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -34,8 +35,9 @@ SMALLEST_DETECTED = 1 / 45
 def object_classes(split: Split, chosen: Sequence[str] | None, signs: bool) -> tuple[str, ...]:
     """`chosen`; else every class that has boxes; else the street objects among the masks'."""
     if chosen is not None:
+        listed = set(split.classes)
         for name in chosen:
-            if name not in split.classes:
+            if name not in listed:
                 raise unknown("object class", name, split.classes)
         return tuple(chosen)
     if "masks" not in split.labels:
@@ -70,8 +72,18 @@ def boxes_from_mask(label: Tensor, classes: Sequence[int]) -> tuple[Tensor, Tens
 
 def class_mapping(classes: Sequence[str], objects: Sequence[str]) -> tuple[int, ...]:
     """Each class's place among `objects`, or -1."""
-    names = (name if name in objects else COUNTS_AS.get(name) for name in classes)
-    return tuple(objects.index(name) if name in objects else -1 for name in names)
+    places = {name: place for place, name in enumerate(objects)}
+    return tuple(places.get(name, places.get(COUNTS_AS.get(name, name), -1)) for name in classes)
+
+
+def scored_objects(sample: Sample) -> dict[str, Tensor]:
+    """The `boxes` and `labels` that detections are judged by, and which of them are a `crowd`."""
+    boxes, labels = [torch.empty(0, 4)], [torch.empty(0, dtype=torch.int64)]
+    boxes += [part for part in (sample.boxes, sample.crowds) if part is not None]
+    labels += [part for part in (sample.box_classes, sample.crowd_classes) if part is not None]
+    single = 0 if sample.boxes is None else len(sample.boxes)
+    crowd = torch.arange(sum(map(len, boxes))) >= single
+    return {"boxes": torch.cat(boxes), "labels": torch.cat(labels), "crowd": crowd}
 
 
 @dataclass(frozen=True)
@@ -80,21 +92,24 @@ class BoxedFrame:
     mapping: tuple[int, ...]
     from_masks: bool
     smallest: float
+    meaning: str  # a hash of those three, made once for the whole split
 
     def load(self) -> Sample:
         sample = self.inner.load()
-        boxes, classes = sample.boxes, sample.box_classes
-        if self.from_masks or boxes is None or classes is None:
+        if self.from_masks or sample.boxes is None:
             wanted = [index for index, place in enumerate(self.mapping) if place >= 0]
             boxes, classes = boxes_from_mask(sample.label, wanted)
             large = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= self.smallest * min(sample.label.shape)
-            boxes, classes = boxes[large], classes[large]
-        places = torch.tensor(self.mapping)[classes]
-        kept = places >= 0
-        return replace(sample, boxes=boxes[kept], box_classes=places[kept], instances=None)
+            sample = replace(sample, crowds=None, crowd_classes=None)
+            sample = replace(sample, boxes=boxes[large], box_classes=classes[large])
+        boxes, labels, crowd = scored_objects(sample).values()
+        places = torch.tensor([self.mapping[index] for index in labels.tolist()], dtype=torch.int64)
+        single, crowd = (places >= 0) & ~crowd, (places >= 0) & crowd
+        sample = replace(sample, crowds=boxes[crowd], crowd_classes=places[crowd])
+        return replace(sample, boxes=boxes[single], box_classes=places[single], instances=None)
 
     def fingerprint(self) -> str:
-        return f"{self.inner.fingerprint()} {self.mapping} {self.from_masks} {self.smallest}"
+        return f"{self.inner.fingerprint()} {self.meaning}"
 
 
 def with_boxes(
@@ -112,7 +127,8 @@ def with_boxes(
             f"The split {split.name!r} has none of the classes {', '.join(objects)}. "
             f"It has: {', '.join(split.classes)}."
         )
-    frames = tuple(BoxedFrame(frame, mapping, from_masks, smallest) for frame in split.frames)
+    meaning = hashlib.sha256(f"{mapping} {from_masks} {smallest}".encode()).hexdigest()
+    frames = tuple(BoxedFrame(f, mapping, from_masks, smallest, meaning) for f in split.frames)
     return replace(split, frames=frames)
 
 
