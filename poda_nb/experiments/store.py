@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from poda_nb.distributed import from_every_process, process_count, process_number
 from poda_nb.errors import InputError
 from poda_nb.locations import store_folder
+from poda_nb.models.described_file import Damaged, read_checksummed, write_checksummed
 from poda_nb.outputs import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # In the order in which they feed one another. Raise a version when that stage's maths changes:
 # it and every later stage are then made again.
 STAGE_VERSIONS = {
@@ -67,13 +66,12 @@ class Store:
         return self.folder / key.stage / f"{key.hash}.safetensors"
 
     def get(self, key: Key) -> Entry | None:
-        """The stored entry. One that is unreadable counts as missing, and is made again."""
+        """The stored entry. One that is damaged counts as missing, and is made again."""
         try:
-            with safe_open(self.path(key), "pt") as file:
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-                return Entry(tensors, json.loads(file.metadata()["notes"]))
-        except (FileNotFoundError, SafetensorError):
+            tensors, metadata = read_checksummed(self.path(key))
+        except (FileNotFoundError, Damaged):
             return None
+        return Entry(tensors, json.loads(metadata["notes"]))
 
     def get_or_make(self, key: Key, make: Callable[[], Entry]) -> Entry:
         """Runs that share the store wait for one another, so an entry is made once."""
@@ -120,11 +118,10 @@ class Store:
             "settings": json.dumps(key.decided_by),
             "notes": json.dumps(entry.notes),
         }
-        tensors = {name: t.detach().cpu().contiguous() for name, t in entry.tensors.items()}
         try:
             with replacing(self.path(key)) as partial:
-                save_file(tensors, partial, metadata)
-        except (OSError, SafetensorError) as failure:
+                write_checksummed(partial, entry.tensors, metadata)
+        except OSError as failure:
             raise self._unwritable(failure) from failure
 
     def _unwritable(self, failure: Exception) -> InputError:

@@ -74,13 +74,13 @@ DIE_WHILE_WRITING = """
 import os, signal
 from poda_nb.adapt import loop
 from poda_nb.experiments import store
-loop.SECONDS_PER_CHECKPOINT, loop.STEPS_PER_CHECK, save = 0, 1, store.save_file
-def save_or_die(tensors, path, metadata):
-    save(tensors, path, metadata)
+loop.SECONDS_PER_CHECKPOINT, loop.STEPS_PER_CHECK, save = 0, 1, store.write_checksummed
+def save_or_die(path, tensors, metadata):
+    save(path, tensors, metadata)
     if len(tensors.get("losses", ())) == 3:
         os.truncate(path, 1000)
         os.kill(os.getpid(), signal.SIGKILL)
-store.save_file = save_or_die
+store.write_checksummed = save_or_die
 run.trained()
 """
 COUNT_STEPS = """
@@ -107,14 +107,14 @@ def test_after_a_kill_two_runs_on_one_store_do_the_rest_once(tmp_path):
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(empty_store, a_checkpoint_every_step, monkeypatch):
-    run, real = Run("smoke", method="source-only", **QUICK), store_module.save_file
+    run, real = Run("smoke", method="source-only", **QUICK), store_module.write_checksummed
 
-    def fill_up(tensors, path, metadata):
-        real(tensors, path, metadata)
+    def fill_up(path, tensors, metadata):
+        real(path, tensors, metadata)
         if len(tensors.get("losses", ())) > 2:
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(store_module, "save_file", fill_up)
+    monkeypatch.setattr(store_module, "write_checksummed", fill_up)
     with pytest.raises(InputError, match="No space left"):
         run.trained()
     assert run.store.get(run.model_key) is None

@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -13,6 +14,11 @@ from poda_nb.errors import InputError
 @pytest.fixture
 def images(streets):
     return streets["day-test"][0].image[None]
+
+
+def metadata_without_checksum(path):
+    with safe_open(path, "pt") as file:
+        return {name: text for name, text in file.metadata().items() if name != "checksum"}
 
 
 def test_a_loaded_model_equals_the_run_and_needs_no_clip(model_file, own_run, images, monkeypatch):
@@ -79,7 +85,8 @@ def test_missing_foreign_and_truncated_files_are_errors(model_file, tmp_path):
 @pytest.mark.parametrize(
     ("version", "change", "cause"),
     [
-        ("3", {}, "format version '3'"),
+        ("4", {}, "format version '4'"),
+        ("3", {}, "checksum is missing"),
         ("1", {"classes": ["one", "two"], "colours": None}, "for 2 classes"),
         ("1", {"classes": ["\x1b[2J"] * 11}, "not printable"),
         ("1", {"colours": [[0, 0, 0]]}, "one colour for each"),
@@ -91,8 +98,7 @@ def test_missing_foreign_and_truncated_files_are_errors(model_file, tmp_path):
     ],
 )
 def test_a_description_that_does_not_fit_is_an_error(model_file, tmp_path, version, change, cause):
-    with safe_open(model_file, "pt") as file:
-        metadata = file.metadata()
+    metadata = metadata_without_checksum(model_file)
     card = json.dumps(json.loads(metadata["card"]) | change)
     metadata |= {"format_version": version, "card": card}
     save_file(load_file(model_file), tmp_path / "m", metadata)
@@ -126,13 +132,49 @@ def test_styles_come_back_as_they_were_saved(own_run, tmp_path, model_file):
         poda_nb.load_styles(model_file)
 
 
-def test_a_model_of_format_version_1_opens_unchanged(model_file, images, tmp_path):
-    with safe_open(model_file, "pt") as file:
-        metadata = file.metadata()
-    card = json.loads(metadata["card"])
-    del card["architecture"]["resolutions"], card["preprocessing"]["short_side"]
-    old = metadata | {"format_version": "1", "card": json.dumps(card)}
+@pytest.mark.parametrize("version", ["1", "2"], ids=["0.1.0", "0.2.0 and 0.3.0"])
+def test_a_model_of_an_earlier_release_opens_unchanged(model_file, images, tmp_path, version):
+    card = json.loads(metadata_without_checksum(model_file)["card"])
+    if version == "1":
+        del card["architecture"]["resolutions"], card["preprocessing"]["short_side"]
+    old = {"kind": "poda-nb model", "format_version": version, "card": json.dumps(card)}
     save_file(load_file(model_file), tmp_path / "old", old)
     assert torch.equal(
         *(poda_nb.load_model(f, "cpu")(images) for f in (tmp_path / "old", model_file))
     )
+
+
+def test_styles_of_an_earlier_release_open_and_new_ones_need_their_checksum(own_run, tmp_path):
+    tensors = {f"layer1.{name}": t.clone() for name, t in vars(own_run.styles()).items()}
+    card = '{"layers":[1],"prompt":"driving at night","backbone":"RN50"}'
+    old = {"kind": "poda-nb styles", "format_version": "1", "card": card}
+    save_file(tensors, tmp_path / "old", old)
+    assert torch.equal(poda_nb.load_styles(tmp_path / "old").mean, own_run.styles().mean)
+    save_file(tensors, tmp_path / "new", old | {"format_version": "2"})
+    with pytest.raises(InputError, match="checksum is missing"):
+        poda_nb.load_styles(tmp_path / "new")
+
+
+DAMAGE = {
+    "second half zeroed": lambda data: data[: len(data) // 2].ljust(len(data), b"\0"),
+    "one bit": lambda data: data[:-4] + bytes([data[-4] ^ 1]) + data[-3:],
+    "card": lambda data: data.replace(b"at night", b"at light", 1),
+    "version": lambda data: re.sub(rb'(format_version":")\d', rb"\g<1>1", data, count=1),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_damaged_models_and_styles_are_refused(cli, model_file, own_run, tmp_path, damage):
+    model, styles = tmp_path / "model", tmp_path / "styles"
+    model.write_bytes(damage(model_file.read_bytes()))
+    outcome = cli("evaluate", model, "--dataset", "streets")
+    assert outcome.code == 2 and "checksum does not match" in outcome.err
+    poda_nb.save_styles(own_run.styles(), styles, prompt="driving at night")
+    styles.write_bytes(damage(styles.read_bytes()))
+    with pytest.raises(InputError, match="checksum does not match"):
+        poda_nb.load_styles(styles)
+
+
+def test_a_saved_model_has_the_permissions_of_any_new_file(model_file, tmp_path):
+    (tmp_path / "new").touch()
+    assert model_file.stat().st_mode == (tmp_path / "new").stat().st_mode

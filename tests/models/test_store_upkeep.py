@@ -44,6 +44,19 @@ def test_no_more_than_the_budget_is_built_at_once(empty_store, monkeypatch):
     assert (sum(built), max(built)) == (101, 8)
 
 
+def test_a_damaged_shard_is_made_again(empty_store, monkeypatch):
+    monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 20 * 8)
+
+    def build(first, stop):
+        return {"labels": torch.arange(first, stop) + 1}
+
+    feature_cache.feature_cache(Store(), Key("features", {}), build, 30, row_bytes=8)
+    for shard in empty_store.glob("features/*.safetensors"):
+        shard.write_bytes(shard.read_bytes()[:-16] + bytes(16))
+    cache = feature_cache.feature_cache(Store(), Key("features", {}), build, 30, row_bytes=8)
+    assert cache["labels"].index_select(0, torch.arange(30)).tolist() == list(range(1, 31))
+
+
 def test_the_size_of_a_cached_crop_is_foreseen(empty_store):
     run = poda_nb.Run("smoke", method="source-only", source_steps=1)
     run.trained()
