@@ -1,4 +1,4 @@
-"""Unpack the archives of DENSE into PODA_NB_DATA, and count its frames."""
+"""Unpack the archives of DENSE into PODA_NB_DATA, fetch its split lists, and count its frames."""
 
 from poda_nb.data.published.unpack import prepare
 

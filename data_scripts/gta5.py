@@ -1,7 +1,6 @@
 """Unpack the archives of GTA5 into PODA_NB_DATA, fetch PØDA's splits, and count its frames."""
 
-from poda_nb.data.published.segmentation import GTA5_LISTS, GTA5_LISTS_URL
 from poda_nb.data.published.unpack import prepare
 
 if __name__ == "__main__":
-    prepare("gta5", GTA5_LISTS_URL, GTA5_LISTS)
+    prepare("gta5")

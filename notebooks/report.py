@@ -149,7 +149,7 @@ report.show(
 # | The warp on Dark Zurich | Licensed data | `poda-nb sweep warp_results --profile paper --dataset cityscapes` |
 # | The warp with MIC and HRDA | More computing | `poda-nb sweep warp_strategies -p strategies mic,hrda,hrda-whole,mic-hrda` |
 # | 2PCNet with the fixed priors | More computing | `poda-nb sweep warp_detection -p priors static,geometric` |
-# | 2PCNet adapting to fog or rain | Licensed data | `poda-nb sweep warp_detection --profile paper --dataset bdd100k -p condition fog` |
+# | 2PCNet adapting to fog or rain | Licensed data | `poda-nb sweep warp_detection --profile paper --dataset bdd100k-clear -p condition fog` |
 #
 # ## Slips in PØDA's paper
 #

@@ -304,5 +304,5 @@ for done in (0, 0.5, 0.99):
 #
 # ```bash
 # poda-nb sweep warp_detection -p priors static,geometric,instance
-# poda-nb sweep warp_detection --profile paper --dataset bdd100k -p condition rain
+# poda-nb sweep warp_detection --profile paper --dataset bdd100k-clear -p condition rain
 # ```

@@ -45,6 +45,14 @@ def camvid_folder():
     return folder
 
 
+@pytest.fixture(scope="session")
+def miniatures(tmp_path_factory):
+    """A data folder, for PODA_NB_DATA, with every published set prepared in miniature."""
+    from miniatures import prepare_all
+
+    return prepare_all(tmp_path_factory.mktemp("miniatures"))
+
+
 @dataclass(frozen=True)
 class Outcome:
     code: int

@@ -4,8 +4,8 @@ from pathlib import Path
 import poda_nb
 
 ROOMS = [
-    "settings",
     "data",
+    "settings",
     "models",
     "styles",
     "warp",

@@ -5,13 +5,11 @@ from typing import get_args
 import pytest
 
 from poda_nb.adapt.tasks import TASKS
-from poda_nb.data.catalogue import open_dataset
-from poda_nb.data.published import PUBLISHED
+from poda_nb.data.catalogue import DATASETS, open_dataset
 from poda_nb.inference.predict import WRITERS
 from poda_nb.models.assembly import _ALL_HEADS
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.settings import fields
-from poda_nb.settings.datasets import DATASETS
 from poda_nb.settings.profiles import PROFILES
 
 
@@ -31,5 +29,4 @@ def test_every_choice_is_implemented_and_everything_can_be_chosen(field, table):
 
 
 def test_every_data_set_opens_under_its_own_name():
-    assert set(PUBLISHED) <= set(DATASETS)
-    assert tuple(open_dataset(name).name for name in DATASETS) == DATASETS
+    assert tuple(open_dataset(name).name for name in DATASETS) == tuple(DATASETS)

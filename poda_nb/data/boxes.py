@@ -123,7 +123,11 @@ def read_bdd(path: Path, wanted: Callable[[Mapping[str, str]], bool]) -> dict[st
         if not (box := entry.get("box2d")):
             return None  # a lane or a drivable area
         # BDD100K includes both ends.
-        return Box(entry["category"], (box["x1"], box["y1"], box["x2"] + 1, box["y2"] + 1))
+        corners = box["x1"], box["y1"], box["x2"] + 1, box["y2"] + 1
+        # Its toolkit scores these three classes as it does crowds.
+        distracts = entry["category"] in ("other person", "other vehicle", "trailer")
+        crowd = bool((entry.get("attributes") or {}).get("crowd"))
+        return Box(entry["category"], corners, distracts or crowd)
 
     with _parsing(path, "BDD100K JSON", MAX_JSON_BYTES) as content:
         return {

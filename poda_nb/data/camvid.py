@@ -2,14 +2,16 @@
 
 import csv
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 import pooch
 
+from poda_nb.data import weather
 from poda_nb.data.images import read_image
 from poda_nb.data.sample import IGNORE, STREET_CLASSES, Sample
-from poda_nb.data.split import Split
+from poda_nb.data.split import Dataset, Split
 from poda_nb.errors import InputError
 from poda_nb.locations import data_command
 
@@ -67,9 +69,32 @@ def _listed_frames(root: Path) -> dict[str, list[CamvidFrame]]:
     return frames
 
 
-def camvid_splits(root: Path) -> list[Split]:
-    listed = _listed_frames(root)
-    return [Split(name, STREET_CLASSES, tuple(frames)) for name, frames in listed.items()]
+def _weathered(name: str, clear: Split, condition: str) -> Split:
+    frames = (weather.WeatheredFrame(frame, condition, i) for i, frame in enumerate(clear.frames))
+    return Split(name, clear.classes, tuple(frames), simulated=True)
+
+
+@cache
+def open_camvid(name: str, data: Path) -> Dataset:
+    listed = _listed_frames(data / name)
+    splits = {split: Split(split, STREET_CLASSES, tuple(listed[split])) for split in listed}
+    for condition, split in weather.SPLITS.items():
+        splits[split] = _weathered(split, splits["day-test"], condition)
+    # As Foggy Cityscapes does, this puts fog on the source frames themselves.
+    splits["sim-fog-tune"] = _weathered("sim-fog-tune", splits["day-train"], "fog")
+    targets = {"night": "dusk-test", "deep-night": "sim-night", "game": "streets/day-test"}
+    return Dataset(
+        name,
+        splits,
+        weather.SPLITS | targets,
+        "dusk-tune",
+        unlabelled={"fog": "sim-fog-tune"},
+        # CamVid's own bad weather is simulated, and DAWN's is real.
+        box_targets={"fog": "dawn/fog", "rain": "dawn/rain", "snow": "dawn/snow"}
+        | {"sandstorm": "dawn/sand"},
+        true_boxes_in="streets",
+        version=f"weather {weather.VERSION}",
+    )
 
 
 def camvid_checksums() -> dict[str, str]:

@@ -1,116 +1,92 @@
-"""Data sets by name or folder. Opening a named one reads none of its files."""
+"""The registry of data sets, and opening one by name or folder.
 
-from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+Importing this does not import PyTorch, and opening a named set reads none of its files.
+"""
+
+import os
+from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from poda_nb.data import streets, weather
-from poda_nb.data.camvid import camvid_splits
-from poda_nb.data.digits import colored_mnist
-from poda_nb.data.folder import open_folder
-from poda_nb.data.published import PUBLISHED
-from poda_nb.data.sample import STREET_CLASSES, Sample
-from poda_nb.data.split import Dataset, Frame, Labels, Split
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, unknown
 from poda_nb.locations import data_folder
-from poda_nb.settings.datasets import DATASETS, name_or_folder
 
-# Scene seeds. No scene is in two of these.
-_TRAIN_SCENES = range(256)
-_TEST_SCENES = range(10_000, 10_048)
-_TUNE_SCENES = range(20_000, 20_048)
-_SIMULATED = {condition: f"sim-{condition}" for condition in weather.CONDITIONS}
+if TYPE_CHECKING:
+    from poda_nb.data.split import Dataset, Labels, Split
 
-# Training comes back to each scene several times, and one takes about 2 MB.
-_render = lru_cache(maxsize=len(_TRAIN_SCENES))(streets.render_street)
-
-
-@dataclass(frozen=True)
-class StreetFrame:
-    seed: int
-    condition: str
-
-    def load(self) -> Sample:
-        shared = _render(self.seed, self.condition)
-        return replace(shared, image=shared.image.clone(), label=shared.label.clone())
-
-    def fingerprint(self) -> str:
-        return f"streets {streets.VERSION} {weather.VERSION} {self.seed} {self.condition}"
-
-
-@dataclass(frozen=True)
-class WeatheredFrame:
-    clear: Frame
-    condition: str
-    seed: int
-
-    def load(self) -> Sample:
-        return weather.simulate(self.clear.load(), self.condition, self.seed)
-
-    def fingerprint(self) -> str:
-        return f"{self.clear.fingerprint()} {weather.VERSION} {self.condition} {self.seed}"
+# Each name, and where its opener lives. An opener takes that name and the data folder.
+DATASETS = {
+    "streets": "poda_nb.data.streets:open_streets",
+    "camvid": "poda_nb.data.camvid:open_camvid",
+    "dawn": "poda_nb.data.published.detection:DAWN",
+    "cityscapes": "poda_nb.data.published.segmentation:CITYSCAPES",
+    "foggy-cityscapes": "poda_nb.data.published.segmentation:FOGGY_CITYSCAPES",
+    "acdc": "poda_nb.data.published.segmentation:ACDC",
+    "gta5": "poda_nb.data.published.segmentation:GTA5",
+    "gta5-all": "poda_nb.data.published.segmentation:ALL_OF_GTA5",
+    "synthia": "poda_nb.data.published.segmentation:SYNTHIA",
+    "dark-zurich": "poda_nb.data.published.segmentation:DARK_ZURICH",
+    "nighttime-driving": "poda_nb.data.published.segmentation:NIGHTTIME_DRIVING",
+    "nightcity": "poda_nb.data.published.segmentation:NIGHTCITY",
+    "bdd100k": "poda_nb.data.published.detection:BDD100K",
+    "bdd100k-clear": "poda_nb.data.published.detection:CLEAR_BDD100K",
+    "diverse-weather": "poda_nb.data.published.detection:DIVERSE_WEATHER",
+    "dense": "poda_nb.data.published.detection:DENSE",
+    "cub": "poda_nb.data.published.classification:CUB",
+    "cub-paintings": "poda_nb.data.published.classification:CUB_PAINTINGS",
+    "colored-mnist": "poda_nb.data.digits:open_built_in",
+    "colored-mnist-full": "poda_nb.data.digits:open_downloaded",
+}
 
 
-def _street_split(name: str, scenes: range, condition: str) -> Split:
-    frames = tuple(StreetFrame(seed, condition) for seed in scenes)
-    return Split(name, STREET_CLASSES, frames, simulated=True)
+def opener_of(name: str) -> Callable[[str, Path], "Dataset"]:
+    return resolve_name(DATASETS[name])
 
 
-def _weathered(clear: Split, condition: str) -> Split:
-    frames = tuple(WeatheredFrame(frame, condition, i) for i, frame in enumerate(clear.frames))
-    return Split(f"sim-{condition}", clear.classes, frames, simulated=True)
+def name_or_folder(value: object) -> str:
+    """A name as it is, or a folder as an absolute path. `./camvid` is the folder of that name."""
+    if not isinstance(value, str | Path) or value == "":
+        raise InputError(f"A data set is a name or a folder; got {value!r}.")
+    if value in DATASETS:
+        return str(value)
+    # Unlike Path's methods, these do not raise for an unknown user or an overlong name.
+    folder = os.path.expanduser(value)  # noqa: PTH111
+    if os.path.isdir(folder):  # noqa: PTH112
+        return str(Path(folder).resolve())
+    if isinstance(value, Path) or Path(value).name != value or os.path.exists(folder):  # noqa: PTH110
+        raise InputError(f"The data set {Path(folder).absolute()} is not a folder.")
+    raise InputError(f"{unknown('data set', value, DATASETS)} Or give the path of a folder.")
 
 
-@cache
-def _streets() -> Dataset:
-    splits = [
-        _street_split("day-train", _TRAIN_SCENES, "day"),
-        _street_split("day-test", _TEST_SCENES, "day"),
-        _street_split("sim-night-tune", _TUNE_SCENES, "night"),
-        _street_split("sim-fog-tune", _TUNE_SCENES, "fog"),
-        *(_street_split(f"sim-{name}", _TEST_SCENES, name) for name in weather.CONDITIONS),
-    ]
-    return Dataset("streets", {s.name: s for s in splits}, _SIMULATED, "sim-night-tune")
-
-
-@cache
-def _camvid(root: Path) -> Dataset:
-    real = {split.name: split for split in camvid_splits(root)}
-    simulated = [_weathered(real["day-test"], name) for name in weather.CONDITIONS]
-    # As Foggy Cityscapes does, this puts fog on the source frames themselves.
-    simulated.append(replace(_weathered(real["day-train"], "fog"), name="sim-fog-tune"))
-    targets = {"night": "dusk-test", "deep-night": "sim-night", "game": "streets/day-test"}
-    splits = real | {split.name: split for split in simulated}
-    return Dataset("camvid", splits, _SIMULATED | targets, "dusk-tune")
-
-
-_digits = cache(colored_mnist)
-
-
-def open_dataset(wanted: str | Path) -> Dataset:
+def open_dataset(wanted: str | Path) -> "Dataset":
     """A data set by its name, or the user's own by its folder."""
     name = name_or_folder(wanted)
-    if name in PUBLISHED:
-        return PUBLISHED[name].open(data_folder())
-    if name not in DATASETS:
-        return open_folder(Path(name))
-    if name.startswith("colored-mnist"):
-        return _digits(name, data_folder() if name.endswith("-full") else None)
-    return _streets() if name == "streets" else _camvid(data_folder() / "camvid")
+    if name in DATASETS:
+        return opener_of(name)(name, data_folder())
+    from poda_nb.data.folder import open_folder
+
+    return open_folder(Path(name))
 
 
-def find_split(dataset: Dataset, name: str, labels: Labels | None = "masks") -> Split:
+def owner_of(dataset: "Dataset", split: str) -> "Dataset":
+    """The data set that a split belongs to: `dataset`, or another, as in `streets/day-test`."""
+    other = split.rpartition("/")[0]
+    return open_dataset(other) if other else dataset
+
+
+def find_split(dataset: "Dataset", name: str, labels: "Labels | None" = "masks") -> "Split":
     """A split of `dataset`, or of another with the same classes, as in `streets/day-test`.
 
     It must have `labels`, unless it is the tuning split, of which methods see only the images.
     """
-    other, _, split = name.rpartition("/")
-    owner = open_dataset(other) if other else dataset
+    owner, split = owner_of(dataset, name), name.rpartition("/")[2]
     if labels == "boxes":  # masks can give boxes too, but annotated ones are better
         return owner[f"{split}-boxes" if f"{split}-boxes" in owner.splits else split]
     found = owner[split]
     if labels and name != dataset.target_tune:
         found.require(labels)
-    if other and labels == "masks" and found.labels and found.classes != dataset.classes:
+    borrowed_masks = owner is not dataset and labels == "masks" and found.labels
+    if borrowed_masks and found.classes != dataset.classes:
         raise InputError(f"{name} does not have the classes of {dataset.name}.")
     return found

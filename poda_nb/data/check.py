@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from poda_nb.data.catalogue import WeatheredFrame
 from poda_nb.data.frames import Contents, FileFrame
 from poda_nb.data.split import BadFiles, Dataset, Frame, NotDownloaded, Split
+from poda_nb.data.weather import WeatheredFrame
 from poda_nb.errors import InputError
 
 Result = TypeVar("Result")

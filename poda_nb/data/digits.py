@@ -17,6 +17,9 @@ from poda_nb.data.split import Dataset, ListedOnUse, NotDownloaded, Split
 from poda_nb.locations import data_command
 from poda_nb.seeding import generator_for
 
+# Raise it whenever a split would hold other digits or colours.
+VERSION = 1
+
 DIGITS = tuple("0123456789")
 RED, BLUE = 0, 2  # channels
 _SIDE = 28
@@ -78,14 +81,29 @@ def _frames(source: Source, name: str) -> list[DigitFrame]:
     ]
 
 
-def colored_mnist(name: str, root: Path | None = None) -> Dataset:
+def _colored(name: str, source: Source) -> Dataset:
     """Even digits are red and odd ones blue, except in `random-test`, where a coin decides."""
-    source = _built_in if root is None else partial(_downloaded, root)
     splits = {
         split: Split(
             split, DIGITS, ListedOnUse(partial(_frames, source, split)), labels=("image classes",)
         )
         for split in ("train", "biased-test", "random-test")
     }
-    targets = {"colored-mnist": "random-test"}
-    return Dataset(name, splits, targets, source_train="train", source_test="biased-test")
+    return Dataset(
+        name,
+        splits,
+        {"colored-mnist": "random-test"},
+        source_train="train",
+        source_test="biased-test",
+        version=f"digits {VERSION}",
+    )
+
+
+@cache
+def open_built_in(name: str, data: Path) -> Dataset:
+    return _colored(name, _built_in)
+
+
+@cache
+def open_downloaded(name: str, data: Path) -> Dataset:
+    return _colored(name, partial(_downloaded, data))

@@ -4,7 +4,7 @@ import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -164,6 +164,17 @@ class Dataset:
     source_test: str = "day-test"  # a user's folder may lack either
     colours: tuple[Colour, ...] | None = None
     notes: tuple[str, ...] = ()  # oddities that do not stop a run
+    # Condition to unlabelled images of it, never its test frames. `target_tune` serves night.
+    unlabelled: Mapping[str, str] = field(default_factory=dict)
+    # Condition to the split that tests a detector, where that is not the one in `targets`.
+    box_targets: Mapping[str, str] = field(default_factory=dict)
+    # Conditions that this set's training frames do not suit, each with the set that does.
+    other_sources: Mapping[str, str] = field(default_factory=dict)
+    true_boxes_in: str | None = None  # a synthetic set that has the drawn boxes which this lacks
+    scored_classes: tuple[str, ...] | None = None  # what means cover, for a model trained here
+    # The shares of a frame's height, at the top and bottom, whose pseudo-labels are dropped.
+    unreliable_rows: tuple[float, float] = (0.0, 0.0)
+    version: str = ""  # changes whenever the frames that it generates do
 
     def __getitem__(self, split: str) -> Split:
         if split not in self.splits and split in (self.source_train, self.source_test):
@@ -184,6 +195,10 @@ class Dataset:
         return split.classes
 
     def target(self, condition: str) -> str:
+        if other := self.other_sources.get(condition):
+            raise InputError(
+                f"{self.name} is not the source for {condition!r}. Set 'dataset' to {other}."
+            )
         if condition not in self.targets:
             raise unknown(f"{self.name} condition", condition, self.targets)
         return self.targets[condition]

@@ -1,57 +1,33 @@
 import hashlib
 import io
 import re
-import runpy
 import shutil
-import sys
 import tarfile
-import threading
 import zipfile
-from dataclasses import replace
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from pathlib import Path
 
 import pytest
-from data_trees import add_acdc, save, stripes, write
+from data_trees import add_acdc, stripes, write
+from miniatures import run_script, serving
 
 from poda_nb.data import camvid
-from poda_nb.data.catalogue import open_dataset
-from poda_nb.data.published import PUBLISHED, segmentation
+from poda_nb.data.catalogue import open_dataset, opener_of
 from poda_nb.data.published.unpack import unpack
 from poda_nb.errors import InputError
 
-SCRIPTS = Path(__file__).parents[2] / "data_scripts"
 FILES = ("train/a.png", "trainannot/a.png", "test/b.png")
 
 
 @pytest.fixture
-def script(tmp_path, monkeypatch):
-    def run(name, *arguments):
-        command = [name, "--data", tmp_path / "data", *arguments]
-        monkeypatch.setattr(sys, "argv", list(map(str, command)))
-        runpy.run_path(str(SCRIPTS / f"{name}.py"), run_name="__main__")
-
-    return run
+def script(tmp_path):
+    return lambda name, *arguments: run_script(name, tmp_path / "data", *arguments)
 
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
-    """Serves `folder` on loopback, and lists what was `asked` for."""
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            server.asked.append(self.path[1:])
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
-    server = HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "mirror"))
-    server.folder, server.asked = tmp_path / "mirror", []
-    server.url = f"http://127.0.0.1:{server.server_port}"
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
+    with serving(tmp_path / "mirror") as server:
+        yield server
 
 
 def checksums(folder, names):
@@ -126,17 +102,15 @@ def test_a_script_unpacks_and_counts(script, tmp_path, capsys, kind):
         script("dark_zurich")
 
 
-def test_the_gta5_script_fetches_the_split_lists(script, mirror, tmp_path, monkeypatch, capsys):
-    for number, name in enumerate(segmentation.GTA5_LISTS):
-        write(mirror.folder / name, f"0000{number}.png\n")
-        save(tmp_path / f"data/gta5/images/0000{number}.png")
-        save(tmp_path / f"data/gta5/labels/0000{number}.png", stripes(7))
-    layouts = {n: replace(layout, count=None) for n, layout in PUBLISHED["gta5"].layouts.items()}
-    monkeypatch.setitem(PUBLISHED, "gta5", replace(PUBLISHED["gta5"], layouts=layouts))
-    lists = checksums(mirror.folder, segmentation.GTA5_LISTS)
-    monkeypatch.setattr(segmentation, "GTA5_LISTS", lists)
-    script("gta5", "--url", mirror.url)
-    assert "train: 1 frames\nval: 1 frames\nall: 2 frames" in capsys.readouterr().out
+@pytest.mark.parametrize("name", ["gta5", "dense"])
+def test_split_lists_are_pinned_and_a_wrong_one_is_refused(script, mirror, tmp_path, name):
+    published = opener_of(name)
+    assert re.search("/[0-9a-f]{40}/", published.lists_url)
+    for file in published.lists:
+        write(mirror.folder / file, "00001.png")
+    (tmp_path / "data" / name).mkdir(parents=True)
+    with pytest.raises(SystemExit, match="SHA256"):
+        script(name, "--url", mirror.url)
 
 
 def test_an_archive_cannot_write_outside_its_folder(tmp_path):

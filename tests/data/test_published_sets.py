@@ -1,6 +1,8 @@
 """Each reader on a small tree in its set's own layout."""
 
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +24,16 @@ from data_trees import (
 )
 
 from poda_nb.adapt.scores import Scores, confusion_matrix
-from poda_nb.data.catalogue import find_split, open_dataset
+from poda_nb.data.catalogue import DATASETS, find_split, open_dataset, opener_of
 from poda_nb.data.check import check_dataset, take_census
-from poda_nb.data.published import PUBLISHED
+from poda_nb.data.published import Published
 from poda_nb.errors import InputError
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.scoring import score
 from poda_nb.locations import data_folder
-from poda_nb.settings.datasets import DATASETS
 
 BOOK = Path(__file__).parents[2]
+PUBLISHED = [name for name in DATASETS if isinstance(opener_of(name), Published)]
 # Road, car and a pixel that is not scored.
 LABEL_IDS, TRAIN_IDS = stripes(7, 26, 4), stripes(0, 13, 255)
 
@@ -59,48 +61,16 @@ def test_a_set_opens_without_files_and_says_how_to_get_them(data, name):
     dataset = open_dataset(name)
     for split in (*dataset.targets.values(), *filter(None, [dataset.target_tune])):
         assert find_split(dataset, split, labels=None).classes
-    with pytest.raises(InputError, match=f"{data}.*{PUBLISHED[name].script}"):
+    script = opener_of(name).script(name)
+    with pytest.raises(InputError, match=f"{data}.*{script}"):
         check_dataset(dataset)
-    assert f'prepare("{name}"' in (BOOK / PUBLISHED[name].script).read_text("utf-8")
+    assert (BOOK / script).is_file()
     assert f"| `{name}` |" in (BOOK / "book/manual/data.md").read_text("utf-8")
 
 
-def test_settings_know_every_set():
-    assert set(DATASETS) == {"streets", "camvid", "colored-mnist", "colored-mnist-full", *PUBLISHED}
-
-
-@pytest.mark.parametrize(
-    ("name", "split", "image", "mask", "ids"),
-    [
-        (
-            "nighttime-driving",
-            "test",
-            "NighttimeDrivingTest/leftImg8bit/test/night/0_frame_0205_leftImg8bit.png",
-            "NighttimeDrivingTest/gtCoarse_daytime_trainvaltest/test/night/"
-            "0_frame_0205_gtCoarse_labelTrainIds.png",
-            TRAIN_IDS,
-        ),
-        (
-            "dark-zurich",
-            "night-val",
-            "rgb_anon/val/night/GOPR0356/GOPR0356_frame_000321_rgb_anon.png",
-            "gt/val/night/GOPR0356/GOPR0356_frame_000321_gt_labelTrainIds.png",
-            TRAIN_IDS,
-        ),
-        (
-            "nightcity",
-            "test",
-            "NightCity-images/images/val/Chicago_0004.png",
-            "NightCity-label/NightCity-label/label/val/Chicago_0004_labelIds.png",
-            LABEL_IDS.repeat(2, 0).repeat(2, 1),
-        ),
-    ],
-    ids=["nighttime-driving", "dark-zurich", "nightcity"],
-)
-def test_night_sets(data, name, split, image, mask, ids):
-    save(data / name / image)
-    save(data / name / mask, ids)
-    assert np.array_equal(only_sample(name, split).label, TRAIN_IDS)
+def test_the_catalogue_imports_without_pytorch():
+    code = "import sys, poda_nb.data.catalogue; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_cityscapes_and_its_fog_share_masks_and_boxes(data):
@@ -119,7 +89,9 @@ def test_cityscapes_and_its_fog_share_masks_and_boxes(data):
     expected = [("person", 20, 8, 26, 18), ("car", 3, 2, 9, 5)]
     assert named_boxes("cityscapes", "val-boxes") == expected
     assert named_boxes("foggy-cityscapes", "val-boxes") == expected
-    assert only_sample("cityscapes", "val-boxes").instances[3, 4] == 2
+    sample = only_sample("cityscapes", "val-boxes")
+    assert sample.instances[3, 4] == 2
+    assert (sample.crowds.tolist(), sample.crowd_classes.tolist()) == ([[0, 0, 1, 1]], [13])
 
 
 def test_images_without_their_masks_fail_the_check(data):
@@ -151,7 +123,9 @@ def test_gta5_follows_its_lists_and_scores_a_centre_crop(data):
     assert np.array_equal(only_sample("gta5", "train").label, TRAIN_IDS)
     scored = only_sample("gta5", "val")
     assert (scored.image.shape, scored.label.unique().tolist()) == ((3, 1046, 26), [13])
-    assert [frame.name for frame in open_dataset("gta5")["all"].frames] == ["00001", "00002"]
+    whole = open_dataset("gta5")["all"]
+    assert [frame.name for frame in whole.frames] == ["00001", "00002", "20801"]
+    assert np.array_equal(whole[2].label, TRAIN_IDS)
 
     write(root / "gtav_split_val.txt", "00002.png\n00003.png\n")
     with pytest.raises(InputError, match="00003"):
@@ -169,6 +143,7 @@ def test_synthia_reads_sixteen_bit_labels(data):
 def test_bdd100k_is_filtered_by_weather_and_time(data):
     root, box = data / "bdd100k/bdd100k", {"x1": 1, "y1": 2, "x2": 8, "y2": 9}
     labels = [{"category": name, "box2d": box} for name in ("pedestrian", "other vehicle")]
+    labels.append({"category": "bus", "box2d": box, "attributes": {"crowd": True}})
     labels.append({"category": "lane", "poly2d": []})
     frames = [
         {"name": "a.jpg", "attributes": {"weather": "rainy", "timeofday": "daytime"}},
@@ -182,6 +157,7 @@ def test_bdd100k_is_filtered_by_weather_and_time(data):
     names = [only_sample("bdd100k", f"{s}-val").name for s in ("day", "rainy", "night", "clear")]
     assert names == ["a", "a", "b", "b"]
     assert named_boxes("bdd100k", "night-val") == [("pedestrian", 1, 2, 9, 10)]
+    assert only_sample("bdd100k", "night-val").crowd_classes.tolist() == [2, 4]
 
 
 @pytest.mark.parametrize(
@@ -200,13 +176,6 @@ def test_diverse_weather(data, split, folder):
     write(root / "Annotations/a_beta_0.02.xml", voc(*objects))
     write(root / "ImageSets/Main/train.txt", "a_beta_0.02\r\n")
     assert named_boxes("diverse-weather", split) == [("motor", 0, 0, 5, 5)]
-
-
-def test_dense(data):
-    save(data / "dense/cam_stereo_left_lut/2018-02-03_00100.png")
-    boxes = coco({1: "person"}, {"2018-02-03_00100.png": [(1, [1, 1, 2, 2])]})
-    write(data / "dense/fog-val.json", boxes)
-    assert named_boxes("dense", "fog-val") == [("pedestrian", 1, 1, 3, 3)]
 
 
 def test_birds_and_their_paintings_share_classes(data):

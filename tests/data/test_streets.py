@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.sample import STREET_CLASSES
 from poda_nb.data.streets import CONDITIONS, render_street
 
@@ -81,3 +82,11 @@ def test_bad_arguments_are_named():
         render_street(0, "hail")
     with pytest.raises(ValueError, match="size"):
         render_street(0, size=(0, 64))
+
+
+def test_the_version_is_raised_when_the_pictures_change():
+    """Records follow the version. If this fails, raise it, and then write in the new figures."""
+    means = [float(render_street(0, c, (90, 120)).image.float().mean()) for c in CONDITIONS]
+    pinned = [128.62, 33.19, 176.74, 120.5, 177.67, 121.8, 58.2, 121.37]
+    assert open_dataset("streets").version == "streets 1, weather 1"
+    assert means == pytest.approx(pinned, abs=0.05)

@@ -34,7 +34,8 @@ _SYNTHIA_NAMES = (
 SYNTHIA_IDS = Legend(
     CLASSES, {i: CLASSES.index(name) if name else IGNORE for i, name in enumerate(_SYNTHIA_NAMES)}
 )
-_INSTANCES_PER_CLASS = 1000
+_PER_CLASS = 1000  # instance ids
+_OBJECT_IDS = {entry.id: entry.train_id for entry in _SCORED if entry.has_instances}
 
 
 class SynthiaMask(Mask):
@@ -63,7 +64,7 @@ class Instances:
     """An object's pixels hold 1000 × its class id + its number. Crowds have only the class id."""
 
     path: Path
-    meaning: str = ""
+    meaning: str = "with crowds"
 
     def read(self) -> np.ndarray:
         with opened_picture(self.path) as picture:
@@ -72,18 +73,25 @@ class Instances:
     def annotate(self, sample: Sample, image: Path) -> Sample:
         ids = self.read()
         check_size(sample, ids.shape, self.path)
-        instances, classes = np.zeros_like(ids), []
-        for value in np.unique(ids[ids >= _INSTANCES_PER_CLASS]).tolist():
-            if (index := LABEL_IDS.by_id.get(value // _INSTANCES_PER_CLASS, IGNORE)) != IGNORE:
-                classes.append(index)
-                instances[ids == value] = len(classes)
-        boxes = [(x.start, y.start, x.stop, y.stop) for y, x in find_objects(instances)]
-        return replace(
-            sample,
-            instances=torch.from_numpy(instances),
-            boxes=torch.tensor(boxes, dtype=torch.float32).view(-1, 4),
-            box_classes=torch.tensor(classes, dtype=torch.int64),
-        )
+        values = np.unique(ids).tolist()
+        objects = {v: _OBJECT_IDS[i] for v in values if (i := v // _PER_CLASS) in _OBJECT_IDS}
+        instances, boxes, classes = _numbered(ids, objects)
+        _, crowds, kinds = _numbered(ids, {v: _OBJECT_IDS[v] for v in values if v in _OBJECT_IDS})
+        sample = replace(sample, instances=instances, boxes=boxes, box_classes=classes)
+        return replace(sample, crowds=crowds, crowd_classes=kinds)
+
+
+def _numbered(ids: np.ndarray, classes: dict[int, int]) -> tuple[Tensor, Tensor, Tensor]:
+    """The pixels of these values, numbered from 1, and each value's box and class."""
+    numbers = np.zeros_like(ids)
+    for number, value in enumerate(classes, 1):
+        numbers[ids == value] = number
+    boxes = [(x.start, y.start, x.stop, y.stop) for y, x in find_objects(numbers)]
+    return (
+        torch.from_numpy(numbers),
+        torch.tensor(boxes, dtype=torch.float32).view(-1, 4),
+        torch.tensor(list(classes.values()), dtype=torch.int64),
+    )
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
-"""What every data script does: unpack the official archives, then count the frames."""
+"""What every data script does: unpack the archives, fetch any split lists, and count the frames."""
 
 import argparse
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from poda_nb.data.catalogue import opener_of
 from poda_nb.data.check import for_each_split
 from poda_nb.data.download import download_files
 from poda_nb.data.frames import FileFrame
-from poda_nb.data.published import PUBLISHED
+from poda_nb.data.published import Published
 from poda_nb.data.split import BadFiles, Split
 from poda_nb.errors import InputError
 from poda_nb.locations import data_folder
@@ -44,22 +44,18 @@ def count_frames(split: Split) -> str:
     return f"{len(split):,} frames"
 
 
-def prepare(
-    name: str,
-    lists_url: str = "",
-    lists: Mapping[str, str] | None = None,
-    arguments: Sequence[str] | None = None,
-) -> None:
-    """Run a data script. `lists` are small files to download, each with its SHA-256."""
-    published = PUBLISHED[name]
+def prepare(name: str) -> None:
+    """Run a data script."""
+    published = opener_of(name)
+    assert isinstance(published, Published)
     about = f"{name}: {published.credit}.\nTerms: {published.terms}\nGet {published.download}."
     parser = argparse.ArgumentParser(description=about)
     parser.add_argument("archives", nargs="*", type=Path, help="with none, only count the frames")
     parser.add_argument("--data", type=Path, default=data_folder(), help="the data folder")
-    if lists:
-        parser.add_argument("--url", default=lists_url, help="a mirror of the split lists")
-    options = parser.parse_args(arguments)
-    folder = published.folder(options.data)
+    if published.lists:
+        parser.add_argument("--url", default=published.lists_url, help="a mirror of its lists")
+    options = parser.parse_args()
+    folder = published.folder(name, options.data)
     print(about)
     try:
         for archive in options.archives:
@@ -67,9 +63,9 @@ def prepare(
             unpack(archive, folder)
         if not folder.is_dir():
             raise InputError(f"There is no {folder}. Give this script the archives' paths.")
-        if lists:
-            download_files(options.url.rstrip("/") + "/", lists, folder)
-        dataset = published.open(options.data)
+        if published.lists:
+            download_files(options.url.rstrip("/") + "/", published.lists, folder)
+        dataset = published(name, options.data)
         counts = for_each_split(dataset, count_frames)
     except InputError as error:
         raise SystemExit(str(error)) from None

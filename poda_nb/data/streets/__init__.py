@@ -1,5 +1,8 @@
 """The built-in data set: seeded street scenes, as a dash camera would see them."""
 
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -7,18 +10,23 @@ import torch
 from scipy import ndimage
 
 from poda_nb.data import weather
-from poda_nb.data.sample import Sample
+from poda_nb.data.sample import STREET_CLASSES, Sample
+from poda_nb.data.split import Dataset, Split
 from poda_nb.data.streets.canvas import Canvas, Frame, shade
 from poda_nb.data.streets.layout import draw_street
 from poda_nb.errors import InputError, unknown
 
-__all__ = ["CONDITIONS", "VERSION", "render_street"]
+__all__ = ["CONDITIONS", "VERSION", "open_streets", "render_street"]
 
 # Part of cache keys: raise it whenever a seed would give different pixels.
 VERSION = 1
 
 CONDITIONS = ("day", *weather.CONDITIONS)
 _SUNNY = ("day", "old-film")
+# Scene seeds. No scene is in two of these.
+_TRAIN_SCENES = range(256)
+_TEST_SCENES = range(10_000, 10_048)
+_TUNE_SCENES = range(20_000, 20_048)
 
 
 def render_street(seed: int, condition: str = "day", size: tuple[int, int] = (360, 480)) -> Sample:
@@ -61,3 +69,44 @@ def _visible_objects(frame: Frame) -> tuple[np.ndarray, list[tuple[int, ...]], l
         classes.append(int(frame.label[extent][frame.instances[extent] == drawn][0]))
         renumbered[drawn] = len(boxes)
     return renumbered[frame.instances], boxes, classes
+
+
+# Training comes back to each scene several times, and one takes about 2 MB.
+_render = lru_cache(maxsize=len(_TRAIN_SCENES))(render_street)
+
+
+@dataclass(frozen=True)
+class StreetFrame:
+    seed: int
+    condition: str
+
+    def load(self) -> Sample:
+        shared = _render(self.seed, self.condition)
+        return replace(shared, image=shared.image.clone(), label=shared.label.clone())
+
+    def fingerprint(self) -> str:
+        return f"streets {VERSION} {weather.VERSION} {self.seed} {self.condition}"
+
+
+def _split(name: str, scenes: range, condition: str) -> Split:
+    frames = tuple(StreetFrame(seed, condition) for seed in scenes)
+    return Split(name, STREET_CLASSES, frames, simulated=True)
+
+
+@cache
+def open_streets(name: str, data: Path) -> Dataset:
+    splits = [
+        _split("day-train", _TRAIN_SCENES, "day"),
+        _split("day-test", _TEST_SCENES, "day"),
+        _split("sim-night-tune", _TUNE_SCENES, "night"),
+        _split("sim-fog-tune", _TUNE_SCENES, "fog"),
+        *(_split(split, _TEST_SCENES, condition) for condition, split in weather.SPLITS.items()),
+    ]
+    return Dataset(
+        name,
+        {split.name: split for split in splits},
+        weather.SPLITS,
+        "sim-night-tune",
+        unlabelled={"fog": "sim-fog-tune"},
+        version=f"streets {VERSION}, weather {weather.VERSION}",
+    )

@@ -1,17 +1,18 @@
 """Simulated weather and light, for photographs and rendered streets alike."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from poda_nb.data.sample import Sample
+from poda_nb.data.split import Frame
 from poda_nb.data.weather.effects import fire, fog, night, old_film, rain, sandstorm, snow
 from poda_nb.data.weather.scene import Lights, Scene
 from poda_nb.errors import unknown
 
-__all__ = ["CONDITIONS", "VERSION", "Lights", "simulate"]
+__all__ = ["CONDITIONS", "SPLITS", "VERSION", "Lights", "WeatheredFrame", "simulate"]
 
 # Part of cache keys: raise it whenever a seed would give different pixels.
 VERSION = 1
@@ -26,6 +27,7 @@ _EFFECTS: dict[str, Callable[[Scene, np.random.Generator], np.ndarray]] = {
     "old-film": old_film,
 }
 CONDITIONS = tuple(_EFFECTS)
+SPLITS = {condition: f"sim-{condition}" for condition in CONDITIONS}
 
 
 def simulate(sample: Sample, condition: str, seed: int, lights: Lights | None = None) -> Sample:
@@ -39,3 +41,16 @@ def simulate(sample: Sample, condition: str, seed: int, lights: Lights | None = 
     image = _EFFECTS[condition](Scene.of(sample, lights), rng)
     pixels = (image.clip(0, 1) * 255 + 0.5).astype(np.uint8, order="C")
     return replace(sample, image=torch.from_numpy(pixels))
+
+
+@dataclass(frozen=True)
+class WeatheredFrame:
+    clear: Frame
+    condition: str
+    seed: int
+
+    def load(self) -> Sample:
+        return simulate(self.clear.load(), self.condition, self.seed)
+
+    def fingerprint(self) -> str:
+        return f"{self.clear.fingerprint()} {VERSION} {self.condition} {self.seed}"
