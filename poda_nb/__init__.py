@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from poda_nb.data.objects import boxes_from_mask
     from poda_nb.experiments.adaptation import Adaptation
     from poda_nb.experiments.evaluation import evaluate_model
     from poda_nb.experiments.run import Run
@@ -22,6 +23,7 @@ __all__ = [
     "Run",
     "Styles",
     "Warp",
+    "boxes_from_mask",
     "channel_statistics",
     "evaluate_model",
     "export_onnx",
@@ -43,6 +45,7 @@ _HOMES = {
     "Run": "experiments.run",
     "Styles": "styles.mining",
     "Warp": "warp.grid",
+    "boxes_from_mask": "data.objects",
     "channel_statistics": "styles.pin",
     "evaluate_model": "experiments.evaluation",
     "export_onnx": "inference.export",

@@ -1,14 +1,17 @@
 """Objects: which classes are objects, and their boxes, annotated or made from masks."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
 
+from poda_nb.data.arrays import as_mask
 from poda_nb.data.sample import Sample
 from poda_nb.data.split import Frame, Split
 from poda_nb.errors import InputError, unknown
@@ -63,9 +66,13 @@ def components(label: Tensor, classes: Sequence[int]) -> Iterator[tuple[int, Ten
                 yield index, box, pieces[rows, columns] == number
 
 
-def boxes_from_mask(label: Tensor, classes: Sequence[int]) -> tuple[Tensor, Tensor]:
+def boxes_from_mask(mask: Any, classes: Iterable[int]) -> tuple[Tensor, Tensor]:
     """K×4 boxes and their K classes. Touching objects of one class share a box."""
-    found = [(index, box) for index, box, _ in components(label, classes)]
+    try:
+        wanted = list(dict.fromkeys(map(operator.index, classes)))
+    except TypeError:
+        raise InputError(f"`classes` must be a list of class indices; got {classes!r}.") from None
+    found = [(index, box) for index, box, _ in components(as_mask(mask), wanted)]
     boxes = torch.stack([box for _, box in found]) if found else torch.empty(0, 4)
     return boxes, torch.tensor([index for index, _ in found], dtype=torch.int64)
 

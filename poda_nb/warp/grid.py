@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Self
@@ -15,9 +16,11 @@ from poda_nb.errors import InputError
 from poda_nb.settings import fields
 from poda_nb.warp.resample import resample
 from poda_nb.warp.saliency import instance_saliency
+from poda_nb.warp.wrapper import WarpedBackbone
 
 KERNEL_WIDTH = 13  # in cells, at half its height
 KERNEL_REACH = 30
+MOST_OTHER_TOKENS = 17  # a class token and 16 registers
 
 
 @cache
@@ -56,6 +59,30 @@ def _stretched(knots: Tensor, length: int) -> Tensor:
     return interpolate(knots[:, None], length, mode="linear", align_corners=True)[:, 0]
 
 
+def _only_grid(tokens: int, size: tuple[int, int]) -> tuple[int, int]:
+    """The grid of square patches that tiles the image and accounts for the tokens, if just one."""
+    largest = math.gcd(*size)
+    grids = [(size[0] // p, size[1] // p) for p in range(1, largest + 1) if largest % p == 0]
+    fitting = [grid for grid in grids if 0 <= tokens - math.prod(grid) <= MOST_OTHER_TOKENS]
+    if len(fitting) != 1:
+        options = " or ".join(f"{rows}×{columns}" for rows, columns in fitting)
+        finding = f"could be {options} patches" if fitting else "fit no grid of square patches"
+        raise InputError(
+            f"Features of three dimensions are read as N×T×C tokens, and {tokens} tokens {finding} "
+            f"of an image of height and width {size}. Pass grid=(rows, columns)."
+        )
+    return fitting[0]
+
+
+def _given_grid(tokens: int, grid: Sequence[int]) -> tuple[int, int]:
+    match grid:
+        case (int(rows), int(columns)) if min(rows, columns) > 0 and rows * columns <= tokens:
+            return rows, columns
+    raise InputError(
+        f"`grid` must be the rows and columns of patches among {tokens} tokens; got {grid!r}."
+    )
+
+
 @dataclass(frozen=True)
 class Warp:
     """One warp for each of N images, or one for all. Positions run from -1 to 1."""
@@ -88,7 +115,7 @@ class Warp:
 
     def __call__(self, images: Tensor) -> Tensor:
         """Warp N×C×H×W images. The result has their type."""
-        self._check(images, "Images")
+        self._check(images, "Images must be an N×C×H×W tensor")
         if images.shape[2:] != self.size:
             raise InputError(
                 f"This warp is for images of height and width {self.size}; "
@@ -96,19 +123,41 @@ class Warp:
             )
         return resample(images, self.x, self.y)
 
-    def undo(self, features: Any) -> Any:
-        """Unwarp N×C×h×w features of any size, or a list, tuple or dict of them."""
+    def undo(self, features: Any, grid: Sequence[int] | None = None) -> Any:
+        """Unwarp N×C×h×w maps of any size or N×T×C tokens, or a list, tuple or dict of them.
+
+        `grid` is the rows and columns of a ViT's patches, whose tokens follow any others.
+        """
+
+        def part(level: Any) -> Any:
+            placeless = level is None or (isinstance(level, Tensor) and level.ndim < 3)
+            return level if placeless else self.undo(level, grid)
+
         if isinstance(features, Mapping):
-            return {name: self.undo(level) for name, level in features.items()}
+            same_kind = copy(features) if isinstance(features, dict) else {}
+            for name, level in features.items():
+                same_kind[name] = part(level)
+            return same_kind
         if isinstance(features, list | tuple):
-            levels = [self.undo(level) for level in features]
-            return levels if isinstance(features, list) else tuple(levels)
-        self._check(features, "Features")
+            rebuild = getattr(features, "_make", type(features))  # a named tuple has `_make`
+            return rebuild([part(level) for level in features])
+        if isinstance(features, Tensor) and features.ndim == 3:
+            return self._undo_tokens(features, grid)
+        self._check(features, "Features must be N×C×H×W maps or N×T×C tokens")
         return resample(features, *self.inverse(features.shape[2:]))
 
-    def around(self, backbone: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
+    def _undo_tokens(self, tokens: Tensor, grid: Sequence[int] | None) -> Tensor:
+        count = tokens.shape[1]
+        rows, columns = _only_grid(count, self.size) if grid is None else _given_grid(count, grid)
+        others, patches = tokens.split([count - rows * columns, rows * columns], 1)
+        maps = self.undo(patches.mT.unflatten(2, (rows, columns)))
+        return torch.cat([others, maps.flatten(2).mT], 1)
+
+    def around(
+        self, backbone: Callable[..., Any], grid: Sequence[int] | None = None
+    ) -> WarpedBackbone:
         """Eq. 8: `backbone`, seeing warped images and returning unwarped features."""
-        return lambda images: self.undo(backbone(self(images)))
+        return WarpedBackbone(backbone, self, grid)
 
     def move_boxes(self, boxes: Tensor, image: int = 0) -> Tensor:
         """Where K×4 boxes of that image lie once it is warped."""
@@ -119,10 +168,10 @@ class Warp:
             moved[:, axis::2] = (_invert(knots[image][None], edges).view(-1, 2) + 1) * length / 2
         return moved
 
-    def _check(self, maps: object, what: str) -> None:
+    def _check(self, maps: object, rule: str) -> None:
         if not isinstance(maps, Tensor) or maps.ndim != 4:
             found = tuple(maps.shape) if isinstance(maps, Tensor) else type(maps).__name__
-            raise InputError(f"{what} must be an N×C×H×W tensor; got {found}.")
+            raise InputError(f"{rule}; got {found}.")
         if len(self.knots_x) not in (1, len(maps)):
             raise InputError(f"This warp is for {len(self.knots_x)} images; got {len(maps)}.")
 
