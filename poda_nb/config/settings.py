@@ -102,6 +102,10 @@ class OptimiserSettings(Validated):
         None, "Cut each batch into this many parts and add up their gradients, to save memory"
     )
 
+    @property
+    def parts(self) -> int:
+        return self.accumulate or 1
+
 
 class SourceSchedule(Validated):
     steps: fields.Steps = setting(200_000, "Steps of source training", "source_steps")

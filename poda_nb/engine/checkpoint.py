@@ -1,21 +1,14 @@
 """All that a training run needs to go on from a step, as named tensors."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from poda_nb.distributed import from_every_process, process_number
-from poda_nb.models.network import Network
+from poda_nb.tasks.network import Network
 
 State = dict[str, Tensor]
-
-
-class Checkpoints(Protocol):
-    def load(self) -> State | None: ...
-
-    def save(self, state: State) -> None: ...
 
 
 def _under(prefix: str, state: State) -> State:
@@ -48,7 +41,7 @@ class Trainee:
     def state(self) -> State:
         state: State = {}
         for number, network in enumerate(self.networks):
-            state |= {f"network{number}/{name}": t for name, t in network.learned_state().items()}
+            state |= {f"network{number}/{name}": t.clone() for name, t in network.learned_state().items()}
         for weight, moments in self.optimiser.state_dict()["state"].items():
             state |= {f"optimiser/{weight}/{name}": t for name, t in moments.items()}
         for name, value in self.scaler.state_dict().items():

@@ -1,95 +1,124 @@
-"""A run's training batches, from the trunk or from the features stage."""
+"""Training batches: straight from the trunk, or from a cache of a frozen trunk's outputs."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import product, repeat
+from multiprocessing import current_process
 
-from poda_nb.adapt.batches import Batch, live_batches
-from poda_nb.adapt.caching import Keeper, build_cache, cached_batches
-from poda_nb.adapt.classify import MeanKeeper
-from poda_nb.adapt.detect import BoxKeeper
-from poda_nb.adapt.segment import PointKeeper
+import torch
+from torch import Tensor
+
 from poda_nb.data.crops import Crops
-from poda_nb.data.rare_classes import RareClasses
-from poda_nb.experiments.feature_cache import feature_cache
-from poda_nb.experiments.methods import Method
-from poda_nb.experiments.store import Key
-from poda_nb.experiments.workbench import Workbench
-from poda_nb.models.network import Network
-from poda_nb.settings.recipe import CropSettings, FrameSettings, TrunkSettings
-from poda_nb.styles.augment import no_augment
+from poda_nb.data.views import Views
+from poda_nb.distributed import process_count, process_number
+from poda_nb.methods.context import Tensors, Training
+from poda_nb.progress import progress
+from poda_nb.seeding import generator_for
+from poda_nb.tasks import Keeper
+from poda_nb.tasks.network import Batch, Network
+
+CACHING_BATCH = 4
+# The cache is made in shards of about this many pixels, so only one is in memory at a time.
+SHARD_PIXELS = 2**24
+_MOST_WORKERS = 8
+
+# A step, a part of its batch, that part's own number, and the views that it takes.
+Share = tuple[int, int, int, range]
 
 
-def training_crops(bench: Workbench, method: Method) -> Crops:
-    """Every way of adapting sees the same crops in the same order, so seeds pair up."""
-    settings = bench.settings
-    is_source = settings.method == "source-only"
-    rare = None
-    if settings.rare_classes and not is_source:
-        survey = bench.survey(method.frames)
-        rare = RareClasses(survey.pixels, survey.sizes.prod(1))
-    return Crops(
-        method.frames,
-        None if settings.short_side else settings.crop,
-        (settings.training.stage, settings.seed),
-        bench.sizing,
-        0.0 if settings.fine_tunes else settings.jitter,
-        settings.in_this_stage(settings.flips),
-        rare,
+def shares_of(steps: range, size: int, parts: int = 1) -> list[Share]:
+    """This process's views. Each batch is shared out among the processes and their parts."""
+    count, first = process_count() * parts, process_number() * parts
+    return [
+        (step, part, step * count + first + part, range(step * size + first + part, (step + 1) * size, count))
+        for step, part in product(steps, range(parts))
+    ]
+
+
+def _loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[Views]:
+    on_gpu = device.type == "cuda"
+    # On a CPU, workers would only take cores from the trunk. Dask's daemons may not have any.
+    spare = (os.cpu_count() or 1) // process_count() - 1
+    workers = min(_MOST_WORKERS, spare) if on_gpu and not current_process().daemon else 0
+    loader = torch.utils.data.DataLoader(
+        crops,
+        batch_sampler=rows,  # type: ignore[arg-type]
+        collate_fn=Views.join,
+        num_workers=max(workers, 0),
+        pin_memory=on_gpu,
     )
+    return iter(loader)
 
 
-def _keeper(bench: Workbench, crops: Crops) -> Keeper:
-    if bench.settings.task == "segment":
-        return PointKeeper(crops.size, bench.settings.points)
-    if bench.settings.task == "detect":
-        return BoxKeeper(crops.size, int(bench.survey(crops.split).box_counts.max()))
-    return MeanKeeper()
+def live_batches(
+    model: Network, training: Training, crops: Crops, shares: Sequence[Share]
+) -> Iterator[Batch]:
+    """Each share's views, passed through the trunk when they are asked for."""
+    rows, device = [share[-1] for share in shares], model.trunk.device
+    sources, targets = _loaded(crops, rows, device), repeat(None)
+    if training.targets is not None:
+        stream = ("target", crops.stream[-1])
+        unlabelled = replace(
+            crops, split=training.targets, stream=stream, rare_classes=None, canvas=crops.size
+        )
+        targets = _loaded(unlabelled, rows, device)  # type: ignore[assignment]
+
+    def encoded(share: Share, views: Views, target: Views | None) -> Batch:
+        step, part, number, _ = share
+        generator = generator_for(crops.stream, "augment", number)
+        return Batch(training.encode(model, views, generator), views, step, generator, target, part)
+
+    return map(encoded, shares, sources, targets)
 
 
-def _cache_key(bench: Workbench, crops: Crops, inputs: dict[str, Any], is_plain: bool) -> Key:
-    settings = bench.settings
-    decided_by = inputs | settings.only(TrunkSettings, FrameSettings, CropSettings)
-    if settings.task != "segment":
-        decided_by["task"] = settings.task
-    if is_plain:
-        return Key("features", decided_by)
-    decided_by |= settings.method_settings() | {"seed": settings.seed, "jitter": crops.jitter}
-    if settings.method == "source-only":
-        decided_by["style_noise_db"] = settings.style_noise_db
-    if crops.rare_classes:
-        decided_by["rare_classes"] = True
-    return Key("features", decided_by)
+@torch.no_grad()
+def _shard(model: Network, training: Training, crops: Crops, keeper: Keeper, rows: range) -> Tensors:
+    parts = [rows[start : start + CACHING_BATCH] for start in range(0, len(rows), CACHING_BATCH)]
+    # Whether the cache was stored must not change what the caller draws next.
+    with torch.random.fork_rng([]):
+        shares = [(0, 0, part.start // CACHING_BATCH, part) for part in parts]
+        batches = zip(parts, live_batches(model, training, crops, shares))
+        kept = [
+            keeper.keep(batch, generator_for(crops.stream, "points", part.start))
+            for part, batch in progress(batches, "Caching features", len(parts))
+        ]
+    return {name: torch.cat([part[name].cpu() for part in kept]) for name in kept[0]}
 
 
-def batches_for(
-    bench: Workbench,
+def feature_cache(
     model: Network,
-    method: Method,
-    inputs: dict[str, Any],
-    size: int,
-    steps: range,
-) -> Iterable[Batch]:
-    settings, crops = bench.settings, training_crops(bench, method)
-    if settings.copies is None:
-        targets = None
-        if method.targets is not None:
-            stream = ("target", settings.seed)
-            targets = replace(
-                crops, split=method.targets, stream=stream, rare_classes=None, canvas=crops.size
-            )
-        first, count = steps.start * size, steps.stop * size
-        return live_batches(model, crops, method.encoding, count, size, first, targets, True)
+    training: Training,
+    crops: Crops,
+    keeper: Keeper,
+    count: int,
+    stored: Callable[[range, Callable[[], Tensors]], Tensors],
+) -> dict[str, list[Tensor]]:
+    """What the keeper keeps of each of `count` views. The rows are mapped from the store's files."""
+    # Whole batches, since each has one random stream.
+    size = CACHING_BATCH * max(1, SHARD_PIXELS // (CACHING_BATCH * crops.size[0] * crops.size[1]))
+    cache: dict[str, list[Tensor]] = {}
+    for first in range(0, count, size):
+        rows = range(first, min(first + size, count))
+        shard = stored(rows, partial(_shard, model, training, crops, keeper, rows))
+        for name, column in shard.items():
+            cache.setdefault(name, []).extend(column.unbind())
+    return cache
 
-    # Whole frames with nothing drawn at random: one cache serves every seed and stage.
-    drawn = crops.side or crops.flip or crops.jitter or crops.rare_classes or settings.warps
-    is_plain = method.encoding.augment is no_augment and not (method.repainted or drawn)
-    cached, keeper = replace(crops, stream=("plain",)) if is_plain else crops, _keeper(bench, crops)
-    cache = feature_cache(
-        bench.store,
-        _cache_key(bench, crops, inputs, is_plain),
-        lambda first, stop: build_cache(model, cached, method.encoding, keeper, stop, first),
-        settings.copies * len(method.frames),
-        keeper.row_values(model.trunk.channels, settings.dilate) * bench.dtype.itemsize,
-    )
-    return cached_batches(cache, keeper, steps, size, crops.stream, bench.device)
+
+def cached_batches(
+    cache: dict[str, list[Tensor]],
+    keeper: Keeper,
+    shares: Sequence[Share],
+    stream: object,
+    device: torch.device,
+) -> Iterator[Batch]:
+    count = len(cache["labels"])
+    laps = range(shares[-1][-1].stop // count + 1)
+    order = torch.cat([torch.randperm(count, generator=generator_for(stream, lap)) for lap in laps])
+    for step, part, number, views in shares:
+        rows = order[views.start : views.stop : views.step].tolist()
+        kept = {name: torch.stack([column[row] for row in rows]) for name, column in cache.items()}
+        generator = generator_for(stream, "loss", number)
+        yield replace(keeper.restore(kept, device), step=step, generator=generator, part=part)

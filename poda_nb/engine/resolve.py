@@ -1,184 +1,181 @@
-"""A run that can start from the user's files: a source model, saved styles or bare images."""
+"""From what a user asks for, by flat names, to the settings of one stage.
 
-import hashlib
+Later sources win: the paper's defaults, the profile, what the profile changes for the model, the
+method's values for its own options, a source model's settings, and last what was asked for.
+"""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from safetensors.torch import save
-from torch import Tensor
+from torch import nn
 
-from poda_nb.data.check import check_dataset, check_split
-from poda_nb.data.frames import FileFrame
-from poda_nb.data.images import IMAGE_SUFFIXES, list_images
-from poda_nb.data.split import Split
+from poda_nb.config.profiles import profile_values, values_for_model
+from poda_nb.config.settings import (
+    SHARED_NAMES,
+    FrameSettings,
+    OptimiserSettings,
+    Settings,
+    ViewSettings,
+)
+from poda_nb.data.catalogue import open_dataset
+from poda_nb.data.pytorch import from_pytorch
+from poda_nb.data.split import Dataset
+from poda_nb.engine.saved_model import SavedModel, read_model
 from poda_nb.errors import InputError
-from poda_nb.experiments.evaluation import check_classes
-from poda_nb.experiments.run import Run
-from poda_nb.experiments.style_bank import mined_images, mined_styles
-from poda_nb.experiments.workbench import Workbench
-from poda_nb.models.saved_model import SavedModel, read_model
-from poda_nb.settings.datasets import DATASETS
-from poda_nb.settings.fields import PROMPTED
-from poda_nb.settings.profiles import usual_method
-from poda_nb.settings.recipe import CropSettings, FrameSettings, SourceSettings
-from poda_nb.styles.mining import Styles
-from poda_nb.styles.saved_styles import read_styles
+from poda_nb.methods import METHODS, SOURCE_ONLY, Method
+from poda_nb.models.backbones import BACKBONES, Backbone
+from poda_nb.models.own_module import OWN_BACKBONE
+from poda_nb.styles.saved_styles import SavedStyles, read_styles
+from poda_nb.tasks import TASKS, Task, task_of
+
+Given = Mapping[str, Any]
+FILES = ("source", "saved_styles", "mine_from")
+# What the last stage alone does. The stage before it is resolved without them.
+LAST_STAGE_ONLY = ("live", "rare_classes", "warp_target", "warp_test")
+
+_DEFAULTS = {name: field.default for name, field in SHARED_NAMES.items()}
+# A user's own module is fine-tuned whole, gently, and at its images' own size.
+_OWN_MODULE = {"backbone": OWN_BACKBONE.name, "head": OWN_BACKBONE.name, "dilate": False}
+_OWN_MODULE |= {"frozen_layers": 0, "resolutions": "single", "copies": None}
+_OWN_TRAINING = {"scale": 1.0, "optimiser": "adamw", "adapt_rate": 1e-4, "trunk_rate_factor": 1.0}
 
 
-def _fingerprint(tensors: Mapping[str, Tensor]) -> str:
-    return hashlib.sha256(save({n: t.contiguous().clone() for n, t in tensors.items()})).hexdigest()
+def method_of(wanted: object) -> Method:
+    """A method by its name, the user's own, or a bare augmentation."""
+    if callable(wanted):
+        wanted = Method(getattr(wanted, "__name__", type(wanted).__name__), wanted)
+    if not isinstance(wanted, Method):
+        return METHODS[wanted]
+    if wanted.name in METHODS and METHODS[wanted.name] is not wanted:
+        raise InputError(f"The book has a method named {wanted.name!r}. Give yours another name.")
+    return wanted
 
 
-def _with_fixed(changes: dict[str, Any], fixed: dict[str, Any], owner: str) -> dict[str, Any]:
-    for name, value in fixed.items():
-        if changes.get(name, value) != value:
+def setting_names(*methods: Method) -> list[str]:
+    """Every flat name, with the options of the built-in methods and of these."""
+    groups = (group for method in (*METHODS.values(), *methods) for group in method.options)
+    return [*dict.fromkeys([*SHARED_NAMES, *(name for group in groups for name in group.names())])]
+
+
+def opened(asked: Given) -> dict[str, Any]:
+    """With the data set, files and methods as objects, which a run shares with those made of it."""
+    given = {name: value for name, value in asked.items() if value is not None or name not in FILES}
+    data = given.get("dataset", _DEFAULTS["dataset"])
+    if not isinstance(data, Dataset):
+        is_named = isinstance(data, str | Path | int | None)
+        given["dataset"] = open_dataset(data) if is_named else from_pytorch(data)
+    if not isinstance(given.get("source"), SavedModel | nn.Module | None):
+        given["source"] = read_model(given["source"])
+    if not isinstance(given.get("saved_styles"), SavedStyles | None):
+        given["saved_styles"] = read_styles(given["saved_styles"])
+    return given | {n: method_of(given[n]) for n in ("method", "start_from") if n in given}
+
+
+def fixed_by_files(given: Given) -> dict[str, Any]:
+    """The settings that a source model or saved styles decide. Others may not be asked for."""
+    source, styles, owners = given.get("source"), given.get("saved_styles"), {}
+    if isinstance(source, SavedModel):
+        built, fed = source.card.architecture, source.card.preprocessing
+        sizes = {"scale": fed.scale, "short_side": fed.short_side}
+        owners["The source model"] = built.model_dump() | {"task": built.task.name} | sizes
+    elif source is not None:
+        owners["Your own module"] = _OWN_MODULE
+    if styles:
+        owners["The styles file"] = styles.card.model_dump(exclude_none=True)
+    fixed: dict[str, Any] = {}
+    for owner, values in owners.items():
+        for name, value in values.items():
+            if (asked := {**given, **fixed}.get(name, value)) != value:
+                raise InputError(
+                    f"{owner} has {name} {value!r}, so it cannot be {asked!r}. Leave it out."
+                )
+        fixed |= values
+    return fixed
+
+
+def _inherited(given: Given) -> dict[str, Any]:
+    """A saved source model supplies its setup and, within its own profile, how it was trained."""
+    if not isinstance(source := given.get("source"), SavedModel):
+        return {} if source is None else _OWN_TRAINING
+    saved, names = source.card.settings, {"setup"}
+    if "profile" in saved and given.get("profile", saved["profile"]) == saved["profile"]:
+        groups = (FrameSettings, ViewSettings, OptimiserSettings)
+        names |= {"profile", *(name for group in groups for name in group.names())}
+    return {name: saved[name] for name in saved.keys() & names - {*LAST_STAGE_ONLY, "accumulate"}}
+
+
+def resolve(given: Given) -> tuple[Settings, Method, Task, Backbone]:
+    """`given` is from `opened`."""
+    asked = _inherited(given) | dict(given) | fixed_by_files(given)
+    is_own = isinstance(given.get("source"), nn.Module)
+    if "task" not in asked and "head" in asked and not is_own:
+        asked["task"] = task_of(asked["head"]).name
+    chosen = {name: asked.get(name, _DEFAULTS[name]) for name in ("profile", "setup", "task")}
+    task = TASKS[chosen["task"]]
+    values = _DEFAULTS | profile_values(**chosen) | chosen
+    asked = {name: value for name, value in asked.items() if name not in task.lacks}
+    values |= {name: _DEFAULTS[name] for name in task.lacks}
+
+    wanted, head = values | asked, None
+    backbone = OWN_BACKBONE if is_own else BACKBONES[wanted["backbone"]]
+    if not is_own:
+        if task_of(wanted["head"]) is not task:
             raise InputError(
-                f"{owner} has {name} {value!r}, so it cannot be {changes[name]!r}. Leave it out."
+                f"The head {wanted['head']!r} does not {task.name}. That task's heads are: "
+                f"{', '.join(task.heads)}."
             )
-    return changes | fixed
+        head = task.heads[wanted["head"]]
+    can_cache = bool(head and head.cacheable) and str(wanted["frozen_layers"]) == "4"
+    values |= values_for_model(wanted, can_cache and not wanted["night_aug"])
+    values["dilate"] = values["dilate"] and backbone.can_dilate
 
+    method = method_of(wanted["method"])
+    values |= method.defaults(values) | {"live": not method.cacheable} | asked
+    values |= {"dataset": given["dataset"].name, "method": method.name}
+    values["start_from"] = method_of(values["start_from"]).name
+    if given.get("source") is not None:
+        values["source_steps"] = 0  # it is the source model already
+    settings = Settings.of(values, method.options, method.adapts)
 
-def _following(source: SavedModel, changes: dict[str, Any]) -> dict[str, Any]:
-    """The source decides the architecture and, within its own profile, the training defaults."""
-    card, inherited = source.card, {}
-    profile = card.settings.get("profile")
-    if profile and changes.get("profile", profile) == profile:
-        groups = (FrameSettings, CropSettings, SourceSettings)
-        names = {"profile", *(name for group in groups for name in group.model_fields)}
-        inherited = {name: value for name, value in card.settings.items() if name in names}
-    if "setup" in card.settings:
-        inherited["setup"] = card.settings["setup"]
-    fixed = card.architecture.model_dump() | {"task": card.architecture.task}
-    fixed |= card.preprocessing.model_dump(include={"scale", "short_side"})
-    return inherited | _with_fixed(changes, fixed, "The source model")
-
-
-def _bare_images(folder: str | Path) -> Split:
-    if not (paths := list_images(Path(folder).expanduser())):
-        raise InputError(f"{folder} holds no images to mine ({', '.join(IMAGE_SUFFIXES)}).")
-    return Split("images to mine", (), [FileFrame(path.stem, path) for path in paths], labels=())
-
-
-class Adaptation(Run):
-    """What `poda-nb adapt` runs. Making one checks everything; nothing trains until asked for.
-
-    `source` is a saved model or a checkpoint of the authors', `saved_styles` a styles file or a
-    folder of their pickles, and `mine_from` a folder of images to mine in place of the frames.
-    """
-
-    def __init__(
-        self,
-        profile: str | None = None,
-        *,
-        source: str | Path | None = None,
-        saved_styles: str | Path | None = None,
-        mine_from: str | Path | None = None,
-        **changes: Any,
-    ) -> None:
-        if profile is not None:
-            changes["profile"] = profile
-        changes.setdefault("method", usual_method(changes.get("setup")))
-        files = {"source": source, "saved_styles": saved_styles, "mine_from": mine_from}
-        self._arguments: dict[str, Any] = changes | files
-        self.source = None if source is None else read_model(source)
-        self.saved_styles = None if saved_styles is None else read_styles(saved_styles)
-        if self.source:
-            changes = _following(self.source, changes)
-        if self.saved_styles:
-            fixed = self.saved_styles.card.model_dump(exclude_none=True)
-            changes = _with_fixed(changes, fixed, "The styles file")
-        super().__init__(**changes)
-        self._check_combination(mine_from is not None)
-        self._miner: Workbench = self
-        if mine_from is not None:
-            self._miner = Workbench(self.settings)
-            self._miner.source_frames = _bare_images(mine_from)
-        self._check_data()
-        self._check_clip()
-
-    def but(self, **changes: Any) -> "Adaptation":
-        return Adaptation(**(self._arguments | changes))
-
-    def styles(self, layer: int = 1) -> Styles:
-        if self.saved_styles:
-            return self.saved_styles.by_layer[layer]
-        return mined_styles(self._miner, layer)
-
-    @property
-    def mined_for(self) -> str | None:
-        """The prompt that a file of its styles can name: none for a photograph or several."""
-        if self.saved_styles:
-            return self.saved_styles.card.prompt
-        return None if self.settings.photo or self.settings.more_prompts else self.settings.prompt
-
-    def style_images(self) -> Tensor:
-        if self.saved_styles:
-            raise InputError("Saved styles do not keep the images that they were mined from.")
-        return mined_images(self._miner)
-
-    def new_network(self) -> Any:
-        if self.source:
-            return self.source.model(self.device, self.settings.precision)
-        return super().new_network()
-
-    def _check_combination(self, has_bare_images: bool) -> None:
-        method = self.settings.method
-        if self.saved_styles and has_bare_images:
-            raise InputError("Give saved styles or images to mine, not both.")
-        if (self.saved_styles or has_bare_images) and method not in PROMPTED:
-            raise InputError(f"Only 'poda' and 'poda-plus' use mined styles; got {method!r}.")
-        if (self.saved_styles or has_bare_images) and self.settings.class_prompts:
-            raise InputError(
-                "'class_prompts' mines each class's own images, so it takes no others."
-            )
-        if self.saved_styles and self.settings.more_prompts:
-            raise InputError("Saved styles take the place of mining, so they take no more prompts.")
-        if self.source and self.settings.start_from != "source-only":
-            raise InputError("Give a source model or 'start_from', not both.")
-        if self.source and not self.settings.fine_tunes:
-            raise InputError("These settings train a new head, so they take no source model.")
-
-    def _check_data(self) -> None:
-        training = self.dataset[self.dataset.source_train]
-        classes = self.classes  # a split that lacks the task's labels is refused here
-        if self.source:
-            check_classes(self.source.card.classes, classes, self.dataset.name)
-        self.for_training(self.source_frames)
-        # A named set's other splits are large, and `poda-nb data check` covers them.
-        if self.settings.dataset not in DATASETS:
-            check_dataset(self.dataset)
-        for split in (training, self._miner.source_frames):
-            check_split(split)
-        self._method_inputs()
-
-    def _check_clip(self) -> None:
-        """Loads the backbone, so missing weights show now. Styles suit only CLIP's own layers."""
-        own = self.pretrained.state_dict(prefix="backbone.")
-        if not self.source or self.saved_styles or self.settings.method not in PROMPTED:
-            return
-        deepest = max(self.settings.layers)
-        later = ("backbone.attnpool.", *(f"backbone.layer{n}." for n in range(deepest + 1, 5)))
-        for name, tensor in own.items():
-            if tensor.is_floating_point() and not name.startswith(later):
-                theirs = self.source.weights[name].float()
-                if not torch.allclose(theirs, tensor.cpu(), rtol=1e-3, atol=1e-5):
-                    raise InputError(
-                        f"The source model's {name} is not CLIP {self.settings.backbone}'s, so "
-                        "styles mined with CLIP would not suit it."
-                    )
-
-    def _method_inputs(self) -> dict[str, Any]:
-        inputs = super()._method_inputs()
-        if self.source:
-            inputs["source_model"] = _fingerprint(self.source.weights)
-        if self.saved_styles:
-            banks = self.saved_styles.by_layer.values()
-            inputs["saved_styles"] = [_fingerprint(vars(styles)) for styles in banks]
-        if self._miner is not self:
-            inputs["mined_data"] = self._miner.source_frames.fingerprint
-        return inputs
-
-    def _source_model(self) -> Any:
-        return self.new_network() if self.source else super()._source_model()
+    model, views = settings.model, settings.views
+    faults = {
+        "Cached features need a frozen trunk, and the slim head, a light detector or a linear "
+        "probe. Set 'copies' to none.": views.copies and not can_cache,
+        "NightAug and HRDA need the images, not a cache. Set 'copies' to none.": (
+            views.copies and (views.night_aug or model.resolutions != "single")
+        ),
+        f"The method {method.name!r} needs new crops at every step, so 'live' must be true.": (
+            settings.is_cached and not method.cacheable
+        ),
+        f"{backbone.name} has no dilated form. Set 'dilate' to false.": (
+            model.dilate and not backbone.can_dilate
+        ),
+        f"The head {model.head!r} needs each layer to halve the one before, so it takes neither "
+        "'dilate' nor a vision transformer.": (
+            head and head.needs_pyramid and (model.dilate or len({*backbone.strides}) < 4)
+        ),
+        "Detectors and classifiers see whole frames, so they need a 'short_side'.": (
+            task.needs_short_side and settings.frames.short_side is None
+        ),
+        "Test images have no boxes, so only the static or geometric prior can warp them.": (
+            settings.scoring.warp and not settings.warp.is_fixed
+        ),
+        "A warp is undone on a backbone's features, and those of your own detector cannot be "
+        "reached. Wrap its backbone with `warp.around` in a loop of your own.": (
+            is_own and task.labels == "boxes" and settings.has_warp
+        ),
+        "'start_from' needs a model to start from, so 'pretrain' must be true.": (
+            settings.stage == "both" and settings.run.start_from != SOURCE_ONLY.name
+        ),
+        "With 'pretrain' false a new head is trained, so there can be no source model.": (
+            settings.stage == "both" and given.get("source") is not None
+        ),
+        "Give saved styles or images to mine, not both.": (
+            "saved_styles" in given and "mine_from" in given
+        ),
+    }
+    for message, broken in faults.items():
+        if broken:
+            raise InputError(message)
+    return settings, method, task, backbone

@@ -1,50 +1,345 @@
 """One run: a source model, then its adaptation. Every stage comes from the store if it is there."""
 
 import time
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from poda_nb.adapt.loop import train
-from poda_nb.adapt.schedule import Schedule
+from poda_nb.config.settings import SHARED_NAMES, OptimiserSettings, ScoreSettings, is_off
+from poda_nb.data.catalogue import DATASETS, find_split, owner_of
+from poda_nb.data.check import check_dataset, check_split
+from poda_nb.data.crops import Crops
+from poda_nb.data.frames import FileFrame
+from poda_nb.data.images import IMAGE_SUFFIXES, list_images
+from poda_nb.data.rare_classes import RareClasses
+from poda_nb.data.sizing import Sizing
+from poda_nb.data.split import Dataset, Split
+from poda_nb.data.survey import Survey
 from poda_nb.distributed import process_count
-from poda_nb.errors import InputError
-from poda_nb.experiments.feeding import batches_for
-from poda_nb.experiments.methods import SEES_TARGET_IMAGES, prepare_method
-from poda_nb.experiments.store import Entry, Key, StoredCheckpoints
-from poda_nb.experiments.style_bank import mined_images, mined_styles
-from poda_nb.experiments.workbench import Workbench
-from poda_nb.models.backbones import BACKBONES
-from poda_nb.models.text import tokenise
+from poda_nb.engine import feeding
+from poda_nb.engine.keys import ENGINE_CODE, ENGINE_VERSION, METHODS_CODE, Key, fingerprint
+from poda_nb.engine.loop import rate_at, train
+from poda_nb.engine.resolve import (
+    FILES,
+    LAST_STAGE_ONLY,
+    fixed_by_files,
+    opened,
+    resolve,
+    setting_names,
+)
+from poda_nb.engine.saved_model import SavedModel, check_classes, check_is_clips
+from poda_nb.engine.store import Entry, Store, StoredCheckpoints
+from poda_nb.errors import InputError, unknown
+from poda_nb.methods import CONTROL, METHODS, SOURCE_ONLY, style_bank
+from poda_nb.methods.context import Tensors, Training, require_layers
+from poda_nb.methods.night_aug import with_night_copies
+from poda_nb.methods.poda import PODA, PODA_PLUS
+from poda_nb.models.backbones import EMBEDDING
+from poda_nb.models.clip import Clip
+from poda_nb.models.hardware import choose_device, choose_dtype, mining_dtype
+from poda_nb.models.own_module import layers_of
+from poda_nb.models.published import shared_clip, shared_network, shared_trunk
+from poda_nb.models.trunk import LayeredTrunk, Trunk
+from poda_nb.models.weights import weights_fingerprint
 from poda_nb.seeding import derive_seed
-from poda_nb.settings.profiles import make_settings
+from poda_nb.styles.augment import StyleNoise, no_augment
 from poda_nb.styles.mining import Styles
+from poda_nb.styles.saved_styles import SavedStyles
+from poda_nb.tasks.network import Batch, Guide, Network, Viewing
+from poda_nb.warp.guides import guide_for
+from poda_nb.warp.scale_bias import balanced_subset, size_table
+
+# They only choose other settings' defaults, or the hardware.
+_OUTSIDE_KEYS = ("profile", "setup", "device", *ScoreSettings.names())
 
 
-class Run(Workbench):
-    """`Run(profile="laptop", dataset="camvid", seed=1)`: a profile and any changes to it."""
+class Run:
+    """`Run(profile="laptop", dataset="camvid", seed=1)`: a profile, and any changes to it.
 
-    def __init__(self, profile: str = "laptop", **changes: Any) -> None:
-        super().__init__(make_settings(profile, **changes))
-        self._changes = {"profile": profile, **changes}
-        typed = [self.settings.prompt] if "prompt" in changes else []
-        for prompt in (*typed, *self.settings.more_prompts, *self.settings.class_prompts):
-            tokenise(prompt)  # refuses a long prompt before any training
+    Besides settings it takes `source`, which is a saved model or your own `nn.Module`;
+    `saved_styles`; and `mine_from`, a folder of images to mine in place of the source frames.
+    Making a run reads no frames and trains nothing. A setting that it would ignore is refused.
+    """
+
+    def __init__(self, profile: str | None = None, **settings: Any) -> None:
+        self._resolve(settings if profile is None else settings | {"profile": profile})
+        self._refuse_ignored(settings)
+
+    @classmethod
+    def offered(cls, settings: Mapping[str, Any]) -> "Run":
+        """A run that takes those of the settings that it has a use for."""
+        run = cls.__new__(cls)
+        run._resolve(settings)
+        return run
 
     def but(self, **changes: Any) -> "Run":
         """This run with some settings changed. The two share every stage that they can."""
-        return Run(**(self._changes | changes))
+        kept = dict(self.given)
+        if changes.get("method") in (CONTROL, CONTROL.name):
+            kept["live"] = self.settings.views.live  # all else is the same whatever the method
+        run = Run.offered(kept | changes)
+        run._refuse_ignored(changes)
+        return run
+
+    def _resolve(self, asked: Mapping[str, Any]) -> None:
+        self.given = opened(asked)
+        self.settings, self.method, self.task, self.backbone = resolve(self.given)
+        self.dataset: Dataset = self.given["dataset"]
+        self.source: SavedModel | nn.Module | None = self.given.get("source")
+        self.saved_styles: SavedStyles | None = self.given.get("saved_styles")
+        self.device = choose_device(self.settings.run.device)
+        self.dtype = choose_dtype(self.device, self.settings.model.precision)
+        self.store = Store()
+        self.method.check(self)
+        if self.settings.views.style_noise_db is not None and "style_noise_db" in self.in_effect:
+            require_layers(self, 1)
+        # The run whose model this one fine-tunes.
+        self.earlier: Run | None = None
+        if self.settings.fine_tunes:
+            before = {"method": self.given.get("start_from", SOURCE_ONLY), "start_from": SOURCE_ONLY}
+            kept = {name: value for name, value in self.given.items() if name != "live"}
+            switched_off = {name: False for name in LAST_STAGE_ONLY if name != "live"}
+            self.earlier = Run.offered(kept | switched_off | before)
+
+    @property
+    def stages(self) -> list["Run"]:
+        """The runs that lead to this one's model, ending with itself."""
+        return [*(self.earlier.stages if self.earlier else ()), self]
+
+    # Which settings count
+
+    @cached_property
+    def _idle(self) -> dict[str, str]:
+        idle = self.settings.idle() | self.method.idle(self)
+        idle |= dict.fromkeys(self.task.lacks, f"the task {self.task.name!r} has no use for it")
+        if not self._uses_boxes:
+            names = ["box_source", *["objects"] * (not self.method.uses_objects(self))]
+            idle |= dict.fromkeys(names, "nothing here uses boxes")
+        if self.source is not None and not self.settings.fine_tunes:
+            idle |= dict.fromkeys(SHARED_NAMES.keys() - _OF_A_GIVEN_MODEL, "the source model is given")
+        if not isinstance(self.source, nn.Module):
+            idle["source_layers"] = "the source is not a module of your own"
+        return idle
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        """The settings that decide this stage, by flat name."""
+        return {name: v for name, v in self.settings.flat().items() if name not in self._idle}
+
+    def uses(self, name: str) -> bool:
+        """Whether any stage has a use for that setting or file."""
+        if name in FILES:
+            return name == "source" or any(run._takes_given_styles for run in self.stages)
+        return name in fixed_by_files(self.given) or any(name in r.in_effect for r in self.stages)
+
+    @property
+    def _takes_given_styles(self) -> bool:
+        return self.method.mines and not self.settings["class_prompts"]
+
+    def _refuse_ignored(self, asked: Mapping[str, Any]) -> None:
+        known = [*setting_names(*(run.method for run in self.stages)), *FILES]
+        for name, value in asked.items():
+            if name not in known:
+                raise unknown("setting", name, known)
+            if not (is_off(value) or self.uses(name)):
+                unused = f"the method {self.method.name!r} has no use for it"
+                reasons = (run._idle[name] for run in self.stages if name in run._idle)
+                reason = self._idle.get(name) if name in self.method.idle(self) else None
+                raise InputError(
+                    f"This run would ignore {name!r}: {reason or next(reasons, unused)}. "
+                    "Leave it out."
+                )
+
+    # Data
+
+    @property
+    def _uses_boxes(self) -> bool:
+        settings = self.settings
+        return self.task.labels == "boxes" or settings.has_warp or settings.frames.balanced_share < 1
+
+    @cached_property
+    def source_frames(self) -> Split:
+        annotated = self._uses_boxes and self.settings.frames.box_source == "auto"
+        whole = find_split(self.dataset, self.dataset.source_train, "boxes" if annotated else None)
+        return whole.thinned(self.settings.frames.count)
+
+    @cached_property
+    def mined_frames(self) -> Split:
+        if (folder := self.given.get("mine_from")) is None:
+            return self.source_frames
+        if not (paths := list_images(Path(folder).expanduser())):
+            raise InputError(f"{folder} holds no images to mine ({', '.join(IMAGE_SUFFIXES)}).")
+        return Split("images to mine", (), [FileFrame(p.stem, p) for p in paths], labels=())
+
+    def target_frames(self, split: str | None = None) -> Split:
+        """Unlabelled target images, for the methods that are allowed some."""
+        if (name := split or self.dataset.target_tune) is None:
+            raise InputError(
+                f"{self.method.name} needs target images, and {self.dataset.name} has none."
+            )
+        return find_split(self.dataset, name, labels=None)
+
+    def test_frames(self, split: str) -> Split:
+        whole = find_split(self.dataset, split, self.task.labels)
+        frames = self.task.labelled(whole.thinned(self.settings.scoring.frames), self.classes)
+        check_classes(self.classes, frames.classes, split)
+        return frames
+
+    @cached_property
+    def objects(self) -> tuple[str, ...]:
+        """The classes that have boxes."""
+        source = self.dataset[self.dataset.source_train]
+        return self.task.objects(source, self.settings.frames.objects)
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        source = self.dataset[self.dataset.source_train]
+        classes = self.task.classes(source, self.settings.frames.objects)
+        if isinstance(self.source, SavedModel):
+            check_classes(self.source.card.classes, classes, self.dataset.name)
+        return classes
+
+    @property
+    def sizing(self) -> Sizing:
+        return self.task.sizing(self.settings.frames.scale, self.settings.frames.short_side)
+
+    def boxed(self, frames: Split) -> Split:
+        return self.task.boxed(frames, self.objects, self.settings.frames.box_source == "masks")
+
+    def survey(self, frames: Split) -> Survey:
+        key = Key("features", {"survey": True}, (), {"frames": frames.fingerprint}, [ENGINE_CODE])
+        return Survey(**self.store.get_or_make(key, lambda: Entry(vars(Survey.of(frames)))).tensors)
+
+    @cached_property
+    def guide(self) -> Guide | None:
+        """What gives each batch its warp."""
+        if self.settings.warp.prior == "none":
+            return None
+        boxes = lambda: self.survey(self.boxed(self.source_frames))  # noqa: E731
+        return guide_for(self.settings.warp, boxes, self.task.uses_vanishing_points)
+
+    # Networks
+
+    @property
+    def weights_file(self) -> Path:
+        return self.backbone.find_weights()
+
+    @property
+    def clip(self) -> Clip:
+        dtype = mining_dtype(self.device, self.settings.model.precision)
+        return shared_clip(self.backbone, self.device, dtype)
+
+    @property
+    def pretrained(self) -> nn.Module:
+        """The backbone as published."""
+        return self.backbone.image_tower(shared_network(self.backbone, self.device))
+
+    @property
+    def layer_count(self) -> int:
+        """How many layers an augmentation can reach."""
+        if not isinstance(self.source, nn.Module):
+            return 4
+        named = layers_of(self.source, self.settings.model.source_layers)
+        return 0 if self.task.labels == "boxes" else len(named)
+
+    def frozen_trunk(self) -> Trunk:
+        return shared_trunk(self.backbone, self.device, self.dtype, self.settings.model.dilate)
+
+    def new_network(self) -> Network:
+        """The source model if one was given, and else the published backbone with a new head."""
+        model, classes = self.settings.model, self.classes
+        if isinstance(self.source, SavedModel):
+            return self.source.model(self.device, model.precision)
+        if self.source is not None:
+            layers = layers_of(self.source, model.source_layers)
+            trunk, head = self.task.own_parts(deepcopy(self.source), self.dtype, layers, len(classes))
+            viewing = Viewing(self.sizing, last=EMBEDDING)
+            return self.task.network(trunk.to(self.device), head, classes, viewing).eval()
+        if model.frozen_layers == 4:
+            trunk = self.frozen_trunk()
+        else:
+            trunk = LayeredTrunk(
+                self.backbone, self.pretrained, self.dtype, model.dilate, model.frozen_layers, True
+            )
+        return self.task.assemble(trunk, model, classes, self.sizing)
+
+    # Keys
+
+    @cached_property
+    def _code(self) -> list[str]:
+        """A plain stage does not depend on the methods' files, so editing one keeps its model."""
+        plain = self.method in (SOURCE_ONLY, CONTROL)
+        return [ENGINE_CODE] if plain else [ENGINE_CODE, METHODS_CODE, fingerprint(self.method)]
+
+    @cached_property
+    def _machine(self) -> dict[str, Any]:
+        """The weights and the hardware, which decide every stage."""
+        hardware = f"{self.device.type} {self.dtype} {self.settings.model.precision}"
+        weights = weights_fingerprint(self.weights_file) if self.backbone.widths else None
+        return {"weights": weights, "hardware": hardware}
+
+    @cached_property
+    def _data(self) -> dict[str, Any]:
+        data = self._machine | {"frames": self.source_frames.fingerprint} | self.method.inputs(self)
+        if self.source is not None:
+            is_file = isinstance(self.source, SavedModel)
+            data["source"] = fingerprint(self.source.weights if is_file else self.source)
+        if (targets := self.method.targets(self)) is not None:
+            data["targets"] = targets.fingerprint
+        if self._takes_given_styles:
+            styles = self.saved_styles
+            data["styles"] = fingerprint(styles.by_layer) if styles else self.mined_frames.fingerprint
+        return data
+
+    @property
+    def _stage_settings(self) -> dict[str, Any]:
+        """A setting that is off is left out, so a new one that is off by default changes no key."""
+        used = self.in_effect.items()
+        return {n: v for n, v in used if n not in _OUTSIDE_KEYS and not is_off(v)}
+
+    @cached_property
+    def model_key(self) -> Key:
+        parents = [self.earlier.model_key] if self.earlier else []
+        # Batch norms see only their own process's images.
+        data = self._data | {"processes": process_count()}
+        return Key("model", self._stage_settings, parents, data, self._code)
+
+    @cached_property
+    def declared_key(self) -> Key:
+        """As `model_key`, by declared versions: it needs no data, and outlives a refactoring."""
+        own = self.method.version if self.method.name in METHODS else self._code[-1]
+        versions = [ENGINE_VERSION, self.task.version, self.backbone.version, own]
+        parents = [self.earlier.declared_key] if self.earlier else []
+        return Key("model", self._stage_settings, parents, {"data": self.dataset.version}, versions)
+
+    def _method_key(self, stage: str, about: Mapping[str, Any]) -> Key:
+        return Key(stage, {**about, "backbone": self.backbone.name}, (), self._machine, self._code)
+
+    def stored(self, stage: str, about: Mapping[str, Any], make: Callable[[], Tensors]) -> Tensors:
+        return self.store.get_or_make(self._method_key(stage, about), lambda: Entry(make())).tensors
+
+    def stored_path(self, stage: str, about: Mapping[str, Any]) -> Path:
+        return self.store.path(self._method_key(stage, about))
+
+    # Stages
 
     def styles(self, layer: int = 1) -> Styles:
-        return mined_styles(self, layer)
+        """The mined styles. For a method that mines none, they are PØDA's."""
+        miner = self if self.method.mines else self.but(method=PODA)
+        return miner.method.styles(miner, layer)
 
     def style_images(self) -> Tensor:
         """The crop that each of `styles()` was mined from."""
-        return mined_images(self)
+        return style_bank.mined_images(self if self.method.mines else self.but(method=PODA))
 
-    def model(self) -> Any:
+    def model(self) -> Network:
         """The trained segmenter, detector or classifier, in evaluation mode."""
         state = dict(self.trained().tensors)
         del state["losses"]
@@ -55,64 +350,125 @@ class Run(Workbench):
         """The loss at each step of this run's last training stage."""
         return self.trained().tensors["losses"]
 
+    def curves(self) -> pd.DataFrame:
+        """The `loss` and learning `rate` at each `step` of every training `stage`."""
+        rows = [
+            (run.method.name, step + 1, loss, rate_at(run.settings, step))
+            for run in self.stages
+            for step, loss in enumerate(run.losses().tolist())
+        ]
+        return pd.DataFrame(rows, columns=["stage", "step", "loss", "rate"])
+
     def trained(self) -> Entry:
         return self.store.get_or_make_together(self.model_key, self._train)
 
-    @cached_property
-    def model_key(self) -> Key:
-        shared_by = {"processes": process_count()} if process_count() > 1 else {}
-        return Key("model", self._method_inputs() | self.settings.model_settings() | shared_by)
+    def plain_training(self) -> Training:
+        """This stage without its method."""
+        settings, frames = self.settings, self.source_frames
+        if self._uses_boxes:
+            frames = self.boxed(frames)
+        if settings.frames.balanced_share < 1:
+            counts = size_table(self.survey(frames).frames())
+            kept = balanced_subset(counts, settings.frames.balanced_share)
+            frames = replace(frames, frames=tuple(frames.frames[index] for index in kept))
+        guide = self.guide if settings.warps else None
+        loss = partial(with_night_copies, guide=guide) if settings.views.night_aug else None
+        training = Training(frames, loss or self.task.network.loss, guide)
+        if (decibels := self.in_effect.get("style_noise_db")) is not None:
+            return training.augmenting(StyleNoise(decibels, self.backbone.rectified))
+        return training
 
-    def earlier(self) -> "Run":
-        """The run whose model this one fine-tunes."""
-        return Run(**(self.settings.model_dump() | self.settings.earlier_stage()))
+    def crops(self, frames: Split) -> Crops:
+        """Every way of adapting sees the same crops in the same order, so seeds pair up."""
+        settings, rare = self.settings, None
+        if self.in_effect.get("rare_classes"):
+            survey = self.survey(frames)
+            rare = RareClasses(survey.pixels, survey.sizes.prod(1))
+        return Crops(
+            frames,
+            self.in_effect.get("crop"),
+            ("adapt" if settings.fine_tunes else "source", settings.run.seed),
+            self.sizing,
+            self.in_effect.get("jitter", 0.0),
+            settings.in_this_stage(settings.views.flips),
+            rare,
+        )
 
-    def schedule(self) -> tuple[Schedule, int]:
-        """Of this run's last training stage, with its batch size."""
-        stage, steps, size, rate = self.settings.training
-        shared = ("optimiser", "weight_decay", "trunk_rate_factor", "rate_decay", "warmup_steps")
-        options = self.settings.model_dump(include={*shared, "decay_norms"})
-        if process_count() > 1 and (size % process_count() or size < 2 * process_count()):
-            raise InputError(
-                f"{process_count()} processes cannot share a batch of {size}: each needs the same "
-                f"number of images, and at least two. Change '{stage}_batch'."
-            )
-        return Schedule(steps, rate, **options), size
+    def batches(self, model: Network, training: Training, first: int = 0) -> Iterator[Batch]:
+        """The batches of this stage, from step `first` on."""
+        settings, crops = self.settings, self.crops(training.frames)
+        steps, size = range(first, settings.schedule.steps), settings.schedule.batch
+        shares = feeding.shares_of(steps, size, settings.optimiser.parts)
+        if not settings.is_cached:
+            return feeding.live_batches(model, training, crops, shares)
 
-    def _method_inputs(self) -> dict[str, Any]:
-        inputs = self.inputs | self.photo_inputs
-        if self.settings.start_from != "source-only":
-            inputs["earlier_model"] = self.earlier().model_key.hash
-        if self.settings.method in SEES_TARGET_IMAGES:
-            inputs["target_data"] = self.target_frames.fingerprint
-        return inputs
+        # The features do not depend on how the head is then trained.
+        unread = {"head", *OptimiserSettings.names(), *settings.schedule.names()}
+        about = {name: v for name, v in self._stage_settings.items() if name not in unread}
+        data, code, cached = self._data | {"frames": crops.split.fingerprint}, self._code, crops
+        drawn = crops.side or crops.flip or crops.jitter or crops.rare_classes or training.guide
+        if not (drawn or training.class_augments) and training.augment is no_augment:
+            # Whole frames with nothing drawn at random: one cache serves every seed and stage.
+            unread = {"seed", "method", "pretrain", "start_from", "jitter"}
+            about = {name: value for name, value in about.items() if name not in unread}
+            code, cached = [ENGINE_CODE], replace(crops, stream=("plain",))
 
-    def _source_model(self) -> Any:
-        return self.earlier().model()
+        def stored(rows: range, make: Callable[[], Tensors]) -> Tensors:
+            own = about | {"rows": [rows.start, rows.stop], "last": model.viewing.last}
+            return self.store.mapped(Key("features", own, (), data, code), lambda: Entry(make()))
+
+        keeper = self.task.keeper(crops, settings, self.survey)
+        count = (settings.views.copies or 1) * len(crops.split)
+        cache = feeding.feature_cache(model, training, cached, keeper, count, stored)
+        return feeding.cached_batches(cache, keeper, shares, crops.stream, self.device)
 
     def _train(self) -> Entry:
-        settings, (schedule, size) = self.settings, self.schedule()
-        checkpoints = StoredCheckpoints(self.store, self.model_key)
+        self._check_batches()
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             # Seeds the new head and its dropout. Crops and styles have streams of their own.
-            torch.manual_seed(derive_seed("head", settings.seed))
-            model = self._source_model() if settings.fine_tunes else self.new_network()
-            method, inputs = prepare_method(self, model, self.styles), self._method_inputs()
+            torch.manual_seed(derive_seed("head", self.settings.run.seed))
+            model = self.earlier.model() if self.earlier else self.new_network()
+            training = self.method.prepare(self, model, self.plain_training())
             started = time.perf_counter()
             losses = train(
                 model,
-                lambda first: batches_for(
-                    self, model, method, inputs, size, range(first, schedule.steps)
-                ),
-                method.loss,
-                schedule,
-                f"Training {settings.method}",
-                method.teacher,
-                checkpoints,
+                partial(self.batches, model, training),
+                training.loss,
+                self.settings,
+                training.teacher,
+                StoredCheckpoints(self.store, self.model_key),
             )
-        notes = {
-            "classes": model.classes,
-            "preprocessing": BACKBONES[settings.backbone].preprocessing | vars(self.sizing),
-            "seconds": time.perf_counter() - started,
-        }
-        return Entry(model.learned_state() | {"losses": losses}, notes)
+        learned = {name: tensor.clone() for name, tensor in model.learned_state().items()}
+        return Entry(learned | {"losses": losses}, {"seconds": time.perf_counter() - started})
+
+    def _check_batches(self) -> None:
+        for run in self.stages:
+            schedule, shares = run.settings.schedule, process_count() * run.settings.optimiser.parts
+            if schedule.steps and (schedule.batch % shares or schedule.batch < 2 * shares):
+                raise InputError(
+                    f"{shares} processes or parts cannot share a batch of {schedule.batch}: each "
+                    "needs the same number of images, and at least two. Change "
+                    f"'{'adapt' if run.earlier else 'source'}_batch' or 'accumulate'."
+                )
+
+    def check(self) -> "Run":
+        """Read the data and weights that training needs, so that any fault shows before it."""
+        self._check_batches()
+        self.classes  # noqa: B018 (a split that lacks the task's labels is refused here)
+        # A named set's other splits are large, and `poda-nb data check` covers them.
+        if self.dataset.name not in DATASETS:
+            check_dataset(self.dataset)
+        check_split(self.dataset[self.dataset.source_train])
+        self.model_key  # noqa: B018
+        self.plain_training()
+        if self.backbone.widths:
+            published = self.pretrained
+            if isinstance(self.source, SavedModel) and self.method.mines and not self.saved_styles:
+                check_is_clips(self.source, published, max(self.settings["layers"]))
+        return self
+
+
+def Adaptation(profile: str | None = None, **settings: Any) -> Run:
+    """What `poda-nb adapt` runs: a checked `Run` whose method is ours, unless the setup has one."""
+    has_own = "method" in profile_values(profile or "laptop", settings.get("setup"), "segment")
+    return Run(profile, **({} if has_own else {"method": PODA_PLUS}) | settings).check()

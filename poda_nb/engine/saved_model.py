@@ -8,38 +8,37 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from poda_nb.errors import InputError, unknown
-from poda_nb.models.assembly import assemble, new_head, sizing_for
-from poda_nb.models.authors_checkpoint import CHECKPOINT_SUFFIXES, read_authors_checkpoint
-from poda_nb.models.backbones import BACKBONES
+from poda_nb.engine.authors_checkpoint import CHECKPOINT_SUFFIXES, read_authors_checkpoint
+from poda_nb.engine.model_card import ModelCard
+from poda_nb.errors import InputError
+from poda_nb.models.backbones import BACKBONES, Backbone
 from poda_nb.models.described_file import read_described, write_described
 from poda_nb.models.hardware import choose_device, choose_dtype
-from poda_nb.models.model_card import ModelCard
-from poda_nb.models.network import Network
-from poda_nb.models.trunk import Trunk
+from poda_nb.models.trunk import LayeredTrunk
 from poda_nb.outputs import check_output
-from poda_nb.settings.fields import HEAD_TASKS
+from poda_nb.tasks import TASKS
+from poda_nb.tasks.network import Network
 
 
-def _saved_names(backbone: str, network: nn.Module) -> dict[str, str]:
+def saved_names(backbone: Backbone, network: nn.Module) -> dict[str, str]:
     """From a trunk's name for each tensor to the backbone's own."""
     own = {id(t): n for n, t in network.state_dict(prefix="backbone.", keep_vars=True).items()}
-    layers = nn.ModuleList(BACKBONES[backbone].split(network))
+    layers = nn.ModuleList(backbone.split(network))
     in_trunk = layers.state_dict(prefix="trunk.layers.", keep_vars=True)
     return {name: own[id(tensor)] for name, tensor in in_trunk.items()}
 
 
 def _empty_network(card: ModelCard) -> nn.ModuleDict:
     """The shapes of the card's architecture, with no weights in them."""
+    built, backbone = card.architecture, BACKBONES[card.architecture.backbone]
     with torch.device("meta"):
-        backbone = BACKBONES[card.architecture.backbone].build()
-        head = new_head(card.architecture, len(card.classes))
-    return nn.ModuleDict({"backbone": backbone, "head": head}).eval()
+        head = built.task.new_head(built.settings, backbone, len(card.classes))
+        return nn.ModuleDict({"backbone": backbone.build(built.embeds), "head": head}).eval()
 
 
 @dataclass(frozen=True)
@@ -50,42 +49,40 @@ class SavedModel:
     @classmethod
     def of(cls, card: ModelCard, backbone: nn.Module, model: Network) -> Self:
         """`model`, whose frozen layers came from `backbone`."""
-        start = backbone.state_dict(prefix="backbone.")
-        weights = {name: t for name, t in start.items() if ".attnpool." not in name}
-        names = _saved_names(card.architecture.backbone, backbone)
-        return cls(card, weights | {names.get(n, n): t for n, t in model.learned_state().items()})
+        names = saved_names(BACKBONES[card.architecture.backbone], backbone)
+        weights = backbone.state_dict(prefix="backbone.")
+        weights |= {names.get(name, name): t for name, t in model.learned_state().items()}
+        return cls(card, {name: weights[name] for name in _empty_network(card).state_dict()})
 
     @cached_property
-    def network(self) -> Any:
+    def network(self) -> nn.ModuleDict:
         """`backbone` and `head` as plain modules."""
         network = _empty_network(self.card)
         network.load_state_dict(self.weights, assign=True)
         return network.float()
 
-    def model(self, device: str | torch.device = "auto", precision: str = "auto") -> Any:
+    def model(self, device: str | torch.device = "auto", precision: str = "auto") -> Network:
         """The segmenter, detector or classifier."""
         built, fed = self.card.architecture, self.card.preprocessing
         chosen = choose_device(device)
-        dtype = choose_dtype(chosen, precision)
-        trunk = Trunk(
-            self.network.backbone, dtype, built.dilate, built.frozen_layers, built.backbone
+        trunk = LayeredTrunk(
+            BACKBONES[built.backbone],
+            self.network["backbone"],
+            choose_dtype(chosen, precision),
+            built.dilate,
+            built.frozen_layers,
+            built.embeds,
         )
-        sizing = sizing_for(built.task, fed.scale, fed.short_side)
+        sizing = built.task.sizing(fed.scale, fed.short_side)
         with torch.random.fork_rng([]):
-            model = assemble(trunk.to(chosen), built, self.card.classes, sizing)
-        model.head.load_state_dict(self.network.head.state_dict())
+            model = built.task.assemble(trunk.to(chosen), built.settings, self.card.classes, sizing)
+        model.head.load_state_dict(self.network["head"].state_dict())
         return model.eval()
-
-    def segmenter(self, device: str | torch.device = "auto", precision: str = "auto") -> Any:
-        self.require("segment")
-        return self.model(device, precision)
 
     def require(self, task: str | None) -> None:
         own = self.card.architecture.task
-        if task is not None and task not in HEAD_TASKS.values():
-            raise unknown("task", task, HEAD_TASKS.values())
-        if task not in (None, own):
-            raise InputError(f"This model's task is {own!r}, not {task!r}.")
+        if task is not None and TASKS[task] is not own:
+            raise InputError(f"This model's task is {own.name!r}, not {task!r}.")
 
     def save(self, file: str | Path, overwrite: bool = False) -> None:
         path = check_model_output(file, overwrite)
@@ -136,6 +133,6 @@ def read_model(file: str | Path) -> SavedModel:
 
 def load_model(
     file: str | Path, device: str | torch.device = "auto", precision: str = "auto"
-) -> Any:
+) -> Network:
     """The model in `file`, ready to `predict`. Nothing in the file is run."""
     return read_model(file).model(device, precision)

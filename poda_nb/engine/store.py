@@ -1,6 +1,5 @@
 """The run store: each stage's result, kept under a hash of all that decides it."""
 
-import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -13,39 +12,17 @@ from filelock import FileLock
 from torch import Tensor
 
 from poda_nb.distributed import from_every_process, process_count, process_number
+from poda_nb.engine.keys import Key, fingerprint
 from poda_nb.errors import InputError
 from poda_nb.locations import store_folder
 from poda_nb.models.described_file import Damaged, read_checksummed, write_checksummed
 from poda_nb.outputs import replacing
 
 FORMAT_VERSION = 2
-# In the order in which they feed one another. Raise a version when that stage's maths changes:
-# it and every later stage are then made again.
-STAGE_VERSIONS = {
-    "styles": 1,
-    "stylised": 1,
-    "features": 1,
-    "model": 1,
-    "scores": 1,
-    "checkpoint": 1,  # of a model in training; removed once the model is stored
-}
+# A checkpoint is of a model in training, and is removed once the model is stored.
+STAGES = ("styles", "stylised", "features", "model", "scores", "checkpoint")
 # Features are large and quick to make again, so only the most recently used are kept.
 FEATURE_BUDGET_BYTES = 4 * 2**30
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
-
-
-@dataclass(frozen=True)
-class Key:
-    stage: str
-    decided_by: Mapping[str, Any]
-
-    @property
-    def hash(self) -> str:
-        versions = list(STAGE_VERSIONS.items())[: list(STAGE_VERSIONS).index(self.stage) + 1]
-        return digest([versions, self.decided_by])
 
 
 @dataclass(frozen=True)
@@ -55,7 +32,7 @@ class Entry:
 
 
 def checkpoint_key(key: Key) -> Key:
-    return Key("checkpoint", {"of": key.hash})
+    return Key("checkpoint", {}, [key])
 
 
 class Store:
@@ -115,7 +92,7 @@ class Store:
         metadata = {
             "format_version": str(FORMAT_VERSION),
             "stage": key.stage,
-            "settings": json.dumps(key.decided_by),
+            "settings": json.dumps(key.settings, default=fingerprint),
             "notes": json.dumps(entry.notes),
         }
         try:

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from poda_nb.config.settings import Settings
 from poda_nb.data.crops import Crops
-from poda_nb.data.objects import for_detection, object_classes
+from poda_nb.data.objects import for_detection, object_classes, scored_objects
 from poda_nb.data.sample import Colour, Sample
 from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
@@ -81,8 +81,7 @@ class Detector(Network):
     def observe(self, features: Features, sample: Sample) -> list[Sighting]:
         size = sample.image.shape[1:]
         found = {name: tensor.cpu() for name, tensor in self.decode(features, size)[0].items()}
-        truth = objects_of(Views.of(sample), torch.device("cpu"))[0]
-        return [Sighting(found, truth, (size[0], size[1]))]
+        return [Sighting(found, scored_objects(sample), (size[0], size[1]))]
 
     def outputs(self, image: Tensor, colours: Sequence[Colour]) -> Outputs:
         (found,) = self.predict(image[None])

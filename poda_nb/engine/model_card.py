@@ -4,11 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from poda_nb.data.legend import MAX_MASK_CLASSES
+from poda_nb.config import fields
+from poda_nb.config.settings import ModelSettings
 from poda_nb.models.backbones import BACKBONES
-from poda_nb.settings import fields
-
-MAX_CLASSES = 100_000
+from poda_nb.tasks import Task, task_of
 
 
 def _printable(name: str) -> str:
@@ -22,15 +21,23 @@ _Channel = Annotated[int, Field(ge=0, le=255)]
 
 
 class Architecture(fields.Validated):
-    backbone: fields.Backbone
-    head: fields.Head
+    backbone: Annotated[str, fields.one_of("backbone", BACKBONES)]
+    head: Annotated[str, AfterValidator(lambda head: task_of(head) and head)]
     dilate: bool
     frozen_layers: fields.FrozenLayers
     resolutions: fields.Resolutions = "single"
 
     @property
-    def task(self) -> str:
-        return fields.HEAD_TASKS[self.head]
+    def task(self) -> Task:
+        return task_of(self.head)
+
+    @property
+    def embeds(self) -> bool:
+        return self.task.heads[self.head].embeds
+
+    @property
+    def settings(self) -> ModelSettings:
+        return ModelSettings(**self.model_dump())
 
 
 class Preprocessing(fields.Validated):
@@ -42,12 +49,13 @@ class Preprocessing(fields.Validated):
 
     @classmethod
     def of(cls, backbone: str, scale: float, short_side: int | None = None) -> Self:
-        sizes = {"scale": scale, "short_side": short_side}
-        return cls.model_validate(BACKBONES[backbone].preprocessing | sizes)
+        kind = BACKBONES[backbone]
+        colours = {"colour": "RGB", "mean": kind.mean, "std": kind.std}
+        return cls.model_validate(colours | {"scale": scale, "short_side": short_side})
 
 
 class ModelCard(fields.Validated):
-    classes: Annotated[tuple[_ClassName, ...], Field(min_length=1, max_length=MAX_CLASSES)]
+    classes: Annotated[tuple[_ClassName, ...], Field(min_length=1)]
     colours: tuple[tuple[_Channel, _Channel, _Channel], ...] | None = None
     architecture: Architecture
     preprocessing: Preprocessing
@@ -60,10 +68,14 @@ class ModelCard(fields.Validated):
         built, fed = self.architecture, self.preprocessing
         if fed != Preprocessing.of(built.backbone, fed.scale, fed.short_side):
             raise ValueError(f"it asks for other preprocessing than {built.backbone}'s")
-        if built.task == "segment" and len(self.classes) > MAX_MASK_CLASSES:
-            raise ValueError(f"a mask holds at most {MAX_MASK_CLASSES} classes")
-        if built.task != "segment" and (built.resolutions != "single" or not fed.short_side):
-            raise ValueError("a detector or classifier needs one resolution and a short side")
+        if len(self.classes) > built.task.most_classes:
+            raise ValueError(f"its task has at most {built.task.most_classes:,} classes")
+        if built.resolutions != "single" and "resolutions" in built.task.lacks:
+            raise ValueError("its task has only one resolution")
+        if built.task.needs_short_side and not fed.short_side:
+            raise ValueError("its task needs a short side")
+        if built.dilate and not BACKBONES[built.backbone].can_dilate:
+            raise ValueError(f"{built.backbone} has no dilated form")
         if self.colours is not None and len(self.colours) != len(self.classes):
             raise ValueError("it needs one colour for each class")
         return self

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from poda_nb.data.published import street_labels
 from poda_nb.errors import InputError
-from poda_nb.models.model_card import Architecture, ModelCard, Preprocessing
+from poda_nb.engine.model_card import Architecture, ModelCard, Preprocessing
 
 CHECKPOINT_SUFFIXES = (".pth", ".pt")
 # `best_score` is a NumPy scalar. NumPy 2 moved the function that rebuilds one.
