@@ -123,6 +123,8 @@ def adapt(
     run = poda_nb.Adaptation(
         profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
     )
+    for note in run.notes:
+        print(f"Note: {note}")
     settings, held = run.settings, len(run.dataset[run.dataset.source_train])
     print(
         f"Training {method} with the {settings.profile} profile, on {len(run.source_frames):,} of "

@@ -41,6 +41,8 @@ def evaluate(
     result = evaluate_model(
         model, dataset, split, frames=frames, device=device, precision=precision, task=task
     )
+    for note in result.notes:
+        print(f"Note: {note}", file=sys.stderr)
     if result.trained_on:
         warning = f"Warning: the model was trained on {result.trained_on:,} of these frames."
         print(warning, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Boxes from Pascal VOC XML, COCO JSON and BDD100K JSON."""
+"""Boxes from Pascal VOC XML, COCO JSON, YOLO text and BDD100K JSON."""
 
 import json
 import math
@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 import torch
+from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
 
+from poda_nb.data.images import TURNS, DrawnOn, label_orientation, turned
+from poda_nb.data.outlines import Outline, paint, read_outline
 from poda_nb.data.sample import Sample
 from poda_nb.errors import InputError
 
 MAX_XML_BYTES = 10_000_000
 MAX_JSON_BYTES = 2_000_000_000
+_YOLO_MARGIN = 0.5  # a box may overhang its image, but a length in pixels is larger still
 # A name's class index, or None for objects that are known and left out.
 ClassIndices = Mapping[str, int | None]
 
@@ -25,6 +29,12 @@ class Box(NamedTuple):
     name: str
     corners: tuple[float, ...]  # xyxy
     crowd: bool = False
+    outline: Outline | None = None
+
+    @property
+    def has_area(self) -> bool:
+        left, top, right, bottom = self.corners
+        return left != right and top != bottom
 
 
 @dataclass(frozen=True)
@@ -33,11 +43,14 @@ class Drawing:
 
     boxes: tuple[Box, ...]
     size: tuple[int, int] | None = None
+    relative: bool = False  # YOLO's: names are ids, and lengths are shares of the image's sides
 
 
 @contextmanager
 def _parsing(path: Path, kind: str, limit: int) -> Iterator[bytes]:
     try:
+        if not path.is_file():
+            raise InputError(f"{path}: there is no such file.")
         if path.stat().st_size > limit:
             raise InputError(f"{path}: the limit for {kind} is {limit:,} bytes.")
         yield path.read_bytes()
@@ -47,12 +60,20 @@ def _parsing(path: Path, kind: str, limit: int) -> Iterator[bytes]:
         raise InputError(f"{path}: {failure.strerror}.") from None
     except KeyError as missing:
         raise InputError(f"{path}: not valid {kind}: {missing} is missing.") from None
-    except (SyntaxError, ValueError, TypeError, AttributeError, LookupError, RuntimeError) as error:
+    except (
+        SyntaxError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        OverflowError,
+    ) as error:
         raise InputError(f"{path}: not valid {kind}: {error}.") from None
 
 
 def _size(width: Any, height: Any) -> tuple[int, int] | None:
-    size = int(width or 0), int(height or 0)
+    size = int(float(width or 0)), int(float(height or 0))
     return size if all(size) else None
 
 
@@ -85,33 +106,80 @@ def _flag(value: object) -> bool:
     return text not in ("0", "false")
 
 
-def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:
-    """Outlines are most of a large file, so they are dropped while it is parsed."""
-    return {key: value for key, value in entry.items() if key not in ("segmentation", "poly2d")}
+def _key(value: object) -> str:
+    """An id may be a number in one place and text in another."""
+    return str(value).strip().removesuffix(".0")
 
 
-def read_coco(path: Path) -> tuple[list[str], dict[str, Drawing]]:
+def _categories(entries: list[dict[str, Any]], used: set[str]) -> dict[str, str]:
+    """The names in order of id, without the unused one that Roboflow puts above the rest."""
+    parents = [entry.get("supercategory") for entry in entries if _key(entry["id"]) != "0"]
+    names = {_key(entry["id"]): str(entry["name"]) for entry in entries}
+    if len(names) < len(entries):
+        raise ValueError("two categories share an id")
+    unused_parent = {"0"} - used if names.get("0") in parents else set()
+    in_order = sorted(names.keys() - unused_parent, key=lambda key: (len(key), key))
+    return {key: names[key] for key in in_order}
+
+
+def read_coco(path: Path, outlines: bool = False) -> tuple[list[str], dict[str, Drawing]]:
     """The categories in order of id, and the drawing of each file name."""
+
+    def compact(entry: dict[str, Any]) -> dict[str, Any]:
+        # Outlines are most of a large file, so they are packed or dropped while it is parsed.
+        if segmentation := entry.pop("segmentation", None):
+            entry["outline"] = read_outline(segmentation) if outlines else None
+        return entry
+
     with _parsing(path, "COCO JSON", MAX_JSON_BYTES) as content:
-        coco = json.loads(content, object_hook=_without_outlines)
-        names = {entry["id"]: str(entry["name"]) for entry in coco["categories"]}
-        boxes: dict[object, list[Box]] = {image["id"]: [] for image in coco["images"]}
-        for entry in coco["annotations"]:
-            if entry["image_id"] not in boxes:
+        coco = json.loads(content, object_hook=compact)
+        categories, entries = coco["categories"], coco.get("annotations") or []
+        names = _categories(categories, {_key(entry["category_id"]) for entry in entries})
+        boxes: dict[str, list[Box]] = {_key(image["id"]): [] for image in coco["images"]}
+        for entry in entries:
+            if (image_id := _key(entry["image_id"])) not in boxes:
                 raise ValueError(f"a box is on image {entry['image_id']!r}, which is not listed")
+            if (category := _key(entry["category_id"])) not in names:
+                raise ValueError(f"a box has the category {category}, which is not listed")
             x, y, width, height = map(float, entry["bbox"])
-            name = names.get(entry["category_id"], f"category {entry['category_id']}")
-            box = Box(name, (x, y, x + width, y + height), _flag(entry.get("iscrowd")))
-            boxes[entry["image_id"]].append(box)
+            corners, crowd = (x, y, x + width, y + height), _flag(entry.get("iscrowd"))
+            boxes[image_id].append(Box(names[category], corners, crowd, entry.get("outline")))
         drawings = {
-            image["file_name"].replace("\\", "/"): Drawing(
-                tuple(boxes[image["id"]]), _size(image.get("width"), image.get("height"))
+            image["file_name"].strip().replace("\\", "/"): Drawing(
+                tuple(boxes[_key(image["id"])]), _size(image.get("width"), image.get("height"))
             )
             for image in coco["images"]
         }
         if not len(drawings) == len(boxes) == len(coco["images"]):
             raise ValueError("two images share an id or a file name")
-        return [names[key] for key in sorted(names)], drawings
+        return list(names.values()), drawings
+
+
+def _yolo_box(words: list[str]) -> Box:
+    number, *values = map(float, words)
+    if not number.is_integer() or number < 0:
+        raise ValueError(f"the class {words[0]} is not a whole number from 0")
+    if len(values) != 4 and (len(values) < 6 or len(values) % 2):
+        raise ValueError("it needs a class, and then x, y, width and height or a polygon's points")
+    if not all(-_YOLO_MARGIN <= value <= 1 + _YOLO_MARGIN for value in values):
+        raise ValueError("its numbers must be shares of the image's sides, from 0 to 1")
+    if len(values) == 4:
+        x, y, width, height = values
+        return Box(f"{number:.0f}", (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
+    xs, ys = values[::2], values[1::2]
+    return Box(f"{number:.0f}", (min(xs), min(ys), max(xs), max(ys)), False, read_outline([values]))
+
+
+def read_yolo(path: Path) -> Drawing:
+    with _parsing(path, "YOLO text", MAX_XML_BYTES) as content:
+        boxes = []
+        for number, line in enumerate(content.decode("utf-8-sig").splitlines(), 1):
+            try:
+                boxes += [_yolo_box(line.split())] if line.strip() else []
+            except ValueError as problem:
+                raise ValueError(f"line {number}: {problem}") from None
+        # Ultralytics also drops a line that is repeated.
+        return Drawing(tuple({repr(box): box for box in boxes}.values()), relative=True)
 
 
 def read_bdd(path: Path, wanted: Callable[[Mapping[str, str]], bool]) -> dict[str, Drawing]:
@@ -137,48 +205,70 @@ def read_bdd(path: Path, wanted: Callable[[Mapping[str, str]], bool]) -> dict[st
         }
 
 
+def _turned_boxes(corners: Tensor, orientation: int, size: tuple[int, int]) -> Tensor:
+    """Boxes on the stored pixels, moved to the upright image of `size`."""
+    swap, *reversed_axes = TURNS[orientation]
+    points = corners.view(-1, 2, 2).flip(2) if swap else corners.view(-1, 2, 2)
+    points = torch.where(torch.tensor(reversed_axes), torch.tensor(size) - points, points)
+    return points.sort(1).values.flatten(1)
+
+
 @dataclass(frozen=True)
 class Boxes:
     source: Path
     indices: ClassIndices
-    drawing: Drawing | None = None  # none where `source` is this frame's own VOC file
+    drawing: Drawing | None = None  # none where `source` is this frame's VOC file, not yet read
     forgiving: bool = False  # for published files, which are not the user's to mend
+    drawn_on: DrawnOn = "upright"
+    background: int | None = None  # with this class, the outlines are also painted as a mask
 
     @property
     def path(self) -> Path | None:
-        return None if self.drawing else self.source
+        return None if self.source.suffix.lower() == ".json" else self.source
 
     @property
     def meaning(self) -> str:
-        return repr((self.indices, self.drawing, self.forgiving))
+        return repr((self.indices, self.drawing, self.forgiving, self.drawn_on, self.background))
 
     def read(self) -> Drawing:
         return self.drawing or read_voc(self.source)
 
     def annotate(self, sample: Sample, image: Path) -> Sample:
         drawing, (height, width) = self.read(), sample.label.shape
-        where = f"{self.source}, for {image.name}"
-        if drawing.size not in (None, (width, height)) and not self.forgiving:
-            drawn = "×".join(map(str, drawing.size or ()))
+        where, size = f"{self.source}, for {image.name}", (width, height)
+        stored = sample.orientation if drawing.boxes else 1
+        turn = label_orientation(stored, size, drawing.size, self.drawn_on, image)
+        canvas = (height, width) if TURNS[turn][0] else size
+        if drawing.boxes and drawing.size not in (None, canvas) and not self.forgiving:
+            drawn, actual = ("×".join(map(str, sides or ())) for sides in (drawing.size, canvas))
             raise InputError(
-                f"{where}: size mismatch: the boxes are for {drawn} and the image is "
-                f"{width}×{height}."
+                f"{where}: size mismatch: the boxes are for {drawn} and the image is {actual}."
             )
         if strangers := sorted({box.name for box in drawing.boxes} - self.indices.keys()):
             raise InputError(f"{where}: label outside the class list: {strangers}.")
-        kept = []
-        for box in (box for box in drawing.boxes if self.indices[box.name] is not None):
-            left, top, right, bottom = box.corners
-            inside = left < width and top < height and right > 0 and bottom > 0
-            sound = inside and left <= right and top <= bottom and math.isfinite(sum(box.corners))
-            if not sound and not self.forgiving:
-                raise InputError(f"{where}: a box of {box.name!r} is inside out or off the image.")
-            # A stray click leaves a box with no area, which no detector can learn from.
-            if sound and left < right and top < bottom:
-                kept.append(box)
+        scale = canvas if drawing.relative else (1, 1)
+        sound = list(self._sound_boxes(drawing, scale, canvas, where))
+        if self.background is not None:
+            shapes = [(self.indices[box.name], box.corners, box.outline) for box in sound]
+            label = turned(paint(shapes, canvas, scale, self.background, where), turn)
+            sample = replace(sample, label=torch.from_numpy(label))
+        kept = [box for box in sound if self.indices[box.name] is not None]
         corners = torch.tensor([box.corners for box in kept], dtype=torch.float32).view(-1, 4)
+        corners = clip_boxes_to_image(_turned_boxes(corners, turn, size), (height, width))
         classes = torch.tensor([self.indices[box.name] for box in kept], dtype=torch.int64)
-        corners = clip_boxes_to_image(corners, (height, width))
         crowd = torch.tensor([box.crowd for box in kept], dtype=torch.bool)
         sample = replace(sample, crowds=corners[crowd], crowd_classes=classes[crowd])
         return replace(sample, boxes=corners[~crowd], box_classes=classes[~crowd])
+
+    def _sound_boxes(
+        self, drawing: Drawing, scale: tuple[int, int], canvas: tuple[int, int], where: str
+    ) -> Iterator[Box]:
+        """In pixels. A stray click leaves a box with no area, which no detector can learn from."""
+        for box in (box for box in drawing.boxes if box.has_area):
+            corners = tuple(value * side for value, side in zip(box.corners, scale * 2))
+            left, top, right, bottom = corners
+            inside = left < canvas[0] and top < canvas[1] and right > 0 and bottom > 0
+            if inside and left < right and top < bottom and math.isfinite(sum(corners)):
+                yield box._replace(corners=corners)
+            elif not self.forgiving and self.indices[box.name] is not None:
+                raise InputError(f"{where}: a box of {box.name!r} is inside out or off the image.")

@@ -1,14 +1,14 @@
 """Checking every file of a data set, and counting what it holds."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from poda_nb.data.frames import Contents, FileFrame
 from poda_nb.data.split import BadFiles, Dataset, Frame, NotDownloaded, Split
 from poda_nb.data.weather import WeatheredFrame
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, printable
 
 Result = TypeVar("Result")
 
@@ -22,6 +22,7 @@ class Census:
     pixels: Counter[int] = field(default_factory=Counter)
     boxes: Counter[int] = field(default_factory=Counter)
     images: Counter[int] = field(default_factory=Counter)
+    crowds: int = 0
     image_hashes: set[str] = field(default_factory=set)
 
 
@@ -39,6 +40,7 @@ def take_census(split: Split) -> Census:
         census.sizes[contents.size[0], contents.size[1]] += 1
         census.pixels.update(dict(contents.pixels))
         census.boxes.update(dict(contents.boxes))
+        census.crowds += contents.crowds
         if contents.image_class is not None:
             census.images[contents.image_class] += 1
         if contents.image_hash:
@@ -73,3 +75,53 @@ def check_split(split: Split) -> str:
 def check_dataset(dataset: Dataset) -> None:
     """Raise one InputError that names every bad file of every split."""
     for_each_split(dataset, check_split)
+
+
+def notes_on(dataset: Dataset, censuses: Mapping[str, Census]) -> Iterator[str]:
+    """What was left out, and what else a user should know before trusting a score."""
+    yield from dataset.notes
+    for name, census in censuses.items():
+        if census.split.whole_count not in (None, len(census.split)):
+            yield f"A whole download has {census.split.whole_count:,} frames in {name}."
+        if census.crowds:
+            yield (
+                f"Crowds in {name}: {census.crowds:,}. A detector is not trained on them, and what "
+                "it finds inside one is not scored."
+            )
+    if dataset.is_folder and dataset.source_train not in dataset.splits and len(censuses) > 1:
+        yield f"To train, choose a split in dataset.yaml, as in `train_on: {next(iter(censuses))}`."
+    if not (train := censuses.get(dataset.source_train)):
+        return
+    unseen = [name for i, name in enumerate(train.split.classes) if not train.pixels[i]]
+    if unseen and "masks" in train.split.labels:
+        yield f"No mask in {dataset.source_train} has {', '.join(unseen)}."
+    for name, census in censuses.items():
+        scored = name == dataset.source_test or (dataset.is_folder and name in dataset.targets)
+        if scored and (shared := len(train.image_hashes & census.image_hashes)):
+            yield f"{shared:,} of the images in {name} are also trained on."
+    if train.split.labels and dataset.source_test not in dataset.splits:
+        yield "No labelled split is called val or test, so none is scored unless it is named."
+
+
+def check_for_use(dataset: Dataset, used: Split) -> tuple[str, ...]:
+    """Refuses the user's folder if `data check` would, and gives the same notes.
+
+    A named set is large, so only the split in use is looked at, and only for crowds.
+    """
+    if dataset.is_folder:
+        censuses = for_each_split(dataset, take_census)
+    else:
+        part = replace(used, whole_count=None)  # it may be thinned
+        censuses = {used.name: take_census(part)} if "boxes" in used.labels else {}
+    return tuple(map(printable, notes_on(dataset, censuses)))
+
+
+def check_trainable(split: Split, task: str) -> None:
+    """`split` has the labels of the task, as they will be trained on."""
+    if task == "detect" and not any(s.boxes is not None and len(s.boxes) for s in split):
+        raise InputError(
+            f"The frames of {split.name!r} have no box of {', '.join(split.classes)} to train on. "
+            "Label some, or change the setting 'objects'."
+        )
+    if task != "detect" and len(split.classes) < 2:
+        raise InputError(f"The split {split.name!r} has one class. Training needs two or more.")

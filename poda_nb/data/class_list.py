@@ -1,57 +1,68 @@
-"""Reading `classes.csv` as spreadsheets and people save it."""
+"""Class lists, as spreadsheets, labelling tools and people save them."""
 
 import csv
 import io
 import re
-import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from poda_nb.data.legend import Legend, colour_name
+from poda_nb.data.legend import MAX_CLASSES, UNLABELLED_NAMES, Legend, colour_name, folded, tidy
 from poda_nb.data.sample import IGNORE
 from poda_nb.errors import InputError, printable
+from poda_nb.outputs import FORMULA_START
 
 MAX_CLASS_LIST_BYTES = 1_000_000
-UNLABELLED_NAMES = ("void", "ignore", "ignored", "unlabelled", "unlabeled")
+_FILE_NAMES = (
+    r"(_?classes|class_dict|labelmap)\.csv|(_?classes|class_names|labels|labelmap)\.txt|.+\.names"
+)
 _HEADINGS = {
-    **dict.fromkeys(("id", "classid", "labelid", "index"), "id"),
+    **dict.fromkeys(("id", "classid", "labelid", "index", "pixelvalue"), "id"),
     **dict.fromkeys(("name", "class", "classname", "label"), "name"),
     **dict.fromkeys(("color", "colour"), "color"),
+    **{channel: channel for channel in "rgb"},
 }
+_COLOUR = r"#[0-9a-fA-F]{6}"
 
 
 @dataclass(frozen=True)
-class _Row:
-    where: str
-    id: int
+class ClassRow:
+    where: str = field(compare=False)
+    id: int | None
     name: str
     colour: int | None
 
 
-def _tidy(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).split())
+def is_class_list(path: Path) -> bool:
+    return re.fullmatch(_FILE_NAMES, path.name.lower()) is not None
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_CLASS_LIST_BYTES) -> str:
     try:
-        if path.stat().st_size > MAX_CLASS_LIST_BYTES:
-            raise InputError(f"{path}: a class list may have {MAX_CLASS_LIST_BYTES:,} bytes.")
-        return path.read_text("utf-8-sig")
+        if not path.is_file():
+            raise InputError(f"{path}: there is no such file.")
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: such a file may have {limit:,} bytes.")
+        text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+        text = None
     except OSError as failure:
         raise InputError(f"{path} cannot be read: {failure.strerror}.") from None
+    if text is None or "\0" in text:
+        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).')
+    return text
 
 
 def _table(path: Path) -> list[tuple[str, dict[str, str]]]:
     """The rows under the header, which also tells the separator. Titles may stand above it."""
-    text = _text(path)
+    text = read_text(path)
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        rows = ([_tidy(cell) for cell in row] for row in reader)
+        rows = ([tidy(cell) for cell in row] for row in reader)
         for row in rows:
             header = [_HEADINGS.get(re.sub(r"[\W_]", "", cell.lower()), "") for cell in row]
-            if not {"id", "name"} <= set(header):
+            if "name" not in header or not ({"id", "color"} & {*header} or {*"rgb"} <= {*header}):
                 continue
             if any(header.count(heading) > 1 for heading in _HEADINGS.values()):
                 raise InputError(f"{path}, line {reader.line_num}: two columns mean the same.")
@@ -66,36 +77,98 @@ def _table(path: Path) -> list[tuple[str, dict[str, str]]]:
     raise InputError(f"{path} needs the header `id,name` or `id,name,color`.")
 
 
-def _row(where: str, cells: dict[str, str]) -> _Row:
-    number, name, colour = (cells.get(heading, "") for heading in ("id", "name", "color"))
+def _row(where: str, cells: Mapping[str, str]) -> ClassRow:
+    number, name, colour = cells.get("id"), cells.get("name", ""), cells.get("color", "")
+    if not colour and all(channel in cells for channel in "rgb"):
+        if not all(re.fullmatch(r"\d{1,3}", cells[c]) and int(cells[c]) < 256 for c in "rgb"):
+            raise InputError(f"{where}: r, g and b must be whole numbers from 0 to 255.")
+        colour = bytes(int(cells[channel]) for channel in "rgb").hex()
     # "1.000" could be one or a thousand.
-    if not (whole := re.fullmatch(r"([+-]?\d{1,9})([.,]00?)?", number)):
-        raise InputError(f"{where}: the id {number!r} is not a plain whole number.")
+    whole = re.fullmatch(r"([+-]?\d{1,9})([.,]00?)?", number or "")
+    if not whole and (number is not None or not colour):
+        raise InputError(f"{where}: the id {number or ''!r} is not a plain whole number.")
     if not name or printable(name) != name:
-        raise InputError(f"{where}: class {number} needs a printable name; got {name!r}.")
-    if colour and not re.fullmatch(r"#?[0-9a-fA-F]{6}", colour):
+        raise InputError(f"{where}: class {number or colour} needs a printable name; got {name!r}.")
+    if colour and not re.fullmatch(_COLOUR, "#" + colour.removeprefix("#")):
         raise InputError(f"{where}: the colour {colour!r} is not of the form #rrggbb.")
-    return _Row(where, int(whole[1]), name, int(colour[-6:], 16) if colour else None)
+    packed = int(colour[-6:], 16) if colour else None
+    return ClassRow(where, int(whole[1]) if whole else None, name, packed)
 
 
-def read_class_list(path: Path) -> Legend:
-    """Classes in order of id. Rows that share a name are one class."""
+def _value(key: object) -> dict[str, str]:
+    """A mask's value as YAML states it: an id, a colour or `transparent`."""
+    text = "-1" if key == "transparent" else str(key)
+    return {"color" if text.startswith("#") else "id": text}
+
+
+def class_rows(stated: Sequence[str] | Mapping[Any, str], where: str) -> list[ClassRow]:
+    """From names in order of id, or from each value's name."""
+    pairs = stated.items() if isinstance(stated, Mapping) else enumerate(stated)
+    return [_row(where, _value(key) | {"name": tidy(name)}) for key, name in pairs]
+
+
+def _lines(path: Path) -> list[tuple[str, dict[str, str]]]:
+    """One name to a line, from id 0. CVAT adds a colour, as in `road:128,64,128::`."""
+    # LabelMe's __ignore__ stands before id 0.
+    lines = enumerate(map(tidy, read_text(path).rstrip().splitlines()), 1)
+    kept = [(n, line) for n, line in lines if not line.startswith("# ") and line != "__ignore__"]
+    if kept and all(re.match(r"\d+\W+\w", line) for _, line in kept):
+        raise InputError(f"{path} has numbers before its names. Use a classes.csv with `id,name`.")
+    table = []
+    for index, (number, line) in enumerate(kept):
+        cvat = re.fullmatch(r"(?P<name>[^:]+):((?P<r>\d+),(?P<g>\d+),(?P<b>\d+))?:.*:.*", line)
+        cells = {k: v for k, v in cvat.groupdict().items() if v} if cvat else {"name": line}
+        table.append((f"{path}, line {number}", cells | {"id": str(index)}))
+    return table
+
+
+def read_class_rows(path: Path) -> list[ClassRow]:
     try:
-        rows = sorted((_row(*entry) for entry in _table(path)), key=lambda row: row.id)
+        table = _table(path) if path.suffix.lower() in (".csv", ".tsv") else _lines(path)
     except csv.Error as failure:
         raise InputError(f"{path} is not a CSV table: {failure}.") from None
+    if not table:
+        raise InputError(f"{path} lists no classes.")
+    for _, cells in table:
+        # Our own CSV files put a quote before a name that a spreadsheet would run.
+        if (name := cells.get("name", "")).startswith("'") and re.match(FORMULA_START, name[1:]):
+            cells["name"] = name[1:]
+    return [_row(*entry) for entry in table]
+
+
+def legend_of(rows: Sequence[ClassRow], ignore: Sequence[str] = ()) -> Legend:
+    """Classes in order of id. Rows that share a name are one class.
+
+    `ignore` holds ids, colours and names that are neither trained on nor scored.
+    """
+    values = [text for text in ignore if re.fullmatch(rf"-?\d+|{_COLOUR}|transparent", text)]
+    voids = class_rows(dict.fromkeys(values, "void"), "ignore")
+    void_ids, void_colours = {r.id for r in voids} - {None}, {r.colour for r in voids} - {None}
+    names = {folded(text) for text in ignore if text not in values}
+    if strangers := names - {folded(row.name) for row in rows}:
+        raise InputError(f"`ignore` has {min(strangers)!r}, which is no id, colour or class.")
     indices: dict[str, int] = {}
     by_id: dict[int, int] = {}
     by_colour: dict[int, int] = {}
-    for row in rows:
-        ignored = row.name.lower() in UNLABELLED_NAMES
-        index = IGNORE if ignored else indices.setdefault(row.name, len(indices))
-        if by_id.setdefault(row.id, index) != index:
+    for row in (*sorted(rows, key=lambda row: row.id or 0), *voids):
+        unwanted = folded(row.name) in UNLABELLED_NAMES or folded(row.name) in names
+        if unwanted or row.id in void_ids or row.colour in void_colours:
+            index = IGNORE
+            names.add(folded(row.name))
+        else:
+            index = indices.setdefault(row.name, len(indices))
+        if row.id is not None and by_id.setdefault(row.id, index) != index:
             raise InputError(f"{row.where}: another class already has the id {row.id}.")
         if row.colour is not None and by_colour.setdefault(row.colour, index) != index:
             raise InputError(
                 f"{row.where}: another class has the colour {colour_name(row.colour)}."
             )
-    if not indices:
-        raise InputError(f"{path} lists no classes.")
-    return Legend(tuple(indices), by_id, by_colour)
+    if len(indices) > MAX_CLASSES:
+        raise InputError(
+            f"{rows[0].where}: {len(indices):,} classes; the limit is {MAX_CLASSES:,}."
+        )
+    return Legend(tuple(indices), by_id, by_colour, tuple(sorted(names)))
+
+
+def read_class_list(path: Path) -> Legend:
+    return legend_of(read_class_rows(path))

@@ -106,12 +106,18 @@ class FileFrame:
 
 @dataclass(frozen=True)
 class Flaw:
-    """Stands in for an annotation that is missing or ambiguous, so the check can name it."""
+    """Stands in for a frame or annotation that is missing or ambiguous, so checks can name it."""
 
     meaning: str
     path: None = None
 
     def read(self) -> Sample:
+        raise InputError(self.meaning)
+
+    def load(self) -> Sample:
+        return self.read()
+
+    def fingerprint(self) -> str:
         raise InputError(self.meaning)
 
     def annotate(self, sample: Sample, image: Path) -> Sample:

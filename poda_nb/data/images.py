@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -57,18 +57,24 @@ def frame_name(path: Path, folder: Path) -> str:
     return unicodedata.normalize("NFC", path.relative_to(folder).with_suffix("").as_posix())
 
 
-def _walk(folder: Path, depth: int) -> Iterator[Path]:
+def _walk(folder: Path, depth: int, passing: Callable[[Path], bool] | None) -> Iterator[Path]:
     if depth > MAX_FOLDER_DEPTH:
         raise InputError(f"{folder} is nested more than {MAX_FOLDER_DEPTH} folders deep.")
     for entry in list(os.scandir(folder)):
-        if not is_stray(entry.name):
-            yield from _walk(Path(entry), depth + 1) if entry.is_dir() else [Path(entry)]
+        path = folder / entry.name
+        if not is_stray(entry.name) and not (passing and passing(path)):
+            yield from _walk(path, depth + 1, passing) if entry.is_dir() else [path]
 
 
-def list_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
-    """The user's files in `folder` and below it, sorted by name."""
+def list_files(
+    folder: Path,
+    suffixes: Collection[str] | None = None,
+    passing: Callable[[Path], bool] | None = None,
+) -> list[Path]:
+    """The user's files in `folder` and below it, sorted by name, but for those `passing` picks."""
     try:
-        found = [p for p in _walk(folder, 0) if suffixes is None or p.suffix.lower() in suffixes]
+        files = _walk(folder, 0, passing)
+        found = [path for path in files if suffixes is None or path.suffix.lower() in suffixes]
     except OSError as failure:
         raise InputError(f"{failure.filename} cannot be listed: {failure.strerror}.") from None
     return sorted(found, key=lambda path: (frame_name(path, folder), path.suffix))

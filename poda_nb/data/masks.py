@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,22 +20,26 @@ from poda_nb.data.images import (
     turned,
     upright,
 )
-from poda_nb.data.legend import MAX_MASK_CLASSES, UNLABELLED_IDS, Legend, colour_name, is_grey
+from poda_nb.data.legend import MAX_MASK_CLASSES, Legend, colour_name, is_grey
 from poda_nb.data.memory import remembered
-from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.data.sample import Sample
 from poda_nb.errors import InputError
-from poda_nb.progress import progress
 
-_TRANSPARENT = -1
+TRANSPARENT = -1
+_FEW_COLOURS = 32
+
+
+class Values(NamedTuple):
+    """A mask's distinct ids, or colours, or (from a palette) both."""
+
+    ids: list[int] | None
+    colours: list[int] | None
 
 
 @dataclass(frozen=True)
 class _RawMask:
-    """Each pixel's place in a list of the distinct ids, or colours, or (from a palette) both."""
-
-    places: np.ndarray
-    ids: list[int] | None
-    colours: list[int] | None
+    values: Values
+    places: np.ndarray  # each pixel's place among the values
     has_own_orientation: bool
 
 
@@ -65,36 +69,38 @@ def _read_raw(path: Path) -> _RawMask:
         pixels, orientation = upright(picture, "RGBA" if coloured else None)
         palette = picture.getpalette() if picture.mode == "P" else None
     if coloured:
-        pixels = np.where(pixels[..., 3] == 0, _TRANSPARENT, _packed(pixels))
+        pixels = np.where(pixels[..., 3] == 0, TRANSPARENT, _packed(pixels))
     values = np.unique(pixels).astype(np.int32)
     ids, colours = (None, values.tolist()) if coloured else (values.tolist(), None)
     if palette:
         entries = _packed(np.array(palette + [0] * (768 - len(palette))).reshape(-1, 3))
         colours = entries[values].tolist()
-    return _RawMask(np.searchsorted(values, pixels), ids, colours, orientation != 1)
+    return _RawMask(Values(ids, colours), np.searchsorted(values, pixels), orientation != 1)
 
 
-def _greys(colours: Sequence[int]) -> list[int] | None:
+def greys(colours: Sequence[int]) -> list[int] | None:
     """The ids of an index mask that was saved as RGB."""
-    if all(colour == _TRANSPARENT or is_grey(colour) for colour in colours):
-        return [colour if colour == _TRANSPARENT else colour & 255 for colour in colours]
+    if all(colour == TRANSPARENT or is_grey(colour) for colour in colours):
+        return [colour if colour == TRANSPARENT else colour & 255 for colour in colours]
     return None
 
 
 def _palette_ids(ids: list[int], colours: list[int], legend: Legend) -> list[int] | None:
     """Editors renumber a palette and keep its colours, so listed colours outrank its indices."""
+    if legend.palettes:
+        return ids if legend.palettes == "indices" else None
     for index, colour in zip(ids, colours):
         listed = legend.by_colour.get(colour)
         if index != 255 and listed is not None and listed != legend.by_id.get(index):
             return None
-    greys = _greys(colours) or []
-    renumbered = set(greys) - {0, 255} and None not in map(legend.index_of_id, greys)
-    return greys if renumbered else ids
+    shades = greys(colours) or []
+    renumbered = set(shades) - {0, 255} and None not in map(legend.index_of_id, shades)
+    return shades if renumbered else ids
 
 
-def _interpret(raw: _RawMask, legend: Legend) -> list[tuple[str, int | None]]:
+def interpret(values: Values, legend: Legend) -> list[tuple[str, int | None]]:
     """Each distinct value as a message would name it, and its class index if it has one."""
-    ids, colours = raw.ids, raw.colours
+    ids, colours = values
     if ids and colours:
         ids = _palette_ids(ids, colours, legend)
     elif ids and legend.by_colour and all(map(is_grey, legend.by_colour)):
@@ -102,16 +108,16 @@ def _interpret(raw: _RawMask, legend: Legend) -> list[tuple[str, int | None]]:
         shades = [value * 0x010101 for value in ids]
         if set(shades) <= legend.by_colour.keys():
             ids, colours = None, shades
-    listed = {**legend.by_colour, _TRANSPARENT: IGNORE}
+    listed = {**legend.by_colour, TRANSPARENT: legend.index_of_id(TRANSPARENT)}
     if colours and not ids and not set(colours) <= listed.keys():
-        ids = _greys(colours)
+        ids = greys(colours)
     if ids:
         return [(str(value), legend.index_of_id(value)) for value in ids]
-    return [(colour_name(colour), listed.get(colour)) for colour in colours or []]
+    return [(colour_name(c) if c >= 0 else str(c), listed.get(c)) for c in colours or []]
 
 
 def _class_indices(raw: _RawMask, legend: Legend, path: Path) -> np.ndarray:
-    meanings = _interpret(raw, legend)
+    meanings = interpret(raw.values, legend)
     if strangers := [name for name, index in meanings if index is None]:
         more = f" and {len(strangers) - 5:,} more" if len(strangers) > 5 else ""
         hint = " Resizing or lossy compression may have blended its labels." if more else ""
@@ -152,33 +158,41 @@ class Mask:
         return replace(sample, label=label)
 
 
-def _values_used(path: Path) -> tuple[list[int], list[int]]:
-    raw = _read_raw(path)
-    values = raw.ids or raw.colours or []
-    if len(values) > MAX_MASK_CLASSES + 1:
-        raise InputError(f"{path} has too many values to be a mask.")
-    return (values, []) if raw.ids else ([], values)
+def _is_blended(raw: _RawMask) -> bool:
+    """Whether most edges pass through values in between, as after a smooth resize.
+
+    A clean edge is a step from one value to the next. Noise has no edges, and passes.
+    """
+    pixels = np.array(raw.values.ids or raw.values.colours, np.int32)[raw.places]
+    steps, flat, between = 0, 0, []
+    for lines in (pixels, pixels.T):
+        rise = np.diff(lines)
+        level = rise == 0
+        flat += np.count_nonzero(level)
+        steps += np.count_nonzero(level[:, :-2] & (abs(rise[:, 1:-1]) > 1) & level[:, 2:])
+        onward = np.sign(rise[:, :-1]) * np.sign(rise[:, 1:]) > 0
+        between.append(lines[:, 1:-1][onward & (abs(rise[:, :-1] + rise[:, 1:]) > 2)])
+    ramps = np.concatenate(between)
+    return flat > pixels.size and len(ramps) > max(2 * steps, 16) and len(np.unique(ramps)) > 2
 
 
-def discover_legend(paths: Sequence[Path], folder: Path) -> Legend:
-    """One class for each id, or each colour, that the masks use."""
-    ids: set[int] = set()
-    colours: set[int] = set()
-    for path in progress(paths, "Finding classes"):
-        with suppress(InputError):  # the check of its frame names a bad mask, with all the others
-            used_ids, used_colours = remembered("values", [path], partial(_values_used, path))
-            ids.update(used_ids)
-            colours.update(used_colours)
-    greys = _greys(list(colours))
-    if greys is not None and ids.union(greys) == {0, 255}:
-        raise InputError(
-            f"The masks in {folder} hold only 0 and 255, and 255 may be a class or unlabelled. "
-            "Add a classes.csv that says which."
-        )
-    if greys is None and ids:
-        raise InputError(f"{folder} mixes index and colour masks. Add a classes.csv with both.")
-    values = colours - {_TRANSPARENT} if greys is None else ids.union(greys) - {*UNLABELLED_IDS}
-    indices = {value: index for index, value in enumerate(sorted(values))}
-    if greys is None:
-        return Legend(tuple(map(colour_name, indices)), {}, indices)
-    return Legend(tuple(f"class {value}" for value in indices), indices)
+def values_used(path: Path) -> Values:
+    """Refuses a mask whose values cannot all be labels, even if the class list has them."""
+
+    def survey() -> Values:
+        raw = _read_raw(path)
+        count = len(raw.values.ids or raw.values.colours or ())
+        if count > MAX_MASK_CLASSES + 1 or (count > 4 and _is_blended(raw)):
+            raise InputError(
+                f"{path}: its {count:,} values are blended, as by smooth resizing or lossy "
+                "compression. Export it again as PNG, and resize only by nearest neighbour."
+            )
+        return raw.values
+
+    return Values(*remembered("mask values", [path], survey))
+
+
+def looks_like_mask(path: Path) -> bool:
+    with suppress(InputError), opened_picture(path) as picture:
+        return not _is_lossy(picture, path) and bool(picture.convert("RGB").getcolors(_FEW_COLOURS))
+    return False

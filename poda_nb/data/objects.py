@@ -12,6 +12,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from poda_nb.data.arrays import as_mask
+from poda_nb.data.legend import Legend
 from poda_nb.data.sample import Sample
 from poda_nb.data.split import Frame, Split
 from poda_nb.errors import InputError, unknown
@@ -43,6 +44,8 @@ def object_classes(split: Split, chosen: Sequence[str] | None, signs: bool) -> t
             if name not in listed:
                 raise unknown("object class", name, split.classes)
         return tuple(chosen)
+    if split.objects:
+        return split.objects
     if "masks" not in split.labels:
         split.require("boxes")
         return split.classes
@@ -79,7 +82,8 @@ def boxes_from_mask(mask: Any, classes: Iterable[int]) -> tuple[Tensor, Tensor]:
 
 def class_mapping(classes: Sequence[str], objects: Sequence[str]) -> tuple[int, ...]:
     """Each class's place among `objects`, or -1."""
-    places = {name: place for place, name in enumerate(objects)}
+    names = (*classes, *COUNTS_AS.values())
+    places = {n: p for n, p in Legend.counting(objects).indices_of(names).items() if p is not None}
     return tuple(places.get(name, places.get(COUNTS_AS.get(name, name), -1)) for name in classes)
 
 
@@ -141,4 +145,4 @@ def with_boxes(
 
 def for_detection(split: Split, objects: Sequence[str], from_masks: bool = False) -> Split:
     boxed = with_boxes(split, objects, from_masks, SMALLEST_DETECTED)
-    return replace(boxed, classes=tuple(objects), labels=("boxes",))
+    return replace(boxed, classes=tuple(objects), labels=("boxes",), objects=None)

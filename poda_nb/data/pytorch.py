@@ -15,7 +15,7 @@ from torchvision.transforms.v2 import ConvertBoundingBoxFormat
 from torchvision.tv_tensors import BoundingBoxes
 
 from poda_nb.data.arrays import as_image, as_indices, as_mask, as_tensor
-from poda_nb.data.folder_layout import SCORING_NAMES, TARGET_NAME, TRAINING_NAMES, WHOLE_FOLDER
+from poda_nb.data.folder.description import WHOLE_FOLDER, by_roles, role
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.data.split import BadFiles, Dataset, Labels, Split
 from poda_nb.errors import InputError
@@ -132,7 +132,7 @@ class _Item:
             image, label = _image_and_label(item)
             pixels = as_image(image)
             name, blank = f"{self.split}-{self.index:05}", torch.full_like(pixels[0], IGNORE)
-            if label is None or self.split == TARGET_NAME:
+            if label is None or self.role(split) == "target":
                 return Sample(name, pixels, blank), None
             return _with_label(Sample(name, pixels, blank), label)
         except InputError as cause:
@@ -218,7 +218,7 @@ def _class_lists(source: Any) -> Iterator[tuple[str, ...]]:
 
 
 def _named_classes(sources: Mapping[str, Any]) -> tuple[str, ...]:
-    labelled = {split: source for split, source in sources.items() if split != TARGET_NAME}
+    labelled = {split: source for split, source in sources.items() if role(split) != "target"}
     lists = {names: split for split, source in labelled.items() for names in _class_lists(source)}
     if len(lists) > 1:
         raise InputError(
@@ -254,13 +254,4 @@ def from_pytorch(data: Any) -> Dataset:
         name: Split(name, classes, found, labels=(kind,) if (kind := found[0].labels) else ())
         for name, found in frames.items()
     }
-    train = next((name for name in (*TRAINING_NAMES, WHOLE_FOLDER) if name in splits), "train")
-    test = next((name for name in SCORING_NAMES if name in splits and splits[name].labels), "val")
-    return Dataset(
-        NAME,
-        splits,
-        targets={n: n for n in splits if splits[n].labels and n not in (train, test)},
-        target_tune=TARGET_NAME if TARGET_NAME in splits else None,
-        source_train=train,
-        source_test=test,
-    )
+    return by_roles(NAME, splits)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 import torch
 
-from poda_nb.data.sample import Colour, Sample
+from poda_nb.data.legend import Legend
+from poda_nb.data.sample import IGNORE, Colour, Sample
 from poda_nb.errors import InputError, printable, unknown
 from poda_nb.progress import progress
 
@@ -70,6 +72,7 @@ class Split:
     simulated: bool = False
     labels: tuple[Labels, ...] = ("masks",)  # none for bare images
     whole_count: int | None = None  # frames in a whole download of a published set
+    objects: tuple[str, ...] | None = None  # the classes of its boxes, where masks have more
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -154,6 +157,39 @@ def without_labels(split: Split) -> Split:
 
 
 @dataclass(frozen=True)
+class _RenumberedFrame:
+    inner: Frame
+    places: tuple[int, ...]
+    meaning: str  # a hash of `places`, made once for the whole split
+
+    def load(self) -> Sample:
+        sample = self.inner.load()
+        if sample.image_class is not None:
+            return replace(sample, image_class=self.places[sample.image_class])
+        table = torch.full((IGNORE + 1,), IGNORE, dtype=torch.uint8)
+        table[: len(self.places)] = torch.tensor(self.places)
+        label = table[sample.label.long()]
+        return Sample(sample.name, sample.image, label, vanishing_point=sample.vanishing_point)
+
+    def fingerprint(self) -> str:
+        return f"{self.inner.fingerprint()} {self.meaning}"
+
+
+def with_classes(split: Split, classes: tuple[str, ...]) -> Split:
+    """Its masks or image classes, numbered as in `classes` if that names them all.
+
+    A test folder may lack some of a model's classes, or have them in another order.
+    """
+    found = Legend.counting(classes).indices_of(split.classes)
+    places = tuple(place for name in split.classes if (place := found.get(name)) is not None)
+    if split.classes == classes or len(places) < len(split.classes):
+        return split
+    meaning = hashlib.sha256(repr(places).encode()).hexdigest()
+    frames = tuple(_RenumberedFrame(frame, places, meaning) for frame in split.frames)
+    return replace(split, classes=classes, frames=frames)
+
+
+@dataclass(frozen=True)
 class Dataset:
     name: str
     splits: Mapping[str, Split]
@@ -178,13 +214,21 @@ class Dataset:
 
     def __getitem__(self, split: str) -> Split:
         if split not in self.splits and split in (self.source_train, self.source_test):
-            use = "train on" if split == self.source_train else "score on"
+            use = "train" if split == self.source_train else "score"
+            example = list(self.splits)[0 if use == "train" else -1]
+            remedy = f" Choose one in dataset.yaml, as in `{use}_on: {example}`."
             raise InputError(
-                f"{self.name} has no {split!r} split to {use}. It has: {', '.join(self.splits)}."
+                f"{self.name} has no {split!r} split to {use} on. It has: {', '.join(self.splits)}."
+                + remedy * (self.is_folder and len(self.splits) > 1)
             )
         if split not in self.splits:
             raise unknown(f"{self.name} split", split, self.splits)
         return self.splits[split]
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether it is the user's own, and so named by its path."""
+        return Path(self.name).is_absolute()
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from poda_nb.data.check import Census
+from poda_nb.data.check import Census, notes_on
 from poda_nb.data.sample import IGNORE
 from poda_nb.data.split import Dataset, Labels
 from poda_nb.errors import printable
+
+_MOST_ROWS = 300
 
 
 def _counts(census: Census, labels: Labels) -> Counter[int]:
@@ -31,33 +33,17 @@ def _shares(censuses: Mapping[str, Census], labels: Labels) -> Iterator[str]:
         counts, rows = _counts(census, labels), dict(enumerate(census.split.classes))
         if labels == "masks":
             rows[IGNORE] = "(unlabelled)"
-        cells = {i: f"{counts[i] / max(counts.total(), 1):.1%}" for i in rows}
+        elif objects := set(census.split.objects or ()):
+            rows = {index: name for index, name in rows.items() if name in objects}
+        total = max(counts.total(), 1)
+        cells = {i: f"{counts[i] / total:.1%}" for i in rows}
         if labels != "masks":
             cells = {i: f"{counts[i]:,} ({share})" for i, share in cells.items()}
         columns[name] = pd.Series([cells[i] if counts[i] else "-" for i in rows], [*rows.values()])
     if columns:
         title = {"masks": "Share of pixels", "boxes": "Boxes", "image classes": "Images"}[labels]
-        yield f"\n{title} by class:\n{pd.DataFrame(columns).to_string(line_width=100)}"
-
-
-def _warnings(dataset: Dataset, censuses: Mapping[str, Census]) -> Iterator[str]:
-    yield from dataset.notes
-    for name, census in censuses.items():
-        if census.split.whole_count not in (None, len(census.split)):
-            yield f"A whole download has {census.split.whole_count:,} frames in {name}."
-    if train := censuses.get(dataset.source_train):
-        if "masks" in train.split.labels:
-            unseen = [name for i, name in enumerate(train.split.classes) if not train.pixels[i]]
-            if unseen:
-                yield (
-                    f"No mask in {dataset.source_train} has {', '.join(unseen)}. The value 255 "
-                    "means unlabelled unless the class list gives it to a class."
-                )
-        test = censuses.get(dataset.source_test)
-        if test and (shared := len(train.image_hashes & test.image_hashes)):
-            yield f"{shared:,} of the images in {dataset.source_test} are also trained on."
-        if train.split.labels and dataset.source_test not in dataset.splits:
-            yield f"There is no labelled {dataset.source_test} split, so no frames are held out."
+        table = pd.DataFrame(columns).to_string(line_width=100, max_rows=_MOST_ROWS)
+        yield f"\n{title} by class:\n{table}"
 
 
 def summarise(dataset: Dataset, censuses: Mapping[str, Census]) -> str:
@@ -67,5 +53,5 @@ def summarise(dataset: Dataset, censuses: Mapping[str, Census]) -> str:
         lines.append(f"  {name}: {line}")
     for labels in ("masks", "boxes", "image classes"):
         lines += _shares(censuses, labels)
-    lines += ["", *(f"Note: {warning}" for warning in _warnings(dataset, censuses))]
+    lines += ["", *(f"Note: {note}" for note in notes_on(dataset, censuses))]
     return printable("\n".join([*lines, "Every file reads correctly."]))

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from poda_nb.data.check import check_dataset, check_split
+from poda_nb.data.check import check_for_use, check_split, check_trainable
 from poda_nb.data.frames import FileFrame
 from poda_nb.data.images import IMAGE_SUFFIXES, list_images
 from poda_nb.data.split import Split
@@ -19,7 +19,6 @@ from poda_nb.experiments.run import Run
 from poda_nb.experiments.style_bank import mined_images, mined_styles
 from poda_nb.experiments.workbench import Workbench
 from poda_nb.models.saved_model import SavedModel, read_model
-from poda_nb.settings.datasets import DATASETS
 from poda_nb.settings.fields import PROMPTED
 from poda_nb.settings.profiles import usual_method
 from poda_nb.settings.recipe import CropSettings, FrameSettings, SourceSettings
@@ -145,10 +144,8 @@ class Adaptation(Run):
         classes = self.classes  # a split that lacks the task's labels is refused here
         if self.source:
             check_classes(self.source.card.classes, classes, self.dataset.name)
-        self.for_training(self.source_frames)
-        # A named set's other splits are large, and `poda-nb data check` covers them.
-        if self.settings.dataset not in DATASETS:
-            check_dataset(self.dataset)
+        self.notes = check_for_use(self.dataset, self.source_frames)
+        check_trainable(self.for_training(self.source_frames), self.settings.task)
         for split in (training, self._miner.source_frames):
             check_split(split)
         self._method_inputs()

@@ -10,9 +10,10 @@ from poda_nb.adapt.box_scores import BoxScores
 from poda_nb.adapt.scores import ClassScores, Scores
 from poda_nb.adapt.tasks import TASKS, evaluate, labelled_for
 from poda_nb.data.catalogue import find_split, open_dataset
-from poda_nb.data.folder_layout import WHOLE_FOLDER
+from poda_nb.data.check import check_for_use
+from poda_nb.data.folder import WHOLE_FOLDER
 from poda_nb.data.frames import FileFrame
-from poda_nb.data.split import Dataset, Frame
+from poda_nb.data.split import Dataset, Frame, with_classes
 from poda_nb.errors import InputError
 from poda_nb.experiments.store import digest
 from poda_nb.models.saved_model import read_model
@@ -24,6 +25,7 @@ class _Circumstances:
     split: str
     simulated: bool
     trained_on: int  # how many of the frames the model was trained on
+    notes: tuple[str, ...]  # as `poda-nb data check` prints them
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def check_classes(of_model: tuple[str, ...], of_data: tuple[str, ...], data: str
             raise InputError(
                 f"{data} does not have the model's classes. The model has {len(of_model)} and the "
                 f"data {len(of_data)}; class {index} is {ours!r} in the model and {theirs!r} in "
-                f"the data. The model's are, in order: {', '.join(of_model)}."
+                f"the data. The model's are, in order: {', '.join(of_model)}. Give a folder "
+                "those in its class list, and put any others under `ignore` in dataset.yaml."
             )
 
 
@@ -102,7 +105,8 @@ def evaluate_model(
     saved.require(task)
     task = saved.card.architecture.task
     chosen = find_split(data, name, TASKS[task].labels).thinned(frames)
-    scored = labelled_for(task, chosen, saved.card.classes)
+    notes = check_for_use(data, chosen)
+    scored = with_classes(labelled_for(task, chosen, saved.card.classes), saved.card.classes)
     check_classes(saved.card.classes, scored.classes, data.name)
 
     training = set(saved.card.training_frames)
@@ -117,4 +121,4 @@ def evaluate_model(
         lacking = "box of the model's classes" if task == "detect" else "labelled pixel"
         raise InputError(f"The split {name!r} has no {lacking} to score.")
     circumstances = {"split": name, "simulated": scored.simulated, "trained_on": seen}
-    return _EVALUATIONS[task](**vars(scores), **circumstances)
+    return _EVALUATIONS[task](**vars(scores), **circumstances, notes=notes)

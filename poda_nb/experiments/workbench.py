@@ -71,6 +71,8 @@ class Workbench:
         whole = find_split(
             self.dataset, self.dataset.source_train, "boxes" if wants_boxes else None
         )
+        if settings.task == "segment" and "masks" not in whole.labels:
+            whole = self.dataset[self.dataset.source_train]  # VOC's list for boxes has no masks
         return whole.thinned(settings.frames)
 
     @cached_property

@@ -4,11 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from poda_nb.data.legend import MAX_MASK_CLASSES
+from poda_nb.data.legend import MAX_CLASSES, MAX_MASK_CLASSES
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.settings import fields
-
-MAX_CLASSES = 100_000
 
 
 def _printable(name: str) -> str:

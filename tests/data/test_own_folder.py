@@ -62,13 +62,14 @@ def test_check_prints_counts_shares_and_what_it_left_out(folder, check):
     save(folder / "val/labels/spare.png", stripes(0))
     write(folder / "val/images/phone.heic", "x")
     save(folder / "old/g.png")
+    write(folder / "dataset.yaml", "skip: [old, '*.heic']\nmissing_images: skip")
     code, text = check(folder)
     rows = [line.split() for line in text.splitlines()]
     assert code == 0
     assert "train: 5 frames, 26×18, masks" in text
     assert ["car", "50.0%", "-"] in rows
     assert ["(unlabelled)", "-", "50.0%"] in rows
-    assert all(name in text for name in ("spare.png", "phone.heic", "old."))
+    assert all(name in text for name in ("spare.png", "phone.heic", "old,"))
 
 
 def test_check_names_every_bad_file_of_every_split(folder, check):
@@ -202,13 +203,17 @@ def test_coco_boxes(tmp_path, check, images, file):
         ("a.xml", voc(("car", 9, 1, 2, 5)), "inside out"),
         ("a.xml", voc(("car", "nan", 1, 2, 5)), "inside out"),
         ("a.xml", voc(("cat", 1, 1, 2, 5)), "outside the class list"),
-        ("a.xml", voc(size=(18, 26)), "size mismatch"),
+        ("a.xml", voc(("car", 1, 1, 2, 5), size=(18, 26)), "size mismatch"),
         ("a.xml", "<annotation><object>", "not valid Pascal VOC"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY x SYSTEM "a.jpg">]><annotation>&x;</annotation>', "VOC"),
-        ("b.xml", voc(), "missing boxes"),
-        ("a.json", "[" * 100_000, "not valid COCO"),
+        ("b.xml", voc(), "compare b.xml with a.jpg"),
+        ("a.json", '{"images": ' + "[" * 100_000, "not valid COCO"),
         ("a.json", {"images": []}, "'categories' is missing"),
-        ("a.json", coco({1: "car"}, {"../b.jpg": []}), "(?s)lacks.*does not list"),
+        (
+            "a.json",
+            coco({1: "car"}, {"../b.jpg": []}),
+            "(?s)lacks.*missing boxes|missing boxes.*lacks",
+        ),
     ],
     ids=range(10),
 )
