@@ -39,9 +39,8 @@ class Layout:
 
 def roles(**fields: Any) -> Callable[[str, Mapping[str, Split]], Dataset]:
     """What a set's splits are for: any fields of `Dataset`."""
-    return partial(
-        Dataset, **{"targets": {}, "source_train": "train", "source_test": "val"} | fields
-    )
+    usual = partial(Dataset, targets={}, source_train="train", source_test="val")
+    return partial(usual, **fields)
 
 
 @dataclass(frozen=True)
