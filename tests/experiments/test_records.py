@@ -38,7 +38,7 @@ def test_every_table_can_be_planned_for_the_papers_data(name):
         **dict.fromkeys(WARPED, ("cityscapes", "acdc/all-val")),
         **dict.fromkeys(("warping", "detection_boxes"), ("cityscapes", "val")),
         **dict.fromkeys(("detection", "better_detection"), ("diverse-weather", "day-foggy")),
-        "warp_detection": ("bdd100k", "night-val"),
+        "warp_detection": ("bdd100k", "dark-val"),
         "classification": ("cub", "cub-paintings/test"),
     }.get(name, ("cityscapes", "acdc/night-val"))
     assert split in {cell.split for cell in plan(name, dataset, "paper")}
