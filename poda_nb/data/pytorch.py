@@ -132,7 +132,7 @@ class _Item:
             image, label = _image_and_label(item)
             pixels = as_image(image)
             name, blank = f"{self.split}-{self.index:05}", torch.full_like(pixels[0], IGNORE)
-            if label is None or self.role(split) == "target":
+            if label is None or role(self.split) == "target":
                 return Sample(name, pixels, blank), None
             return _with_label(Sample(name, pixels, blank), label)
         except InputError as cause:
