@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from poda_nb.data.objects import boxes_from_mask
     from poda_nb.experiments.adaptation import Adaptation
-    from poda_nb.experiments.evaluation import evaluate_model
-    from poda_nb.experiments.run import Run
-    from poda_nb.experiments.saving import save_model
+    from poda_nb.inference.evaluate import evaluate_model
+    from poda_nb.engine.run import Run
+    from poda_nb.inference.saving import save_model
     from poda_nb.inference.export import export_onnx
     from poda_nb.inference.predict import predict_files
     from poda_nb.models.clip import load_clip
-    from poda_nb.models.saved_model import load_model, read_model
+    from poda_nb.engine.saved_model import load_model, read_model
     from poda_nb.styles.mining import Styles, mine_styles
     from poda_nb.styles.pin import channel_statistics, pin
     from poda_nb.styles.saved_styles import load_styles, save_styles

@@ -45,21 +45,25 @@ def book_folder() -> Path:
 
 
 def work_folder() -> Path:
-    """Where the site and new records are written. An installed package is never written to."""
+    """Where the site is written. An installed package is never written to."""
     return clone_folder() or Path.cwd()
 
 
+def own_records_folder() -> Path:
+    """Where a reader's sweeps are recorded. In a clone it is a folder that git ignores."""
+    return work_folder() / ("runs" if clone_folder() else "results") / "measured"
+
+
 def book_file(relative: str) -> Path:
-    """A file of the book. Records measured in the working folder stand in for the book's own."""
-    own = work_folder() / relative
-    measured_here = relative.startswith("results/measured/") and own.exists()
-    return own if measured_here else book_folder() / relative
+    """A file of the book, or under `results/own/` one of the reader's own records."""
+    own = relative.removeprefix("results/own/")
+    return book_folder() / relative if own == relative else own_records_folder() / own
 
 
 def results_file(kind: str, name: str) -> Path:
-    """results/KIND/NAME.csv to read, where KIND is `measured` or `published`."""
+    """results/KIND/NAME.csv to read, where KIND is `measured`, `published` or `own`."""
     relative = f"results/{kind}/{name}.csv"
-    if log := os.environ.get(READ_LOG_VARIABLE):
+    if (log := os.environ.get(READ_LOG_VARIABLE)) and (kind != "own" or book_file(relative).exists()):
         with Path(log).open("a", encoding="utf-8") as file:
             print(relative, file=file)
     return book_file(relative)

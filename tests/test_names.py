@@ -9,7 +9,7 @@ from poda_nb.data.catalogue import DATASETS, open_dataset
 from poda_nb.inference.predict import WRITERS
 from poda_nb.models.assembly import _ALL_HEADS
 from poda_nb.models.backbones import BACKBONES
-from poda_nb.settings import fields
+from poda_nb.config import fields
 from poda_nb.settings.profiles import PROFILES
 
 

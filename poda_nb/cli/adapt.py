@@ -8,7 +8,7 @@ import typer
 
 from poda_nb.cli.models import Dataset, Device, Overwrite
 from poda_nb.errors import InputError, unknown
-from poda_nb.settings.fields import PROMPTED, clean_prompt
+from poda_nb.config.fields import PROMPTED, clean_prompt
 from poda_nb.settings.profiles import usual_method
 from poda_nb.settings.recipe import Settings
 
@@ -114,7 +114,7 @@ def adapt(
 
     import poda_nb
     from poda_nb.distributed import process_number
-    from poda_nb.models.saved_model import check_model_output
+    from poda_nb.engine.saved_model import check_model_output
     from poda_nb.outputs import check_output
 
     check_model_output(out, overwrite)
@@ -123,6 +123,8 @@ def adapt(
     run = poda_nb.Adaptation(
         profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
     )
+    for note in run.notes:
+        print(f"Note: {note}")
     settings, held = run.settings, len(run.dataset[run.dataset.source_train])
     print(
         f"Training {method} with the {settings.profile} profile, on {len(run.source_frames):,} of "

@@ -30,7 +30,7 @@ def bench(
     ] = False,
 ) -> None:
     """Time the default path beside a plain baseline, and record the ratios."""
-    from poda_nb.experiments.bench.suite import OPERATIONS, benchmark
+    from poda_nb.tools.bench.suite import OPERATIONS, benchmark
 
     for rows in benchmark(operations or OPERATIONS, profile, device, precision, offline):
         for (name, work), own in rows.groupby(["method", "work"], sort=False):

@@ -16,7 +16,7 @@ def check(
     ],
 ) -> None:
     """Decode every file. Print counts and class shares, or name every bad file."""
-    from poda_nb.settings.datasets import name_or_folder
+    from poda_nb.data.catalogue import name_or_folder
 
     name = name_or_folder(dataset)  # before the slow imports
 

@@ -36,11 +36,13 @@ def evaluate(
     task: Task = None,
 ) -> None:
     """Print a model's scores in percent: IoU, average precision or accuracy."""
-    from poda_nb.experiments.evaluation import evaluate_model
+    from poda_nb.inference.evaluate import evaluate_model
 
     result = evaluate_model(
         model, dataset, split, frames=frames, device=device, precision=precision, task=task
     )
+    for note in result.notes:
+        print(f"Note: {note}", file=sys.stderr)
     if result.trained_on:
         warning = f"Warning: the model was trained on {result.trained_on:,} of these frames."
         print(warning, file=sys.stderr)

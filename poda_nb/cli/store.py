@@ -8,7 +8,7 @@ from poda_nb.errors import InputError
 from poda_nb.locations import store_folder
 
 if TYPE_CHECKING:
-    from poda_nb.experiments.store_upkeep import StoredFile
+    from poda_nb.engine.store_upkeep import StoredFile
 
 commands = typer.Typer()
 store = typer.Typer(help="List and prune the run store.", no_args_is_help=True)
@@ -28,7 +28,7 @@ def _print_totals(files: "list[StoredFile]") -> None:
 @store.command("list")
 def list_store() -> None:
     """Print where the store is, and each stage's files and size."""
-    from poda_nb.experiments.store_upkeep import stored_files
+    from poda_nb.engine.store_upkeep import stored_files
 
     print(f"Run store: {store_folder()}")
     _print_totals(stored_files(store_folder()))
@@ -46,12 +46,12 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Delete cached features, which are quick to make again, and abandoned writes."""
-    from poda_nb.experiments.store import STAGE_VERSIONS
-    from poda_nb.experiments.store_upkeep import delete, prunable
+    from poda_nb.engine.store import STAGES
+    from poda_nb.engine.store_upkeep import delete, prunable
 
     if every_stage and stage:
         raise InputError("Give --all or --stage, not both.")
-    stages = list(STAGE_VERSIONS) if every_stage else stage or ["features"]
+    stages = list(STAGES) if every_stage else stage or ["features"]
     files = prunable(store_folder(), stages, older_than)
     if not dry_run:
         delete(files)

@@ -32,7 +32,7 @@ def sweep(
     from poda_nb.experiments import sweep as sweeps
     from poda_nb.experiments.catalogue import find_experiment
     from poda_nb.experiments.records import varied_columns
-    from poda_nb.settings.parameters import check_parameters
+    from poda_nb.experiments.parameters import check_parameters
 
     grid = check_parameters(parameter_pairs(context.args), find_experiment(experiment).grid)
     rows, path = sweeps.sweep(

@@ -52,6 +52,13 @@ def method_of(wanted: object) -> Method:
     return wanted
 
 
+def dataset_of(wanted: Any) -> Dataset:
+    """A data set by its name or folder, or PyTorch's own."""
+    if isinstance(wanted, Dataset):
+        return wanted
+    return open_dataset(wanted) if isinstance(wanted, str | Path | None) else from_pytorch(wanted)
+
+
 def setting_names(*methods: Method) -> list[str]:
     """Every flat name, with the options of the built-in methods and of these."""
     groups = (group for method in (*METHODS.values(), *methods) for group in method.options)
@@ -61,10 +68,7 @@ def setting_names(*methods: Method) -> list[str]:
 def opened(asked: Given) -> dict[str, Any]:
     """With the data set, files and methods as objects, which a run shares with those made of it."""
     given = {name: value for name, value in asked.items() if value is not None or name not in FILES}
-    data = given.get("dataset", _DEFAULTS["dataset"])
-    if not isinstance(data, Dataset):
-        is_named = isinstance(data, str | Path | int | None)
-        given["dataset"] = open_dataset(data) if is_named else from_pytorch(data)
+    given["dataset"] = dataset_of(given.get("dataset", _DEFAULTS["dataset"]))
     if not isinstance(given.get("source"), SavedModel | nn.Module | None):
         given["source"] = read_model(given["source"])
     if not isinstance(given.get("saved_styles"), SavedStyles | None):

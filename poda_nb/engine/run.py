@@ -12,9 +12,10 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from poda_nb.config.settings import SHARED_NAMES, OptimiserSettings, ScoreSettings, is_off
-from poda_nb.data.catalogue import DATASETS, find_split, owner_of
-from poda_nb.data.check import check_dataset, check_split
+from poda_nb.config.profiles import profile_values
+from poda_nb.config.settings import SHARED_NAMES, FrameSettings, ModelSettings, OptimiserSettings, ScoreSettings, is_off
+from poda_nb.data.catalogue import find_split
+from poda_nb.data.check import check_for_use, check_split
 from poda_nb.data.crops import Crops
 from poda_nb.data.frames import FileFrame
 from poda_nb.data.images import IMAGE_SUFFIXES, list_images
@@ -34,7 +35,7 @@ from poda_nb.engine.resolve import (
     resolve,
     setting_names,
 )
-from poda_nb.engine.saved_model import SavedModel, check_classes, check_is_clips
+from poda_nb.engine.saved_model import SavedModel, check_classes, check_is_published
 from poda_nb.engine.store import Entry, Store, StoredCheckpoints
 from poda_nb.errors import InputError, unknown
 from poda_nb.methods import CONTROL, METHODS, SOURCE_ONLY, style_bank
@@ -58,6 +59,8 @@ from poda_nb.warp.scale_bias import balanced_subset, size_table
 
 # They only choose other settings' defaults, or the hardware.
 _OUTSIDE_KEYS = ("profile", "setup", "device", *ScoreSettings.names())
+_OF_A_GIVEN_MODEL = {*_OUTSIDE_KEYS, *ModelSettings.names(), *FrameSettings.names()}
+_OF_A_GIVEN_MODEL |= {"dataset", "task", "method", "seed"}
 
 
 class Run:
@@ -166,9 +169,15 @@ class Run:
 
     @cached_property
     def source_frames(self) -> Split:
+        return self.whole_source.thinned(self.settings.frames.count)
+
+    @property
+    def whole_source(self) -> Split:
         annotated = self._uses_boxes and self.settings.frames.box_source == "auto"
         whole = find_split(self.dataset, self.dataset.source_train, "boxes" if annotated else None)
-        return whole.thinned(self.settings.frames.count)
+        if self.task.labels == "masks" and "masks" not in whole.labels:
+            return self.dataset[self.dataset.source_train]  # VOC's list for boxes has no masks
+        return whole
 
     @cached_property
     def mined_frames(self) -> Split:
@@ -346,6 +355,13 @@ class Run:
         with torch.random.fork_rng([]):
             return self.new_network().load_learned_state(state)
 
+    def module(self) -> nn.Module:
+        """A copy of your own module, with its adapted weights."""
+        if not isinstance(self.source, nn.Module):
+            raise InputError("This run's source is not a module of your own. Use `model()`.")
+        model = self.model()
+        return (model.trunk if hasattr(model.trunk, "module") else model.head).module
+
     def losses(self) -> Tensor:
         """The loss at each step of this run's last training stage."""
         return self.trained().tensors["losses"]
@@ -423,7 +439,7 @@ class Run:
         return feeding.cached_batches(cache, keeper, shares, crops.stream, self.device)
 
     def _train(self) -> Entry:
-        self._check_batches()
+        self.check()
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             # Seeds the new head and its dropout. Crops and styles have streams of their own.
             torch.manual_seed(derive_seed("head", self.settings.run.seed))
@@ -451,24 +467,27 @@ class Run:
                     f"'{'adapt' if run.earlier else 'source'}_batch' or 'accumulate'."
                 )
 
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What `poda-nb data check` says of the data. A folder that it refuses is refused here."""
+        return check_for_use(self.dataset, self.source_frames)
+
     def check(self) -> "Run":
         """Read the data and weights that training needs, so that any fault shows before it."""
         self._check_batches()
-        self.classes  # noqa: B018 (a split that lacks the task's labels is refused here)
-        # A named set's other splits are large, and `poda-nb data check` covers them.
-        if self.dataset.name not in DATASETS:
-            check_dataset(self.dataset)
-        check_split(self.dataset[self.dataset.source_train])
-        self.model_key  # noqa: B018
-        self.plain_training()
+        _ = self.classes, self.notes
+        self.task.check_trainable(self.plain_training().frames)
+        _ = self.model_key
         if self.backbone.widths:
             published = self.pretrained
             if isinstance(self.source, SavedModel) and self.method.mines and not self.saved_styles:
-                check_is_clips(self.source, published, max(self.settings["layers"]))
+                check_is_published(self.source, published, max(self.settings["layers"]))
         return self
 
 
 def Adaptation(profile: str | None = None, **settings: Any) -> Run:
     """What `poda-nb adapt` runs: a checked `Run` whose method is ours, unless the setup has one."""
     has_own = "method" in profile_values(profile or "laptop", settings.get("setup"), "segment")
-    return Run(profile, **({} if has_own else {"method": PODA_PLUS}) | settings).check()
+    run = Run(profile, **({} if has_own else {"method": PODA_PLUS}) | settings)
+    _ = run.classes, run.notes, check_split(run.dataset[run.dataset.source_train])
+    return run.check()

@@ -7,6 +7,7 @@ for every device and precision.
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -87,6 +88,32 @@ class SavedModel:
     def save(self, file: str | Path, overwrite: bool = False) -> None:
         path = check_model_output(file, overwrite)
         write_described(path, "model", self.card, self.weights, overwrite)
+
+
+def check_classes(of_model: tuple[str, ...], of_data: tuple[str, ...], data: str) -> None:
+    for index, (ours, theirs) in enumerate(zip_longest(of_model, of_data)):
+        if ours != theirs:
+            raise InputError(
+                f"{data} does not have the model's classes. The model has {len(of_model)} and the "
+                f"data {len(of_data)}; class {index} is {ours!r} in the model and {theirs!r} in "
+                f"the data. The model's are, in order: {', '.join(of_model)}. Give a folder "
+                "those in its class list, and put any others under `ignore` in dataset.yaml."
+            )
+
+
+def check_is_published(source: SavedModel, published: nn.Module, deepest: int) -> None:
+    """Styles that were mined with CLIP suit only CLIP's own layers, up to the restyled one."""
+    backbone = BACKBONES[source.card.architecture.backbone]
+    own = published.state_dict(prefix="backbone.")
+    early = tuple(f"trunk.layers.{index}." for index in range(deepest))
+    for in_trunk, name in saved_names(backbone, published).items():
+        if in_trunk.startswith(early) and own[name].is_floating_point():
+            theirs = source.weights[name].float()
+            if not torch.allclose(theirs, own[name].cpu(), rtol=1e-3, atol=1e-5):
+                raise InputError(
+                    f"The source model's {name} is not CLIP {backbone.name}'s, so styles mined "
+                    "with CLIP would not suit it."
+                )
 
 
 def check_model_output(file: str | Path, overwrite: bool = False) -> Path:

@@ -29,6 +29,7 @@ FEATURE_BUDGET_BYTES = 4 * 2**30
 class Entry:
     tensors: dict[str, Tensor]
     notes: dict[str, Any] = field(default_factory=dict)
+    is_stored: bool = False  # it was found, and not made just now
 
 
 def checkpoint_key(key: Key) -> Key:
@@ -48,7 +49,7 @@ class Store:
             tensors, metadata = read_checksummed(self.path(key))
         except (FileNotFoundError, Damaged):
             return None
-        return Entry(tensors, json.loads(metadata["notes"]))
+        return Entry(tensors, json.loads(metadata["notes"]), is_stored=True)
 
     def get_or_make(self, key: Key, make: Callable[[], Entry]) -> Entry:
         """Runs that share the store wait for one another, so an entry is made once."""
@@ -61,6 +62,11 @@ class Store:
         if key.stage == "features":
             self._drop_old_features(self.path(key))
         return entry
+
+    def mapped(self, key: Key, make: Callable[[], Entry]) -> dict[str, Tensor]:
+        """As `get_or_make`, but read from the file as they are used, so they need little memory."""
+        entry = self.get_or_make(key, make)
+        return (entry if entry.is_stored else self.get(key) or entry).tensors
 
     def get_or_make_together(self, key: Key, make: Callable[[], Entry]) -> Entry:
         """As `get_or_make`, where every process of a run must take part in `make`."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from poda_nb.errors import InputError, unknown
-from poda_nb.experiments.store import STAGE_VERSIONS
+from poda_nb.engine.store import STAGES
 
 _ENTRY = re.compile(r"[0-9a-f]{32}\.safetensors")
 # What `replacing`, and safetensors inside it, leave when a run is killed while writing.
@@ -28,7 +28,7 @@ class StoredFile:
 
 def stored_files(folder: Path) -> list[StoredFile]:
     found = []
-    for stage in STAGE_VERSIONS:
+    for stage in STAGES:
         for path in sorted((folder / stage).glob("*")):
             finished = bool(_ENTRY.fullmatch(path.name))
             if (finished or _UNFINISHED.fullmatch(path.name)) and path.is_file():
@@ -42,8 +42,8 @@ def stored_files(folder: Path) -> list[StoredFile]:
 def prunable(folder: Path, stages: Collection[str], older_than: float = 0) -> list[StoredFile]:
     """Entries of `stages` that are at least `older_than` days old, and all abandoned writes."""
     for stage in stages:
-        if stage not in STAGE_VERSIONS:
-            raise unknown("stage", stage, STAGE_VERSIONS)
+        if stage not in STAGES:
+            raise unknown("stage", stage, STAGES)
     return [
         file
         for file in stored_files(folder)

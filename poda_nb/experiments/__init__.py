@@ -1,1 +1,1 @@
-"""Named experiments, the run store, records and sweeps."""
+"""Scoring many runs, named grids of them, `compare`, and the records."""

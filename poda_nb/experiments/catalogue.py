@@ -1,20 +1,36 @@
-"""The experiments by name, and the cells that each one asks for."""
+"""The experiments by name, and the trials that each one asks for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
-from poda_nb.data.catalogue import open_dataset
-from poda_nb.errors import InputError, unknown
-from poda_nb.experiments.grids import beyond, instance_warp, poda, tasks
-from poda_nb.experiments.grids.shared import NotInData
-from poda_nb.experiments.store import digest
-from poda_nb.experiments.trial import Experiment
-from poda_nb.settings.profiles import make_settings
-from poda_nb.settings.recipe import ScoreSettings, Settings
+from poda_nb.engine.resolve import dataset_of
+from poda_nb.errors import unknown
+from poda_nb.experiments.grids import NotInData, beyond, instance_warp, poda, tasks
+from poda_nb.experiments.trial import Trial, seeds_of, spread
 
 _OVERALL = ("miou", "accuracy", "mean_accuracy")
 _BOXES = ("map50", "map", "map75", "ap50")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    # Takes the data set, then its grid as keywords with defaults, and `profile` if it names that.
+    trials: Callable[..., list[Trial]]
+    seeds: int
+    # The metrics recorded, by their names up to any slash. Tables show the first.
+    metrics: tuple[str, ...] = ("miou",)
+    dataset: str = "camvid"
+
+    @property
+    def grid(self) -> list[str]:
+        return [name for name in signature(self.trials).parameters if name not in ("data", "profile")]
+
+    @property
+    def summary(self) -> str:
+        return (self.trials.__doc__ or "").splitlines()[0]
+
 
 EXPERIMENTS = {
     experiment.trials.__name__: experiment
@@ -53,26 +69,6 @@ EXPERIMENTS = {
 }
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One model scored on one split."""
-
-    settings: Settings
-    split: str
-    varied: tuple[str, ...]  # the settings that its trial sets
-
-    @property
-    def recipe(self) -> str:
-        """Identifies the cell's settings in the records, with no need for data or weights.
-
-        Settings at the paper's value are left out, so adding a new one keeps old records valid.
-        """
-        paper = Settings().model_dump(mode="json")
-        used = self.settings.model_settings() | self.settings.only(ScoreSettings)
-        departures = {name: value for name, value in used.items() if value != paper[name]}
-        return digest(departures)[:12]
-
-
 def find_experiment(name: str) -> Experiment:
     if name not in EXPERIMENTS:
         raise unknown("experiment", name, EXPERIMENTS)
@@ -81,30 +77,27 @@ def find_experiment(name: str) -> Experiment:
 
 def plan(
     name: str,
-    dataset: str | None = None,
+    dataset: Any = None,
     profile: str = "laptop",
     seeds: int | Sequence[int] | None = None,
     device: str = "auto",
+    settings: Mapping[str, Sequence[Any]] | None = None,
     **grid: Any,
-) -> list[Cell]:
-    """Every cell of an experiment, validated, once each, in the order in which it is run."""
+) -> list[Trial]:
+    """Every trial of an experiment, validated, in the order in which it is run.
+
+    `grid` changes the experiment's own grid, and `settings` adds a list of values for any setting.
+    """
     experiment = find_experiment(name)
-    common = {"dataset": experiment.dataset if dataset is None else dataset, "device": device}
-    trials = experiment.trials(open_dataset(make_settings(profile, **common).dataset), **grid)
-    if not trials:
-        raise NotInData(f"{name} has nothing to run on {common['dataset']} with this grid.")
+    data = dataset_of(experiment.dataset if dataset is None else dataset)
+    for parameter in grid:
+        if parameter not in experiment.grid:
+            raise unknown("parameter", parameter, experiment.grid)
+    if "profile" in signature(experiment.trials).parameters:
+        grid["profile"] = profile
+    if not (trials := experiment.trials(data, **grid)):
+        raise NotInData(f"{name} has nothing to run on {data.name} with this grid.")
     if seeds is None:
         seeds = experiment.seeds if profile == "laptop" else max(experiment.seeds, 5)
-    if not (chosen := range(seeds) if isinstance(seeds, int) else list(seeds)):
-        raise InputError(f"An experiment needs at least one seed; got {seeds!r}.")
-    cells: dict[tuple[str, str], Cell] = {}
-    for seed in chosen:
-        for trial in trials:
-            changes = common | trial.changes | {"method": trial.method, "seed": seed}
-            if profile in ("smoke", "laptop"):
-                changes |= trial.on_small_profiles
-            settings = make_settings(profile, **changes)
-            for split in trial.splits:
-                cell = Cell(settings, split, tuple(trial.changes))
-                cells.setdefault((cell.recipe, split), cell)
-    return list(cells.values())
+    common = {"dataset": data, "profile": profile, "device": device}
+    return spread(trials, seeds_of(seeds), common, settings or {})

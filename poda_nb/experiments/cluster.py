@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
@@ -10,17 +11,16 @@ from typing import Any
 
 import pandas as pd
 
+from poda_nb.engine.keys import digest
+from poda_nb.engine.run import Run
 from poda_nb.errors import InputError
-from poda_nb.experiments.catalogue import Cell
-from poda_nb.experiments.measuring import measure, runs_of
+from poda_nb.experiments.measuring import measure
 from poda_nb.experiments.records import arranged
-from poda_nb.experiments.run import Run
-from poda_nb.experiments.scoring import scores_key
-from poda_nb.experiments.store import digest
+from poda_nb.experiments.scoring import scores_key, with_frames
+from poda_nb.experiments.trial import Trial
 from poda_nb.locations import store_folder
+from poda_nb.methods.style_bank import MiningOptions, style_draw
 from poda_nb.progress import progress
-from poda_nb.settings.fields import PROMPTED
-from poda_nb.settings.recipe import FrameSettings, MiningSettings, Settings, TrunkSettings
 
 CONNECT_SECONDS = 10
 # PyTorch's random state belongs to the process, so a worker's threads must take turns.
@@ -38,23 +38,36 @@ def _on_worker(marker: str, work: Callable[..., Any], arguments: tuple[Any, ...]
         return work(*arguments)
 
 
-def _check(cells: Sequence[Cell]) -> None:
+def _portable(trial: Trial) -> Trial:
+    """With the data set by its name, since a worker has its own copy of the data."""
+    return replace(trial, common={**trial.common, "dataset": trial.common["dataset"].name})
+
+
+def _check(trials: Sequence[Trial]) -> None:
     """Making every key finds missing data or weights before any training."""
-    for run, frames in runs_of(cells):
+    for run, frames in with_frames([(t.run, split) for t in trials for split in t.splits]):
         scores_key(run, frames)
 
 
-def _mine(settings: Settings) -> None:
-    for layer in settings.layers:
-        Run(**settings.model_dump()).styles(layer)
+def _mine(trial: Trial, stage: int) -> None:
+    run = trial.run.stages[stage]
+    for layer in run.settings["layers"]:
+        run.styles(layer)
 
 
-def _train(settings: Settings) -> None:
-    Run(**settings.model_dump()).trained()
+def _train(trial: Trial, stage: int) -> None:
+    trial.run.stages[stage].trained()
+
+
+def _mined_by(run: Run) -> object:
+    """Runs that agree in this ask for the same styles."""
+    names = (*MiningOptions.names(), "dataset", "method", "backbone", "precision", "frames", "scale")
+    names += ("short_side", "task", "mining_crop", "styles", "layers")
+    return [run.settings[name] for name in names], style_draw(run)
 
 
 class _Graph:
-    """One task for each stage, however many cells need it."""
+    """One task for each stage, however many trials need it."""
 
     def __init__(self, client: Any, marker: str) -> None:
         self._client, self._marker = client, marker
@@ -68,15 +81,13 @@ class _Graph:
             )
         return self._tasks[key]
 
-    def model(self, settings: Settings) -> Any:
-        after = []
-        if settings.fine_tunes:
-            after.append(self.model(settings.but(**settings.earlier_stage())))
-        if settings.method in PROMPTED and not settings.class_prompts:
-            mined = settings.only(TrunkSettings, FrameSettings, MiningSettings)
-            drawn = [settings.dataset, settings.styles, settings.style_draw, settings.layers]
-            after.append(self.task(_mine, [mined, drawn], settings))
-        return self.task(_train, settings.model_settings(), settings, after=after)
+    def model(self, trial: Trial) -> Any:
+        after: list[Any] = []
+        for stage, run in enumerate(trial.run.stages):
+            if run.method.mines and not run.settings["class_prompts"]:
+                after.append(self.task(_mine, _mined_by(run), _portable(trial), stage))
+            after = [self.task(_train, run.declared_key.hash, _portable(trial), stage, after=after)]
+        return after[0]
 
 
 def _connect(scheduler: str) -> Any:
@@ -90,7 +101,7 @@ def _connect(scheduler: str) -> Any:
         raise InputError(f"No Dask scheduler answers at {scheduler!r}: {failure}") from failure
 
 
-def measure_on_cluster(name: str, cells: Sequence[Cell], scheduler: str) -> pd.DataFrame:
+def measure_on_cluster(name: str, trials: Sequence[Trial], metrics: Sequence[str], scheduler: str) -> pd.DataFrame:
     """As `measure`. Dask gives a lost worker's tasks to another, which resumes from the store."""
     store_folder().mkdir(parents=True, exist_ok=True)
     with (
@@ -98,11 +109,11 @@ def measure_on_cluster(name: str, cells: Sequence[Cell], scheduler: str) -> pd.D
         NamedTemporaryFile(dir=store_folder(), prefix=".sweep-") as marker,
     ):
         graph = _Graph(client, Path(marker.name).name)
-        graph.task(_check, name, cells).result()
+        graph.task(_check, name, [*map(_portable, trials)]).result()
         scored = []
         # A seed's models are scored together, so that they share passes of their trunk.
-        for seed, of_seed in groupby(cells, lambda cell: cell.settings.seed):
+        for seed, of_seed in groupby(trials, lambda trial: trial.common["seed"]):
             group = list(of_seed)
-            models = [graph.model(cell.settings) for cell in group]
-            scored.append(graph.task(measure, seed, name, group, after=models))
-        return arranged(pd.concat([rows.result() for rows in progress(scored, "Seeds")]))
+            models = [graph.model(trial) for trial in group]
+            scored.append(graph.task(measure, seed, name, [*map(_portable, group)], metrics, after=models))
+        return arranged(*(rows.result() for rows in progress(scored, "Seeds")))

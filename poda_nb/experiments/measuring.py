@@ -1,35 +1,80 @@
-"""From an experiment's cells to its rows."""
+"""From trials to rows of the records."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import pandas as pd
+import pooch
 
-from poda_nb.data.split import Split
-from poda_nb.experiments.catalogue import Cell, find_experiment
+from poda_nb.data.catalogue import DATASETS, find_split
+from poda_nb.data.check import contents_of
+from poda_nb.data.frames import FileFrame
+from poda_nb.data.split import Frame, Split
+from poda_nb.data.weather import WeatheredFrame
+from poda_nb.engine.keys import digest
+from poda_nb.engine.run import Run
 from poda_nb.experiments.probes import PROBES, probe
-from poda_nb.experiments.records import arranged, describe_cell
-from poda_nb.experiments.run import Run
+from poda_nb.experiments.records import arranged
 from poda_nb.experiments.scoring import score_frames, with_frames
+from poda_nb.experiments.trial import Trial
+from poda_nb.methods.style_bank import TARGET_PHOTO
+
+PARTIAL = "partial-"
 
 
-def runs_of(cells: Sequence[Cell]) -> list[tuple[Run, Split]]:
-    """Each cell's run and test frames."""
-    runs = {s: Run(**s.model_dump()) for s in dict.fromkeys(cell.settings for cell in cells)}
-    return with_frames([(runs[cell.settings], cell.split) for cell in cells])
+def _identity(frame: Frame) -> object:
+    """Its image's bytes and a count of its labels, which no change to a reader's code moves."""
+    if not isinstance(getattr(frame, "clear", frame), FileFrame):
+        return frame.fingerprint()
+    found = contents_of(frame)
+    weather = frame.fingerprint().split()[1:] if isinstance(frame, WeatheredFrame) else None
+    return found.image_hash, found.pixels, sorted(found.boxes), found.image_class, weather
 
 
-def measure(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
-    """Score the cells on this machine. Only stages missing from the store are computed."""
-    pairs = runs_of(cells)
-    recorded_metrics, rows = find_experiment(name).metrics, []
-    for cell, (run, frames), (scores, provenance) in zip(cells, pairs, score_frames(pairs)):
-        metrics = dict(scores.metrics)
-        for extra in filter(PROBES.__contains__, recorded_metrics):
-            metrics |= probe(extra, run, frames)
-        shared = describe_cell(name, cell) | provenance | {"images": scores.images}
+class FrameMarks:
+    """The records' `fingerprint`: a hash of the frames that a score was trained and taken on."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], str] = {}
+
+    def of(self, run: Run, split: str) -> str:
+        tested = find_split(run.dataset, split, run.task.labels)
+        parts = [(split, tested, run.settings.scoring.frames)]
+        for stage in run.stages:
+            parts.append(("source", stage.whole_source, stage.settings.frames.count))
+            if (targets := stage.method.targets(stage)) is not None:
+                parts.append((stage.in_effect.get("target_split") or "target", targets, None))
+        marks = [self._of_split(run, *part) for part in parts]
+        is_partial = any(part.whole_count not in (None, len(part)) for _, part, _ in parts)
+        # A photograph that is not one of those frames.
+        photos = {stage.in_effect.get("photo") for stage in run.stages} - {None, TARGET_PHOTO}
+        marks += [pooch.file_hash(Path(photo).expanduser()) for photo in photos]
+        return f"{PARTIAL if is_partial else 'f'}{digest([*dict.fromkeys(marks)])[:12]}"
+
+    def _of_split(self, run: Run, role: str, split: Split, count: int | None) -> str:
+        asked = (run.dataset.name, role, split.name, count)
+        if asked not in self._known:
+            used, is_named = split.thinned(count), run.dataset.name in DATASETS
+            self._known[asked] = digest([*used.examine(_identity)]) if is_named else used.fingerprint
+        return self._known[asked]
+
+
+def measure(name: str, trials: Sequence[Trial], metrics: Collection[str] = ()) -> pd.DataFrame:
+    """Score the trials on this machine, by those metrics or else by all of their task's.
+
+    Only the stages that the store lacks are computed.
+    """
+    cells = [(trial, split) for trial in trials for split in trial.splits]
+    pairs, marks, rows = with_frames([(t.run, split) for t, split in cells]), FrameMarks(), []
+    for (trial, split), (run, frames), (scores, notes) in zip(cells, pairs, score_frames(pairs)):
+        found = dict(scores.metrics)
+        for extra in filter(PROBES.__contains__, metrics):
+            found |= probe(extra, run, frames)
+        shared = {"experiment": name, "split": split, **trial.described(), **notes}
+        shared |= {"images": scores.images, "fingerprint": marks.of(run, split)}
         rows += [
             shared | {"metric": metric, "value": round(value, 3)}
-            for metric, value in metrics.items()
-            if metric.partition("/")[0] in recorded_metrics
+            for metric, value in found.items()
+            if not metrics or metric.partition("/")[0] in metrics
         ]
     return arranged(pd.DataFrame(rows))

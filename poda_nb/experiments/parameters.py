@@ -4,14 +4,16 @@ Values arrive as Python literals from a notebook and as text from a command line
 type also reads its text form: `false`, `none`, `1,2,4` or `[1, 2, 4]`.
 """
 
+import json
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from poda_nb.data.catalogue import name_or_folder
 from poda_nb.errors import InputError, unknown
-from poda_nb.settings import fields
+from poda_nb.config import fields
 
 MAX_GRID = 1_000
 
@@ -20,7 +22,7 @@ def _none_from_text(value: object) -> object:
     return None if isinstance(value, str) and value.strip().lower() in ("none", "all") else value
 
 
-def _bracketed_or_single(value: object) -> object:
+def _bracketed_or_single(value: object) -> Any:
     """A list from `[a, b]`. Other text is one item, commas and all."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         try:
@@ -30,7 +32,7 @@ def _bracketed_or_single(value: object) -> object:
     return value if isinstance(value, list | tuple | range) else [value]
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> Any:
     if isinstance(value, str) and not value.lstrip().startswith("["):
         return [item.strip() for item in value.split(",")]
     return _bracketed_or_single(value)
@@ -46,11 +48,41 @@ def _count_or_list(value: object) -> object:
 
 
 def _check_model(model: str) -> str:
-    if model not in fields.MODELS:
-        raise unknown("model", model, fields.MODELS)
+    from poda_nb.models.clip import clip_backbones
+    from poda_nb.tasks.segment import Segmentation
+
+    models = [f"{name}/{head}" for name in clip_backbones() for head in Segmentation.heads]
+    if model not in models:
+        raise unknown("model", model, models)
     return model
 
 
+def _check_method(name: str) -> str:
+    from poda_nb.methods import METHODS
+
+    return METHODS[name].name
+
+
+def setting_value(text: str) -> Any:
+    """A setting as it is typed on a command line: `none`, JSON, or else plain text."""
+    if text.lower() == "none":
+        return None
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def setting_grid(name: str, text: str) -> list[Any]:
+    """The values of `-p NAME V1,V2`. A prompt may hold commas, so several need brackets."""
+    if name.endswith("prompts"):
+        return [_bracketed_or_single(text)]
+    if name in ("prompt", "photo"):
+        return list(_bracketed_or_single(text))
+    return [setting_value(item) if isinstance(item, str) else item for item in _listed(text)]
+
+
+_Dataset = Annotated[str, BeforeValidator(name_or_folder)]
 _OR_NONE = BeforeValidator(_none_from_text)
 _SIZE = Field(min_length=1, max_length=MAX_GRID)
 _Item = TypeVar("_Item")
@@ -65,8 +97,8 @@ def _means(description: str) -> Any:
 
 
 class Parameters(fields.Validated):
-    dataset: fields.Dataset | None = _means("[A name](data.md) or [a folder](own-data.md)")
-    pictures: fields.Dataset | None = _means("The data set that a table chapter's pictures show")
+    dataset: _Dataset | None = _means("[A name](data.md) or [a folder](own-data.md)")
+    pictures: _Dataset | None = _means("The data set that a table chapter's pictures show")
     profile: fields.Profile | None = _means("[How much to compute](settings.md#profiles)")
     device: fields.Device | None = _means(
         "`auto` (CUDA, else MPS, else the CPU), `cpu`, `cuda`, `cuda:N` or `mps`"
@@ -104,7 +136,7 @@ class Parameters(fields.Validated):
     models: _Grid[Annotated[str, AfterValidator(_check_model)]] | None = _means(
         "Trunks with heads, such as `RN50/fpn`"
     )
-    methods: _Grid[fields.Method] | None = _means("[Methods](settings.md#methods)")
+    methods: _Grid[Annotated[str, AfterValidator(_check_method)]] | None = _means("[Methods](settings.md#methods)")
     detectors: _Grid[str] | None = _means("Of `faster-rcnn` and `one-stage`")
     priors: _Grid[fields.Warp] | None = _means("Of `static`, `geometric` and `instance`")
     products: _Grid[fields.Rate] | None = _means("Values of the warp's P")

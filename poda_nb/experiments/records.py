@@ -1,86 +1,97 @@
-"""results/measured/EXPERIMENT.csv: one row is one number."""
+"""The records: a CSV file for each experiment, in which one row is one number."""
 
+import re
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from filelock import FileLock
 
 from poda_nb.errors import InputError
-from poda_nb.experiments.catalogue import Cell
-from poda_nb.locations import results_file, work_folder
+from poda_nb.locations import book_folder, clone_folder, own_records_folder, results_file
 from poda_nb.outputs import FORMULA_START, QUOTE_ADDED, writing
-from poda_nb.settings.recipe import Settings
 
 FIRST_COLUMNS = ["experiment", "method", "dataset", "split", "profile", "seed", "metric", "value"]
-LAST_COLUMNS = ["images", "device", "seconds", "versions", "commit", "recipe"]
+LAST_COLUMNS = ["images", "device", "seconds", "versions", "commit", "recipe", "fingerprint"]
+# What names one model's scores on one split.
+CELL = ["profile", "recipe", "split"]
+# Only the last row fills it, with the number of rows, so a file that was cut short lacks it.
+_COUNT = "rows"
 _NUMBERS = {"seed": int, "value": float, "images": int, "seconds": float}
-
-
-def as_text(value: object) -> str:
-    """A setting as the records hold it: 20.0 is "20", layers are "1+3", None is "none"."""
-    if isinstance(value, tuple | list):
-        return "+".join(map(str, value))
-    if isinstance(value, float):
-        return f"{value:g}"
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
-
-
-def describe_cell(experiment: str, cell: Cell) -> dict[str, Any]:
-    settings = cell.settings
-    return {
-        "experiment": experiment,
-        "method": settings.method,
-        "split": cell.split,
-        "profile": settings.profile,
-        "seed": settings.seed,
-        **{name: as_text(getattr(settings, name)) for name in cell.varied},
-        "dataset": settings.dataset,
-        "recipe": cell.recipe,
-    }
+# Added to the records' columns by `results` and by tables, and never stored.
+_DERIVED = ("origin", "condition", "gain", "label", "kind", "sd")
 
 
 def varied_columns(rows: pd.DataFrame) -> list[str]:
-    return [
-        name
-        for name in rows.columns
-        if name not in FIRST_COLUMNS + LAST_COLUMNS and name in Settings.model_fields
-    ]
+    return [name for name in rows.columns if name not in (*FIRST_COLUMNS, *LAST_COLUMNS, *_DERIVED)]
 
 
-def arranged(rows: pd.DataFrame) -> pd.DataFrame:
-    """Columns in the documented order. A varied setting is "" where a trial does not set it."""
-    varied = [name for name in rows.columns if name not in FIRST_COLUMNS + LAST_COLUMNS]
-    rows = rows.reindex(columns=FIRST_COLUMNS + varied + LAST_COLUMNS)
-    return rows.fillna(dict.fromkeys(varied, "")).astype(_NUMBERS).reset_index(drop=True)
+def arranged(*parts: pd.DataFrame) -> pd.DataFrame:
+    """The parts, joined, with the columns in order. A setting is "" where a trial does not set it."""
+    filled = [part for part in parts if len(part)]
+    rows = pd.concat(filled) if filled else pd.DataFrame()
+    varied, origin = varied_columns(rows), ["origin"] * any("origin" in part for part in parts)
+    rows = rows.reindex(columns=FIRST_COLUMNS + varied + LAST_COLUMNS + origin)
+    text = [name for name in rows.columns if name not in _NUMBERS]
+    rows = rows.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
+    return rows.astype(dict.fromkeys(text, str) | _NUMBERS).reset_index(drop=True)
 
 
-def read_records(experiment: str) -> pd.DataFrame:
-    path = results_file("measured", experiment)
+def _check(rows: pd.DataFrame) -> None:
+    if missing := {*FIRST_COLUMNS, *LAST_COLUMNS} - {*rows.columns, "fingerprint"}:
+        raise ValueError(f"it lacks the columns {', '.join(sorted(missing))}")
+    # Files from before version 0.4.0 have neither the fingerprint nor the count.
+    if rows.empty or ("fingerprint" in rows and str(len(rows)) not in {*rows.get(_COUNT, ())}):
+        raise ValueError("it is cut short, or rows were added or removed")
+    for recipe in rows["recipe"].unique():
+        if not re.fullmatch("r?[0-9a-f]{12}", str(recipe)):
+            raise ValueError(f"it is cut short, or a spreadsheet has rewritten the recipe {recipe!r}")
+    if (twice := rows.duplicated([*CELL, "metric"])).any():
+        raise ValueError(f"line {int(twice.argmax()) + 2} repeats an earlier one")
+
+
+def read_file(path: Path) -> pd.DataFrame:
     if not path.exists():
-        return arranged(pd.DataFrame())
+        return arranged()
     try:
         rows = pd.read_csv(path, dtype=str, keep_default_na=False, na_values={"value": [""]})
-        if missing := set(FIRST_COLUMNS + LAST_COLUMNS) - set(rows.columns):
-            raise ValueError(f"it lacks the columns {', '.join(sorted(missing))}")
+        _check(rows)
+        rows = rows.drop(columns=_COUNT, errors="ignore")
         return arranged(rows.replace(QUOTE_ADDED, "", regex=True))
     except ValueError as failure:
         raise InputError(
-            f"{path} is not as `poda-nb sweep` wrote it: {failure}. Restore it with "
-            "`git restore`, or move it away to measure again."
+            f"{path} is not as `poda-nb sweep` wrote it: {failure}. Restore it from a copy or "
+            "with `git restore`, or move it away to measure again."
         ) from failure
 
 
-def add_records(experiment: str, new: pd.DataFrame) -> Path:
+def write_file(path: Path, rows: pd.DataFrame) -> None:
+    rows = rows.drop(columns="origin", errors="ignore").replace(FORMULA_START, "'", regex=True)
+    rows[_COUNT] = [""] * (len(rows) - 1) + [str(len(rows))]
+    with writing(path, overwrite=True) as partial:
+        rows.to_csv(partial, index=False, lineterminator="\n")
+
+
+def _over(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `first`, after those of `second` for the cells that `first` lacks."""
+    return arranged(second[~second.set_index(CELL).index.isin(first.set_index(CELL).index)], first)
+
+
+def read_records(experiment: str, prefer_own: bool = True) -> pd.DataFrame:
+    """The book's records and the reader's own. Where both have a cell, one is preferred."""
+    of_book, own = (read_file(results_file(kind, experiment)) for kind in ("measured", "own"))
+    return _over(own, of_book) if prefer_own else _over(of_book, own)
+
+
+def records_file(experiment: str, in_book: bool = False) -> Path:
+    """Where a sweep writes. Only a maintainer who asks for it changes the book's own records."""
+    if in_book and clone_folder() is None:
+        raise InputError("--update-book rewrites the book's own records. Run it in a clone.")
+    folder = book_folder() / "results" / "measured" if in_book else own_records_folder()
+    return folder / f"{experiment}.csv"
+
+
+def add_records(path: Path, new: pd.DataFrame) -> None:
     """Add rows, replacing those of the same cells. Every other row is kept."""
-    path = work_folder() / "results" / "measured" / f"{experiment}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        old = read_records(experiment)
-        cell = ["profile", "recipe", "split"]
-        kept = old[~old.set_index(cell).index.isin(new.set_index(cell).index)]
-        rows = arranged(pd.concat([part for part in (kept, new) if len(part)]))
-        rows = rows.replace(FORMULA_START, "'", regex=True)
-        with writing(path, overwrite=True) as partial:
-            rows.to_csv(partial, index=False, lineterminator="\n")
-    return path
+        write_file(path, _over(new, read_file(path)))

@@ -2,26 +2,24 @@
 
 import subprocess
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.tasks import TASKS, evaluate
 from poda_nb.data.sample import Sample
 from poda_nb.data.split import Split
 from poda_nb.data.views import Views
 from poda_nb.distributed import from_every_process
-from poda_nb.experiments.guidance import guide_for
-from poda_nb.experiments.run import Run
-from poda_nb.experiments.store import Entry, Key
+from poda_nb.engine.keys import SCORING_CODE, Key
+from poda_nb.engine.run import Run
+from poda_nb.engine.store import Entry
 from poda_nb.models.hardware import describe
 from poda_nb.models.heads import Features
-from poda_nb.models.network import Network
 from poda_nb.progress import progress
-from poda_nb.settings.recipe import WarpSettings
+from poda_nb.tasks.network import Guide, Network
+from poda_nb.tasks.scores import count_scores
 
 # Bounds both the memory held and the work lost to an interruption.
 _WEIGHTS_PER_PASS = 60_000_000
@@ -52,27 +50,25 @@ def provenance(hardware: str, seconds: float) -> dict[str, object]:
 
 
 def scores_key(run: Run, frames: Split) -> Key:
-    decided_by: dict[str, Any] = {"model": run.model_key.hash, "data": frames.fingerprint}
-    if run.settings.warp_test:
-        decided_by["warp"] = run.settings.only(WarpSettings)
-    return Key("scores", decided_by)
+    settings = run.settings.scoring.model_dump(exclude={"frames"})
+    return Key("scores", settings, [run.model_key], {"frames": frames.fingerprint}, [SCORING_CODE])
 
 
-def _warped(encoding: Encoding, model: Network, sample: Sample) -> Features:
+def scored_model(run: Run) -> Network:
+    return run.model().at_scale(run.settings.scoring.scale)
+
+
+def _warped(guide: Guide | None, model: Network, sample: Sample) -> Features:
     view = Views.of(sample)
-    return encoding(model, view.resized(model.viewing.sizing.of(view.size)))
+    return model.encode_views(view.resized(model.viewing.sizing.of(view.size)), guide=guide)
 
 
 def _score_together(runs: list[Run], frames: Split) -> None:
-    first = runs[0]
-    options = {}
-    if first.settings.warp_test:
-        options["encode"] = partial(_warped, Encoding(guide=guide_for(first)))
-    results = evaluate([run.model() for run in runs], frames, first.settings.task, **options)
-    for run, result in zip(runs, results):
-        counted = fields(result)[0].name
+    first, models = runs[0], [scored_model(run) for run in runs]
+    options = {"encode": partial(_warped, first.guide)} if first.settings.scoring.warp else {}
+    for run, counts in zip(runs, count_scores(models, frames, first.task.scores, **options)):
         notes = provenance(describe(run.device, run.dtype), run.trained().notes["seconds"])
-        entry = Entry({counted: getattr(result, counted)}, notes)
+        entry = Entry({"counts": counts}, notes)
         run.store.get_or_make(scores_key(run, frames), partial(replace, entry))
 
 
@@ -86,8 +82,8 @@ def _passes(missing: Sequence[tuple[Run, Split]]) -> list[tuple[list[Run], Split
         if model not in weights:
             weights[model] = sum(tensor.numel() for tensor in run.trained().tensors.values())
         # A pass has one warp, and even runs that share a model may differ in it.
-        alone = scores_key(run, frames).hash if run.settings.warp_test else ""
-        kind = (frames.fingerprint, run.settings.task, alone)
+        alone = scores_key(run, frames).hash if run.settings.scoring.warp else ""
+        kind = (frames.fingerprint, run.task.name, alone)
         held = sum(weights[other.model_key.hash] for other in latest.get(kind, ()))
         if kind not in latest or held + weights[model] > _WEIGHTS_PER_PASS:
             latest[kind] = []
@@ -101,20 +97,15 @@ def with_frames(wanted: Sequence[tuple[Run, str]]) -> list[tuple[Run, Split]]:
     known: dict[object, Split] = {}
     pairs = []
     for run, name in wanted:
-        settings = run.settings
-        kind = (settings.dataset, name, settings.task, run.classes, settings.test_frames)
+        kind = (id(run.dataset), name, run.task, run.classes, run.settings.scoring.frames)
         if kind not in known:
             known[kind] = run.test_frames(name)
         pairs.append((run, known[kind]))
     return pairs
 
 
-def score_all(wanted: Sequence[tuple[Run, str]]) -> list[tuple[Any, dict[str, object]]]:
-    """The scores of each (run, split), with how they were made. Trains whatever is missing."""
-    return score_frames(with_frames(wanted))
-
-
 def score_frames(pairs: Sequence[tuple[Run, Split]]) -> list[tuple[Any, dict[str, object]]]:
+    """Each pair's scores, and how they were made. Their `origin` is "computed" or "stored"."""
     # Making every key first finds missing data or weights before any training.
     keys = [scores_key(*pair) for pair in pairs]
     absent = from_every_process([run.store.get(k) is None for k, (run, _) in zip(keys, pairs)])[0]
@@ -126,11 +117,19 @@ def score_frames(pairs: Sequence[tuple[Run, Split]]) -> list[tuple[Any, dict[str
     for key, (run, frames) in zip(keys, pairs):
         entry = run.store.get(key)
         assert entry is not None
-        (counts,) = entry.tensors.values()
-        scores = TASKS[run.settings.task].scores(counts, frames.classes, len(frames))
-        results.append((scores, entry.notes))
+        about = (frames.classes, len(frames), frames.name, frames.simulated)
+        scores = run.task.scores(
+            entry.tensors["counts"], *about, run.dataset.scored_classes, run.settings.scoring.scale
+        )
+        origin = "computed" if key.hash in missing else "stored"
+        results.append((scores, entry.notes | {"origin": origin}))
     return results
 
 
+def score_all(wanted: Sequence[tuple[Run, str]]) -> list[Any]:
+    """The scores of each (run, split). Trains whatever is missing."""
+    return [scores for scores, _ in score_frames(with_frames(wanted))]
+
+
 def score(run: Run, split: str) -> Any:
-    return score_all([(run, split)])[0][0]
+    return score_all([(run, split)])[0]

@@ -1,65 +1,113 @@
-"""Running an experiment's cells, or reading them from the records."""
+"""Measuring an experiment's trials, or reading them from the records."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from poda_nb.data.catalogue import DATASETS
 from poda_nb.distributed import process_number
-from poda_nb.experiments.catalogue import Cell, plan
+from poda_nb.errors import InputError
+from poda_nb.experiments.catalogue import find_experiment, plan
 from poda_nb.experiments.cluster import measure_on_cluster
-from poda_nb.experiments.measuring import measure
+from poda_nb.experiments.measuring import PARTIAL, FrameMarks, measure
+from poda_nb.experiments.old_records import old_recipe
 from poda_nb.experiments.records import (
+    CELL,
+    LAST_COLUMNS,
     add_records,
     arranged,
-    describe_cell,
+    read_file,
     read_records,
+    records_file,
 )
-from poda_nb.settings.datasets import DATASETS
+from poda_nb.experiments.trial import Trial
 
-_MEASURED = ["metric", "value", "images", "device", "seconds", "versions", "commit"]
+_MEASURED = [*dict.fromkeys([*CELL, "metric", "value", *LAST_COLUMNS])]
 
 
-def recorded(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
-    """The records of those cells that have any."""
-    wanted = pd.DataFrame([describe_cell(name, cell) for cell in cells])
-    keys = ["profile", "recipe", "split"]
-    return arranged(wanted.merge(read_records(name)[keys + _MEASURED], on=keys))
+def _cells(name: str, trials: Sequence[Trial]) -> pd.DataFrame:
+    """A row for each trial and split, in order."""
+    return pd.DataFrame(
+        {"experiment": name, "split": split, **trial.described()}
+        for trial in trials
+        for split in trial.splits
+    )
+
+
+def migrated(rows: pd.DataFrame, trials: Sequence[Trial]) -> pd.DataFrame:
+    """Rows from before version 0.4.0 take the recipe of the trial that they are of."""
+    if rows["recipe"].str.startswith("r").all():
+        return rows
+    renamed = {old_recipe(trial.run): trial.recipe for trial in trials}
+    recipes = rows["recipe"].map(lambda recipe: renamed.get(recipe, recipe))
+    # Where a cell was measured again since, the later rows stand.
+    return rows.assign(recipe=recipes).drop_duplicates([*CELL, "metric"], keep="last")
+
+
+def recorded(name: str, trials: Sequence[Trial], prefer_own: bool = False) -> pd.DataFrame:
+    """The records of those trials that have any, whatever frames are on this machine."""
+    rows = migrated(read_records(name, prefer_own), trials)
+    return arranged(_cells(name, trials).merge(rows[_MEASURED], on=CELL).assign(origin="recorded"))
+
+
+def _of_these_frames(rows: pd.DataFrame, trials: Sequence[Trial]) -> pd.DataFrame:
+    """Without the rows that were measured on other frames than this machine has."""
+    marks, by_recipe = FrameMarks(), {trial.recipe: trial.run for trial in trials}
+
+    def holds(recipe: str, split: str, fingerprint: str, images: int) -> bool:
+        run = by_recipe[recipe]
+        is_named = run.dataset.name in DATASETS
+        with suppress(InputError):
+            if not fingerprint:  # earlier versions noted only how many frames they scored
+                return is_named and images == len(run.test_frames(split))
+            return fingerprint == marks.of(run, split)
+        # The frames are not here, so a record of a whole download speaks for them.
+        return is_named and not fingerprint.startswith(PARTIAL)
+
+    cells = list(zip(rows["recipe"], rows["split"], rows["fingerprint"], rows["images"]))
+    held = {cell: holds(*cell) for cell in set(cells)}
+    return rows.loc[[held[cell] for cell in cells]]
+
+
+def _without(trials: Sequence[Trial], known: Collection[tuple[str, str]]) -> list[Trial]:
+    left = ((t, tuple(s for s in t.splits if (t.recipe, s) not in known)) for t in trials)
+    return [replace(trial, splits=splits) for trial, splits in left if splits]
 
 
 def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
-    """An experiment's rows: from the records where they exist, and computed here where not.
+    """An experiment's rows: from the records where they hold, and measured here where not.
 
-    `options` are those of `plan`. The added column `origin` says which is which.
+    `options` are those of `plan`. The added column `origin` says whether each number was
+    "recorded", found "stored" in the run store, or "computed" now.
     """
-    cells = plan(name, **options)
-    found = recorded(name, cells).assign(origin="records")
-    # A folder's files may have changed since it was recorded. The store notices; records do not.
-    if recompute or cells[0].settings.dataset not in DATASETS:
-        found = found[:0]
-    known = set(zip(found["recipe"], found["split"]))
-    missing = [cell for cell in cells if (cell.recipe, cell.split) not in known]
-    if not missing:
-        return found
-    computed = measure(name, missing).assign(origin="computed")
-    rows = arranged(pd.concat([part for part in (found, computed) if len(part)]))
-    rows = rows.reindex(columns=found.columns, fill_value="")
-    order = {(cell.recipe, cell.split): place for place, cell in enumerate(cells)}
-    places = pd.Series([order[key] for key in zip(rows["recipe"], rows["split"])])
-    return rows.loc[places.sort_values(kind="stable").index].reset_index(drop=True)
+    trials = plan(name, **options)
+    found = arranged() if recompute else _of_these_frames(recorded(name, trials, True), trials)
+    missing = _without(trials, set(zip(found["recipe"], found["split"])))
+    measured = measure(name, missing, find_experiment(name).metrics) if missing else found[:0]
+    rows = arranged(found, measured)[[*_MEASURED, "origin"]]
+    return arranged(_cells(name, trials).merge(rows, on=CELL))
 
 
 def sweep(
-    name: str, scheduler: str | None = None, **options: Any
+    name: str, scheduler: str | None = None, update_book: bool = False, **options: Any
 ) -> tuple[pd.DataFrame, Path | None]:
     """Measure an experiment and record it, unless the profile is `smoke`.
 
     `scheduler` is the address of a Dask cluster to measure it on.
     """
-    cells = plan(name, **options)
-    is_recorded = cells[0].settings.profile != "smoke" and process_number() == 0
-    if is_recorded:
-        read_records(name)  # a damaged file is reported before the work, not after it
-    rows = measure(name, cells) if scheduler is None else measure_on_cluster(name, cells, scheduler)
-    return rows, add_records(name, rows) if is_recorded else None
+    trials, metrics = plan(name, **options), find_experiment(name).metrics
+    is_recorded = trials[0].run.settings.run.profile != "smoke" and process_number() == 0
+    path = records_file(name, update_book) if is_recorded else None
+    if path:
+        read_file(path)  # a damaged file is reported before the work, not after it
+    if scheduler is None:
+        rows = measure(name, trials, metrics)
+    else:
+        rows = measure_on_cluster(name, trials, metrics, scheduler)
+    if path:
+        add_records(path, rows)
+    return rows, path

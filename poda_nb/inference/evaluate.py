@@ -1,64 +1,32 @@
-"""Scoring a saved model on a data set."""
+"""Scoring a saved model, or a user's own module, on a data set."""
 
 import math
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from poda_nb.adapt.box_scores import BoxScores
-from poda_nb.adapt.scores import ClassScores, Scores
-from poda_nb.adapt.tasks import TASKS, evaluate, labelled_for
-from poda_nb.data.catalogue import find_split, open_dataset
-from poda_nb.data.folder_layout import WHOLE_FOLDER
+from torch import nn
+
+from poda_nb.config import fields
+from poda_nb.data.catalogue import DATASETS, find_split, open_dataset
+from poda_nb.data.check import check_for_use
+from poda_nb.data.folder import WHOLE_FOLDER
 from poda_nb.data.frames import FileFrame
 from poda_nb.data.split import Dataset, Frame
+from poda_nb.engine.keys import digest
+from poda_nb.engine.resolve import dataset_of
+from poda_nb.engine.run import Run
+from poda_nb.engine.saved_model import check_classes, read_model
 from poda_nb.errors import InputError
-from poda_nb.experiments.store import digest
-from poda_nb.models.saved_model import read_model
-from poda_nb.settings import fields
-
-
-@dataclass(frozen=True)
-class _Circumstances:
-    split: str
-    simulated: bool
-    trained_on: int  # how many of the frames the model was trained on
-
-
-@dataclass(frozen=True)
-class Evaluation(_Circumstances, Scores):
-    @property
-    def lines(self) -> list[tuple[str, float]]:
-        """The scores as `poda-nb evaluate` prints them."""
-        return [*self.iou.items(), ("mIoU", self.miou)]
-
-
-@dataclass(frozen=True)
-class BoxEvaluation(_Circumstances, BoxScores):
-    @property
-    def lines(self) -> list[tuple[str, float]]:
-        by_class = [(f"AP50 {name}", value) for name, value in self.ap50.items()]
-        means = [(n.replace("map", "mAP").replace("/", " "), v) for n, v in self.metrics.items()]
-        return by_class + [line for line in means if line[0].startswith("mAP")]
-
-
-@dataclass(frozen=True)
-class ClassEvaluation(_Circumstances, ClassScores):
-    @property
-    def lines(self) -> list[tuple[str, float]]:
-        return [*self.class_accuracy.items(), ("accuracy", self.accuracy)]
-
-
-_EVALUATIONS: dict[str, Any] = {
-    "segment": Evaluation,
-    "detect": BoxEvaluation,
-    "classify": ClassEvaluation,
-}
+from poda_nb.methods import SOURCE_ONLY
+from poda_nb.tasks import TASKS
+from poda_nb.tasks.network import Network
+from poda_nb.tasks.scores import count_scores
 
 
 class _Options(fields.Validated):
     frames: fields.Count | None
+    scale: fields.TestScale | None
 
 
 def frame_identity(frame: Frame) -> str:
@@ -67,54 +35,59 @@ def frame_identity(frame: Frame) -> str:
     return digest(known)[:16]
 
 
-def check_classes(of_model: tuple[str, ...], of_data: tuple[str, ...], data: str) -> None:
-    for index, (ours, theirs) in enumerate(zip_longest(of_model, of_data)):
-        if ours != theirs:
-            raise InputError(
-                f"{data} does not have the model's classes. The model has {len(of_model)} and the "
-                f"data {len(of_data)}; class {index} is {ours!r} in the model and {theirs!r} in "
-                f"the data. The model's are, in order: {', '.join(of_model)}."
-            )
-
-
 def _held_out_split(dataset: Dataset) -> str:
     """A folder with no splits may be a test set; the model's own record shows whether it is."""
     return WHOLE_FOLDER if list(dataset.splits) == [WHOLE_FOLDER] else dataset.source_test
 
 
 def evaluate_model(
-    model: str | Path,
-    dataset: str | Path,
+    model: str | Path | nn.Module,
+    dataset: Any,
     split: str | None = None,
     *,
     frames: int | None = None,
+    scale: float | None = None,
     device: str = "auto",
     precision: str = "auto",
     task: str | None = None,
 ) -> Any:
-    """Score the model file on `split`, or on at most `frames` evenly spaced frames of it.
+    """Score a model file, or a module, on `split` or on at most `frames` evenly spaced frames of it.
 
-    Frames that the model was trained on are scored only if `split` is named.
+    Frames that a saved model was trained on are scored only if `split` is named. With `scale`,
+    the model sees each frame at that multiple of its usual size.
     """
-    frames = fields.validated(_Options, {"frames": frames}, "argument").frames
-    saved, data = read_model(model), open_dataset(dataset)
+    options = fields.validated(_Options, {"frames": frames, "scale": scale}, "argument")
+    saved = None if isinstance(model, nn.Module) else read_model(model)
+    data = dataset_of(dataset)
     name = _held_out_split(data) if split is None else split
-    saved.require(task)
-    task = saved.card.architecture.task
-    chosen = find_split(data, name, TASKS[task].labels).thinned(frames)
-    scored = labelled_for(task, chosen, saved.card.classes)
-    check_classes(saved.card.classes, scored.classes, data.name)
+    averaged, training = data.scored_classes, set()
+    if saved:
+        saved.require(task)
+        network, training = saved.model(device, precision), set(saved.card.training_frames)
+        if (source := saved.card.settings.get("dataset")) in DATASETS:
+            averaged = open_dataset(source).scored_classes
+    elif isinstance(model, Network):
+        network = model.eval()
+    else:
+        scored_as_source = replace(data, source_train=name.rpartition("/")[2])
+        own = {"task": task or "segment", "device": device, "precision": precision}
+        network = Run(source=model, dataset=scored_as_source, method=SOURCE_ONLY, **own).new_network()
+    kind = next(kind for kind in TASKS.values() if isinstance(network, kind.network))
 
-    training = set(saved.card.training_frames)
+    chosen = find_split(data, name, kind.labels).thinned(options.frames)
+    notes = check_for_use(data, chosen)
+    scored = kind.labelled(chosen, network.classes)
+    check_classes(network.classes, scored.classes, data.name)
     seen = sum(identity in training for identity in chosen.examine(frame_identity))
     if seen and split is None:
         raise InputError(
             f"The model was trained on {seen:,} of the {len(scored):,} frames of {name!r}, so its "
             f"score there would flatter it. Keep other frames in val/, or pass --split {name}."
         )
-    (scores,) = evaluate([saved.model(device, precision)], scored, task)
-    if math.isnan(scores.metrics[TASKS[task].headline]):
-        lacking = "box of the model's classes" if task == "detect" else "labelled pixel"
-        raise InputError(f"The split {name!r} has no {lacking} to score.")
-    circumstances = {"split": name, "simulated": scored.simulated, "trained_on": seen}
-    return _EVALUATIONS[task](**vars(scores), **circumstances)
+    (counts,) = count_scores([network.at_scale(options.scale)], scored, kind.scores)
+    scores = kind.scores(
+        counts, scored.classes, len(scored), name, scored.simulated, averaged, options.scale, seen, notes
+    )
+    if math.isnan(scores.metrics[scores.headline]):
+        raise InputError(f"The split {name!r} has no {scores.of_what} to score.")
+    return scores

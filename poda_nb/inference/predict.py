@@ -18,9 +18,9 @@ from poda_nb.data.images import IMAGE_SUFFIXES, list_files, read_image
 from poda_nb.data.sample import Colour
 from poda_nb.data.split import BadFiles
 from poda_nb.errors import InputError, printable
-from poda_nb.inference import painting
+from poda_nb.tasks import painting
 from poda_nb.inference.video import VIDEO_SUFFIXES, read_video, video_writer
-from poda_nb.models.saved_model import read_model
+from poda_nb.engine.saved_model import read_model
 from poda_nb.outputs import as_cell, check_output, writing
 from poda_nb.progress import progress
 

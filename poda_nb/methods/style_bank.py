@@ -70,6 +70,9 @@ def check_mining(run: Context) -> None:
             f"Styles belong to CLIP's own layer {deepest}, which must stay frozen; "
             f"'frozen_layers' is {run.settings.model.frozen_layers}."
         )
+    for layer, styles in run.saved_styles.by_layer.items() if run.saved_styles else ():
+        if styles.mean.shape[1] != run.backbone.channels[layer]:
+            raise InputError(f"The saved styles were not mined for {run.backbone.name}.")
     if mining.class_prompts and run.task.labels != "image classes":
         raise InputError("Only a classifier can use 'class_prompts'.")
     for prompt in (mining.prompt, *mining.more_prompts, *mining.class_prompts):

@@ -23,12 +23,9 @@ NATIVE_SIDE = 224  # of the images that CLIP was trained on
 class Clip:
     """A frozen CLIP. `model` is open_clip's own, in float32; `trunk` is its fast copy."""
 
-    def __init__(
-        self, backbone: OpenAiClip, model: Any, device: torch.device, dtype: torch.dtype
-    ) -> None:
-        self.backbone, self.model = backbone, model.to(device)
-        self.device, self.dtype = device, dtype
-        self.trunk = LayeredTrunk(backbone, model.visual, dtype, embeds=True).eval()
+    def __init__(self, model: Any, trunk: LayeredTrunk) -> None:
+        self.model, self.trunk = model, trunk
+        self.backbone, self.device, self.dtype = trunk.backbone, trunk.device, trunk.dtype
         # Every seed and layer of a sweep asks for the same prompt, at a second each on a CPU.
         self._embedded: dict[tuple[str, bool], Tensor] = {}
 
@@ -97,5 +94,5 @@ def load_clip(
         raise unknown("CLIP model (a local file goes in `weights=`)", name, known)
     backbone, chosen = known[name], choose_device(device)
     dtype = mining_dtype(chosen, precision)
-    model = load_frozen(f"CLIP {name}", backbone.read, backbone.find_weights(weights))
-    return Clip(backbone, model, chosen, dtype)
+    model = load_frozen(f"CLIP {name}", backbone.read, backbone.find_weights(weights)).to(chosen)
+    return Clip(model, LayeredTrunk(backbone, backbone.image_tower(model), dtype, embeds=True).eval())

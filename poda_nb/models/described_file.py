@@ -13,7 +13,7 @@ from xxhash import xxh3_128
 
 from poda_nb.errors import InputError
 from poda_nb.outputs import writing
-from poda_nb.settings.fields import Model, Validated
+from poda_nb.config.fields import Model, Validated
 
 # Earlier versions have no checksum. Models of version 1 also lack two card fields, whose
 # defaults describe them.

@@ -1,6 +1,6 @@
 """From a prompt to CLIP's text embedding."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import open_clip
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.errors import InputError
-from poda_nb.settings.fields import clean_prompt
+from poda_nb.config.fields import clean_prompt
 
 CONTEXT_LENGTH = 77
 
@@ -24,6 +24,7 @@ def sentences_for(prompt: str, templates: bool = True) -> list[str]:
     return [fill(prompt) for fill in open_clip.OPENAI_IMAGENET_TEMPLATES] if templates else [prompt]
 
 
+@lru_cache(maxsize=256)
 def tokenise(prompt: str, templates: bool = True) -> Tensor:
     """One row of tokens per sentence. A prompt that does not fit is refused, not cut."""
     tokenizer = _tokenizer()

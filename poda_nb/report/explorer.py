@@ -12,7 +12,7 @@ from torch import Tensor
 
 from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import PROMPTS, TABLE_4_PROMPTS
-from poda_nb.experiments.run import Run
+from poda_nb.engine.run import Run
 from poda_nb.experiments.style_bank import photographed_styles
 from poda_nb.report.figure import Figure, show
 from poda_nb.report.pictures import prediction_grid

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from poda_nb.experiments.run import Run
+from poda_nb.engine.run import Run
 from poda_nb.experiments.scoring import score_all
 from poda_nb.report.evidence import Difference, contrast, describe_split, mean_and_sd, select
 from poda_nb.report.style import WARP_NAMES

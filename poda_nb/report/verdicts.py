@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from poda_nb.experiments.grids.shared import NotInData
+from poda_nb.experiments.grids import NotInData
 from poda_nb.report.claims import CLAIMS, Claim, Group
 from poda_nb.report.evidence import (
     Difference,

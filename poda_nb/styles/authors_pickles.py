@@ -10,7 +10,7 @@ from torch import Tensor
 
 from poda_nb.data.images import list_files
 from poda_nb.errors import InputError, printable
-from poda_nb.models.backbones import CHANNELS
+from poda_nb.models.backbones.clip_resnet import RN50
 from poda_nb.styles.mining import Styles
 
 _MAX_PICKLE_BYTES = 1_000_000  # a style takes about 3 kB
@@ -40,12 +40,12 @@ def _read_style(path: Path) -> Tensor:
     try:
         with path.open("rb") as file:
             style = _TensorsOnly(io.BytesIO(file.read(_MAX_PICKLE_BYTES))).load()
-        parts = [style[name].view(CHANNELS[1]) for name in ("mu_f1", "std_f1")]
+        parts = [style[name].view(RN50.channels[1]) for name in ("mu_f1", "std_f1")]
         return torch.stack(parts).float()
     except Exception as failure:  # damaged pickles fail with errors of every type
         raise InputError(
             f"{printable(str(path))} is not one of the authors' styles: a pickle of the tensors "
-            f"mu_f1 and std_f1, with {CHANNELS[1]} values each, and nothing else. Nothing in it "
+            f"mu_f1 and std_f1, with {RN50.channels[1]} values each, and nothing else. Nothing in it "
             "was run."
         ) from failure
 

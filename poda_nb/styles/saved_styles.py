@@ -4,13 +4,15 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Annotated
 
 from torch import Tensor
 
 from poda_nb.errors import InputError, unknown
-from poda_nb.models.backbones import CHANNELS
+from poda_nb.models.backbones import BACKBONES
+from poda_nb.models.clip import clip_backbones
 from poda_nb.models.described_file import read_described, write_described
-from poda_nb.settings import fields as types
+from poda_nb.config import fields as types
 from poda_nb.styles.authors_pickles import read_authors_styles
 from poda_nb.styles.mining import Styles
 
@@ -18,7 +20,7 @@ from poda_nb.styles.mining import Styles
 class StyleCard(types.Validated):
     layers: types.Layers
     prompt: types.Prompt | None = None
-    backbone: types.Backbone | None = None
+    backbone: Annotated[str, types.one_of("backbone", BACKBONES)] | None = None
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,18 @@ class SavedStyles:
     by_layer: dict[int, Styles]
 
 
-def _check_styles(styles: Styles, layer: int, where: object) -> None:
-    shape = (styles.mean.numel() // CHANNELS[layer], CHANNELS[layer])
-    if not (shape[0] and styles.mean.shape == styles.std.shape == shape):
+def _widths(layer: int, backbone: str | None) -> list[int]:
+    """The channels that the layer has in that backbone, or else in any of CLIP's."""
+    kinds = [BACKBONES[backbone]] if backbone else clip_backbones().values()
+    return sorted({kind.channels[layer] for kind in kinds})
+
+
+def _check_styles(styles: Styles, layer: int, backbone: str | None, where: object) -> None:
+    shape, widths = styles.mean.shape, _widths(layer, backbone)
+    if not (len(shape) == 2 and shape[0] and shape[1] in widths and styles.std.shape == shape):
         raise InputError(
-            f"{where}: styles of layer {layer} are N×{CHANNELS[layer]} with N ≥ 1; got means of "
-            f"{list(styles.mean.shape)} and deviations of {list(styles.std.shape)}."
+            f"{where}: styles of layer {layer} are N×{' or N×'.join(map(str, widths))} with N ≥ 1; "
+            f"got means of {list(styles.mean.shape)} and deviations of {list(styles.std.shape)}."
         )
     if not (styles.mean.isfinite().all() and styles.std.isfinite().all()):
         raise InputError(f"{where}: the styles hold NaN or infinity.")
@@ -48,13 +56,13 @@ def save_styles(
 ) -> None:
     """Write one layer's styles, or several by layer, with what they were mined for."""
     if isinstance(styles, Styles):
-        layer_of = {channels: layer for layer, channels in CHANNELS.items()}
-        styles = {layer_of.get(styles.mean.shape[-1], 1): styles}
+        fitting = (n for n in (1, 2, 3, 4) if styles.mean.shape[-1] in _widths(n, backbone))
+        styles = {next(fitting, 1): styles}
     described = {"layers": tuple(styles), "prompt": prompt, "backbone": backbone}
     card = types.validated(StyleCard, described, "argument")
     tensors: dict[str, Tensor] = {}
     for layer, bank in styles.items():
-        _check_styles(bank, layer, "save_styles")
+        _check_styles(bank, layer, backbone, "save_styles")
         tensors |= {f"layer{layer}.{name}": t.clone() for name, t in vars(bank).items()}
     write_described(file, "styles", card, tensors, overwrite)
 
@@ -77,7 +85,7 @@ def read_styles(file_or_folder: str | Path) -> SavedStyles:
             raise InputError(f"{path} is incomplete: {missing} is missing.") from None
         saved = SavedStyles(card, by_layer)
     for layer, styles in saved.by_layer.items():
-        _check_styles(styles, layer, path)
+        _check_styles(styles, layer, saved.card.backbone, path)
     return saved
 
 

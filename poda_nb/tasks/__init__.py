@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from poda_nb.config.registry import Registry
 from poda_nb.config.settings import ModelSettings, Settings
 from poda_nb.data.crops import Crops
+from poda_nb.data.legend import MAX_CLASSES
 from poda_nb.data.objects import object_classes, with_boxes
 from poda_nb.data.sizing import Sizing
-from poda_nb.data.split import Labels, Split
+from poda_nb.data.split import Labels, Split, with_classes
 from poda_nb.data.survey import Survey
-from poda_nb.errors import unknown
+from poda_nb.errors import InputError, unknown
 from poda_nb.models.backbones import EMBEDDING, Backbone
 from poda_nb.models.own_module import LogitsHead, WholeTrunk
 from poda_nb.models.trunk import Trunk
@@ -56,7 +57,7 @@ class Task:
     version: ClassVar[int] = 1
     # Settings that only other tasks use. They are refused unless they have their usual value.
     lacks: ClassVar[tuple[str, ...]] = ()
-    most_classes: ClassVar[int] = 100_000
+    most_classes: ClassVar[int] = MAX_CLASSES
     needs_short_side: ClassVar[bool] = True
     # What `predict` writes: these columns of predictions.csv, masks and overlays.
     columns: ClassVar[tuple[str, ...]] = ()
@@ -82,7 +83,11 @@ class Task:
     def labelled(self, split: Split, classes: Sequence[str]) -> Split:
         """The split with the labels that a model of those classes is scored against."""
         split.require(self.labels)
-        return split
+        return with_classes(split, tuple(classes)) if classes else split
+
+    def check_trainable(self, frames: Split) -> None:
+        if len(frames.classes) < 2:
+            raise InputError(f"The split {frames.name!r} has one class. Training needs two or more.")
 
     def keeper(self, crops: Crops, settings: Settings, survey: Callable[[Split], Survey]) -> Keeper:
         raise NotImplementedError

@@ -16,6 +16,7 @@ from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
 from poda_nb.data.survey import Survey
 from poda_nb.data.views import Views
+from poda_nb.errors import InputError
 from poda_nb.models import detection_heads
 from poda_nb.models.detection_heads import Maps, Objects
 from poda_nb.models.hardware import autocast
@@ -148,6 +149,13 @@ class Detection(Task):
 
     def labelled(self, split: Split, classes: Sequence[str]) -> Split:
         return for_detection(split, classes)
+
+    def check_trainable(self, frames: Split) -> None:
+        if not any(sample.boxes is not None and len(sample.boxes) for sample in frames):
+            raise InputError(
+                f"The frames of {frames.name!r} have no box of {', '.join(frames.classes)} to "
+                "train on. Label some, or change the setting 'objects'."
+            )
 
     def keeper(self, crops: Crops, settings: Settings, survey: Callable[[Split], Survey]) -> Keeper:
         return BoxKeeper(crops.size, int(survey(crops.split).box_counts.max()))

@@ -1,7 +1,8 @@
 """A trunk and a head, joined, and the batches that it trains on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import torch
@@ -82,6 +83,12 @@ class Network(nn.Module):
 
     def autocast(self) -> torch.autocast:
         return autocast(self.trunk.device, self.trunk.dtype)
+
+    def at_scale(self, factor: float | None) -> Self:
+        """The same weights, seeing images at `factor` times their usual size."""
+        other = copy(self)
+        other.viewing = replace(self.viewing, sizing=self.viewing.sizing.enlarged(factor))
+        return other
 
     def resize(self, images: Tensor) -> Tensor:
         """Images as the trunk should see them."""

@@ -28,6 +28,7 @@ class Scores:
     averaged: tuple[str, ...] | None = None  # the classes that a mean covers, if not all
     scale: float | None = None  # the multiple of its usual size at which the model saw the frames
     trained_on: int = 0  # how many of the frames the model was trained on
+    notes: tuple[str, ...] = ()  # on the data, as `poda-nb data check` prints them
 
     headline: ClassVar[str]  # the metric that tables show
     of_what: ClassVar[str]  # what a split must have to be scored

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy, interpolate
 
 from poda_nb.config.settings import ModelSettings, Settings
 from poda_nb.data.crops import Crops
+from poda_nb.data.legend import MAX_MASK_CLASSES
 from poda_nb.data.sample import IGNORE, Colour, Sample
 from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
@@ -207,7 +208,7 @@ class Segmentation(Task):
         "daformer": Head.of(DAFormerHead),
     }
     lacks = ("night_aug",)
-    most_classes = IGNORE
+    most_classes = MAX_MASK_CLASSES
     needs_short_side = False
     writes_masks = True
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from nbformat.v4 import new_output
 
-from poda_nb.settings.parameters import Parameters
+from poda_nb.experiments.parameters import Parameters
 from poda_nb.settings.recipe import Settings
 from poda_nb.tools.book.chapters import Chapter, all_chapters
 from poda_nb.tools.book.execute import execute

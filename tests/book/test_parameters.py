@@ -7,7 +7,7 @@ import pytest
 
 from poda_nb.cli import main
 from poda_nb.errors import InputError
-from poda_nb.settings.parameters import check_parameters
+from poda_nb.experiments.parameters import check_parameters
 from poda_nb.tools.book.chapters import find_chapter
 
 

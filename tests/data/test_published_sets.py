@@ -28,7 +28,7 @@ from poda_nb.data.catalogue import DATASETS, find_split, open_dataset, opener_of
 from poda_nb.data.check import check_dataset, take_census
 from poda_nb.data.published import Published
 from poda_nb.errors import InputError
-from poda_nb.experiments.run import Run
+from poda_nb.engine.run import Run
 from poda_nb.experiments.scoring import score
 from poda_nb.locations import data_folder
 

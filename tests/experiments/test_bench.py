@@ -6,9 +6,9 @@ import torch
 
 from poda_nb import mine_styles
 from poda_nb.errors import InputError
-from poda_nb.experiments.bench.races import RACES
-from poda_nb.experiments.bench.suite import benchmark
-from poda_nb.experiments.bench.timing import Race
+from poda_nb.tools.bench.races import RACES
+from poda_nb.tools.bench.suite import benchmark
+from poda_nb.tools.bench.timing import Race
 from poda_nb.experiments.records import read_records
 from poda_nb.models import segmenter
 from poda_nb.styles import mining

@@ -17,7 +17,7 @@ from poda_nb.adapt import loop
 from poda_nb.errors import InputError
 from poda_nb.experiments import store as store_module
 from poda_nb.experiments.scoring import score
-from poda_nb.experiments.store import StoredCheckpoints, checkpoint_key
+from poda_nb.engine.store import StoredCheckpoints, checkpoint_key
 from poda_nb.models.imagenet_weights import find_imagenet_weights
 
 QUICK = {"backbone": "resnet18", "device": "cpu", "source_steps": 5, "adapt_steps": 5}

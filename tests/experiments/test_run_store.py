@@ -8,7 +8,7 @@ from safetensors import safe_open
 
 from poda_nb.errors import InputError
 from poda_nb.experiments import store as store_module
-from poda_nb.experiments.store import Entry, Key, Store
+from poda_nb.engine.store import Entry, Key, Store
 
 KEY = Key("model", {"seed": 0})
 

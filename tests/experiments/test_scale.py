@@ -27,7 +27,7 @@ def free_port():
 
 
 def log_writes_and_die_once(folder):
-    from poda_nb.experiments.store import Store
+    from poda_nb.engine.store import Store
 
     write = Store.write
 

@@ -6,7 +6,7 @@ import torch
 import poda_nb
 from poda_nb.adapt.segment import PointKeeper
 from poda_nb.experiments import feature_cache
-from poda_nb.experiments.store import Entry, Key, Store
+from poda_nb.engine.store import Entry, Key, Store
 from poda_nb.models.backbones import CHANNELS
 
 
@@ -23,7 +23,7 @@ def test_a_cache_past_the_budget_trains_the_same_model(clip, tmp_path, monkeypat
     monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 1)
     # With no room on disk either, the store drops each shard while it is still in use.
     if method == "darken" and os.name == "posix":
-        monkeypatch.setattr("poda_nb.experiments.store.FEATURE_BUDGET_BYTES", 1)
+        monkeypatch.setattr("poda_nb.engine.store.FEATURE_BUDGET_BYTES", 1)
     torch.testing.assert_close(trained("tight"), in_memory, rtol=0, atol=0)
     assert len(list(tmp_path.glob("roomy/features/*.safetensors"))) == 1
     kept = len(list(tmp_path.glob("tight/features/*.safetensors")))

@@ -13,15 +13,15 @@ from pycocotools.cocoeval import COCOeval
 import poda_nb
 from poda_nb import Run
 from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.box_scores import BoxScores, Sighting, average_precisions
+from poda_nb.tasks.box_scores import BoxScores, Sighting, average_precisions
 from poda_nb.adapt.caching import build_cache, cached_batches
-from poda_nb.adapt.detect import BoxKeeper, detection_loss
+from poda_nb.tasks.detect import BoxKeeper, detection_loss
 from poda_nb.adapt.encoding import Encoding
 from poda_nb.adapt.self_training import two_phase
 from poda_nb.adapt.self_training.night_aug import night_aug
 from poda_nb.data.crops import Crops
 from poda_nb.experiments.scoring import score
-from poda_nb.inference import painting, predict
+from poda_nb.tasks import painting, predict
 from poda_nb.models.detection_heads import DETECTION_HEADS, uniform_matches
 from poda_nb.seeding import generator_for
 

@@ -4,7 +4,7 @@ from itertools import product
 from typing import Any
 
 from poda_nb.data.split import Dataset
-from poda_nb.experiments.grids.shared import (
+from poda_nb.experiments.grids import (
     NIGHT,
     SHARED_STYLES,
     Conditions,
@@ -32,7 +32,7 @@ def better_recipe(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     return references(splits) + tried
 
 
-def better_detection(data: Dataset, conditions: Conditions = None) -> list[Trial]:
+def better_detection(data: Dataset, profile: str, conditions: Conditions = None) -> list[Trial]:
     """PØDA-plus for Faster R-CNN in bad weather: each condition with its own prompt."""
     conditions = or_available(data, conditions, DETECTION_CONDITIONS[1:])
     splits = detection_splits(data, conditions)
@@ -40,7 +40,7 @@ def better_detection(data: Dataset, conditions: Conditions = None) -> list[Trial
     for method, name in product(("poda", "poda-plus"), conditions):
         changes = {"prompt": prompt_for(name), **SHARED_STYLES}
         trials.append(Trial(method, detection_splits(data, [name]), changes))
-    return [detecting(trial) for trial in trials]
+    return [detecting(trial, profile) for trial in trials]
 
 
 def one_model(data: Dataset, conditions: Conditions = None) -> list[Trial]:

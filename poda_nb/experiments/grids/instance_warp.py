@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
 from poda_nb.errors import unknown
-from poda_nb.experiments.grids.shared import (
+from poda_nb.experiments.grids import (
     Conditions,
     NotInData,
     from_synthetic_side,
@@ -35,12 +34,10 @@ def unlabelled_for(data: Dataset, condition: str) -> dict[str, str]:
     """The setting that names a condition's unlabelled images. They are never its test frames."""
     if condition == "night":
         return {}
-    test = data.target(condition)
-    name = f"{test}-tune" if test.startswith("sim-") else f"{test.removesuffix('val')}train"
-    owner, _, split = name.rpartition("/")
-    if split not in (open_dataset(owner) if owner else data).splits:
+    if condition not in data.unlabelled:
+        data.target(condition)  # names the conditions that it has
         raise NotInData(f"{data.name} has no unlabelled images for {condition!r}.")
-    return {"target_split": name}
+    return {"target_split": data.unlabelled[condition]}
 
 
 def _synthetic_to_real(data: Dataset) -> tuple[tuple[str, ...], dict[str, Any]]:
@@ -131,8 +128,8 @@ def ablation_warp_placement(
     for warp, (in_target, in_test) in product(priors, ((0, 0), (1, 0), (1, 1))):
         where = {"warp_target": bool(in_target), "warp_test": bool(in_test)}
         trials.append(warped("self-training", splits, warp, **target, **where))
-    # CamVid has no true boxes, so there the comparison starts from `streets`.
-    if data.name == "camvid":
+    # Where the data has no true boxes, the comparison starts from a synthetic set that has.
+    if data.true_boxes_in:
         trials.append(warped("self-training", splits, "instance", **target))
         splits, target = _synthetic_to_real(data)
         trials.append(warped("self-training", splits, "none", **target))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from poda_nb.data.split import Dataset
-from poda_nb.experiments.grids.shared import (
+from poda_nb.experiments.grids import (
     NIGHT,
     SHARED_STYLES,
     Conditions,

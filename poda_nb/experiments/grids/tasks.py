@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.split import Dataset
 from poda_nb.errors import InputError, unknown
 from poda_nb.experiments.grids.instance_warp import PAIR, unlabelled_for, warped
-from poda_nb.experiments.grids.shared import SHARED_STYLES, Conditions, or_available, references
+from poda_nb.experiments.grids import SHARED_STYLES, Conditions, or_available, references
 from poda_nb.experiments.prompts import DIGIT_PROMPTS, PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
 
@@ -16,25 +15,17 @@ DETECTION_CONDITIONS = ("night", "fog", "rain", "snow", "sandstorm")
 DETECTORS = ("faster-rcnn", "one-stage")
 
 
-def detection_split(data: Dataset, condition: str) -> str:
-    """CamVid's own bad weather is simulated, and DAWN's is real."""
-    dawn = open_dataset("dawn")
-    if data.name == "camvid" and condition in dawn.targets:
-        return f"dawn/{dawn.target(condition)}"
-    return data.target(condition)
-
-
 def detection_splits(data: Dataset, conditions: Sequence[str]) -> tuple[str, ...]:
-    return (*(detection_split(data, name) for name in conditions), data.source_test)
+    return (*(data.box_targets.get(name) or data.target(name) for name in conditions), data.source_test)
 
 
-def detecting(trial: Trial, detector: str = "faster-rcnn") -> Trial:
-    changes = {"task": "detect", "head": detector} | trial.changes
-    return replace(trial, changes=changes, on_small_profiles={"head": f"{detector}-light"})
+def detecting(trial: Trial, profile: str, detector: str = "faster-rcnn") -> Trial:
+    head = f"{detector}-light" if profile in ("smoke", "laptop") else detector
+    return replace(trial, changes={"task": "detect", "head": head, **trial.changes})
 
 
 def detection(
-    data: Dataset, conditions: Conditions = None, detectors: Sequence[str] = DETECTORS
+    data: Dataset, profile: str, conditions: Conditions = None, detectors: Sequence[str] = DETECTORS
 ) -> list[Trial]:
     """PØDA's Table 10: each detector in each condition, with that condition's prompt."""
     for name in detectors:
@@ -46,14 +37,14 @@ def detection(
     for name in conditions:
         changes = {"prompt": prompt_for(name), **SHARED_STYLES}
         trials.append(Trial("poda", detection_splits(data, [name]), changes))
-    return [detecting(trial, detector) for detector in detectors for trial in trials]
+    return [detecting(trial, profile, detector) for detector in detectors for trial in trials]
 
 
-def detection_boxes(data: Dataset) -> list[Trial]:
+def detection_boxes(data: Dataset, profile: str) -> list[Trial]:
     """What boxes from masks cost a detector, on data that has true ones to score by."""
     sources = ("auto", "masks")
     return [
-        detecting(Trial("source-only", (data.source_test,), {"box_source": s})) for s in sources
+        detecting(Trial("source-only", (data.source_test,), {"box_source": s}), profile) for s in sources
     ]
 
 
@@ -61,8 +52,7 @@ def warp_detection(
     data: Dataset, priors: Sequence[str] = PAIR, condition: str = "night"
 ) -> list[Trial]:
     """Instance-Warp's Tables 1 to 4, 16 and 17: 2PCNet with and without the warp."""
-    others = DETECTION_CONDITIONS[1:] if data.name == "camvid" else ()
-    splits = detection_splits(data, [*dict.fromkeys((condition, *others))])
+    splits = detection_splits(data, [*dict.fromkeys((condition, *data.box_targets))])
     shared: dict[str, Any] = {"task": "detect", "night_aug": condition == "night"}
     target = unlabelled_for(data, condition)
     return [
@@ -88,4 +78,4 @@ def classification(data: Dataset, prompts: Sequence[str] | None = None) -> list[
         # The leak that the paper warns of: each class keeps the colour it was trained in.
         trials.append(Trial("poda", splits, {"class_prompts": (*prompts[1:], prompts[0])}))
     trials.append(Trial("source-styles", splits))
-    return [replace(trial, changes={"task": "classify"} | trial.changes) for trial in trials]
+    return [replace(trial, changes={"task": "classify", **trial.changes}) for trial in trials]

@@ -18,7 +18,9 @@ from poda_nb.methods.clipstyler.networks import clip_content_loss, load_vgg19, v
 from poda_nb.methods.clipstyler.training import JUDGE, stylise, train_styler
 from poda_nb.methods.context import Context, Tensors, Training
 from poda_nb.methods.style_bank import style_draw
-from poda_nb.models.clip import load_clip
+from poda_nb.models.backbones.clip_resnet import RN50
+from poda_nb.models.hardware import mining_dtype
+from poda_nb.models.published import shared_trunk
 from poda_nb.models.text import tokenise
 from poda_nb.models.weights import load_frozen, weights_fingerprint
 from poda_nb.seeding import derive_seed
@@ -60,7 +62,8 @@ class ClipStyler(Method):
         tokenise(run.settings["prompt"])  # refuses a long prompt before any training
 
     def inputs(self, run: Context) -> dict[str, str]:
-        return {"judge": weights_fingerprint(JUDGE.find_weights())}
+        critics = [JUDGE, *[RN50] * (run.settings["styler_content"] == "clip")]
+        return {critic.name: weights_fingerprint(critic.find_weights()) for critic in critics}
 
     def prepare(self, run: Context, model: Network, training: Training) -> Training:
         return replace(training, frames=self.repainted(run, training.frames))
@@ -75,8 +78,8 @@ class ClipStyler(Method):
             if options.content == "vgg19":
                 content = vgg_content_loss(load_vgg19().to(run.device))
             else:
-                precision = run.settings.model.precision
-                content = clip_content_loss(load_clip("RN50", None, run.device, precision).trunk)
+                dtype = mining_dtype(run.device, run.settings.model.precision)
+                content = clip_content_loss(shared_trunk(RN50, run.device, dtype))
             judge: Any = load_frozen(JUDGE.name, JUDGE.read, JUDGE.find_weights()).to(run.device)
             judge.visual.to(run.dtype)
             return judge, content

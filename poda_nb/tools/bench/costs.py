@@ -11,12 +11,12 @@ from poda_nb.adapt.loop import train
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.check import for_each_split, take_census
 from poda_nb.data.streets import render_street
-from poda_nb.experiments.bench.setting import Setting
-from poda_nb.experiments.bench.timing import in_turn, timed
+from poda_nb.tools.bench.setting import Setting
+from poda_nb.tools.bench.timing import in_turn, timed
 from poda_nb.experiments.feeding import batches_for
 from poda_nb.experiments.methods import prepare_method
-from poda_nb.experiments.run import Run
-from poda_nb.experiments.saving import save_model
+from poda_nb.engine.run import Run
+from poda_nb.inference.saving import save_model
 from poda_nb.inference.predict import predict_files
 
 Rows = Iterator[tuple[str, str, dict[str, float]]]  # name, work in words, metrics

@@ -18,12 +18,12 @@ from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.crops import Crops, shrink
 from poda_nb.data.streets import render_street
 from poda_nb.data.views import Views
-from poda_nb.experiments.bench import plain_poda
-from poda_nb.experiments.bench.plain_warp import warp_and_unwarp
-from poda_nb.experiments.bench.setting import Setting
-from poda_nb.experiments.bench.timing import Race, arithmetic_floor, in_turn, timed
+from poda_nb.tools.bench import plain_poda
+from poda_nb.tools.bench.plain_warp import warp_and_unwarp
+from poda_nb.tools.bench.setting import Setting
+from poda_nb.tools.bench.timing import Race, arithmetic_floor, in_turn, timed
 from poda_nb.experiments.prompts import PROMPTS
-from poda_nb.experiments.run import Run
+from poda_nb.engine.run import Run
 from poda_nb.experiments.scoring import score_all
 from poda_nb.experiments.workbench import forget_loaded_weights
 from poda_nb.models.heads import HEADS

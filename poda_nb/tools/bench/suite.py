@@ -15,13 +15,13 @@ from safetensors.torch import save_file
 from torch import nn
 
 from poda_nb.errors import unknown
-from poda_nb.experiments.bench.costs import COSTS, Rows
-from poda_nb.experiments.bench.races import RACES
-from poda_nb.experiments.bench.setting import Setting
-from poda_nb.experiments.bench.timing import timed
+from poda_nb.tools.bench.costs import COSTS, Rows
+from poda_nb.tools.bench.races import RACES
+from poda_nb.tools.bench.setting import Setting
+from poda_nb.tools.bench.timing import timed
 from poda_nb.experiments.records import add_records, arranged, read_records
 from poda_nb.experiments.scoring import provenance
-from poda_nb.experiments.store import digest
+from poda_nb.engine.store import digest
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.models.hardware import choose_device, choose_dtype, describe
 from poda_nb.models.weights import WEIGHTS_VARIABLE, architecture

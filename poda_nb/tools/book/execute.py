@@ -20,7 +20,7 @@ from poda_nb.errors import InputError
 from poda_nb.locations import READ_LOG_VARIABLE
 from poda_nb.outputs import replacing
 from poda_nb.progress import TERMINAL_VARIABLE
-from poda_nb.settings.parameters import check_parameters
+from poda_nb.experiments.parameters import check_parameters
 from poda_nb.tools.book.chapters import Chapter, text_hash
 from poda_nb.tools.kernels import private_kernel
 

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from poda_nb.locations import READ_LOG_VARIABLE
-from poda_nb.settings.parameters import check_parameters
+from poda_nb.experiments.parameters import check_parameters
 
 _INJECTED_CELL_START = "# Parameters\n"
 
