@@ -13,16 +13,7 @@ from poda_nb.report.evidence import (
     signed,
     with_conditions,
 )
-from poda_nb.report.figure import Figure, show
-from poda_nb.report.metrics import (
-    by_split,
-    by_warp,
-    detection_metrics,
-    gains_table,
-    intervals_table,
-    metrics_table,
-    scores_table,
-)
+from poda_nb.report.figure import Figure, gain_map, plotted, show, title_measured, title_published
 from poda_nb.report.pictures import (
     boxed_picture,
     colourise,
@@ -31,8 +22,6 @@ from poda_nb.report.pictures import (
     picture_grid,
     prediction_grid,
 )
-from poda_nb.report.plots import gain_map, plotted, title_measured, title_published
-from poda_nb.report.prose import quote
 from poda_nb.report.style import (
     COLOURS,
     CONDITION_COLOURS,
@@ -42,8 +31,17 @@ from poda_nb.report.style import (
     WARP_NAMES,
     use_book_style,
 )
-from poda_nb.report.table import Table
-from poda_nb.report.verdicts import claims_table, judge, quote_claims
+from poda_nb.report.table import (
+    Table,
+    by_split,
+    by_warp,
+    detection_metrics,
+    gains_table,
+    intervals_table,
+    metrics_table,
+    scores_table,
+)
+from poda_nb.report.verdicts import claims_table, judge, quote, quote_claims
 
 __all__ = [
     "COLOURS",

@@ -20,8 +20,7 @@ from poda_nb.report.evidence import (
     stand_in,
     with_conditions,
 )
-from poda_nb.report.figure import show
-from poda_nb.report.plots import plotted, title_measured, title_published
+from poda_nb.report.figure import plotted, show, title_measured, title_published
 from poda_nb.report.style import COLOURS, METHOD_NAMES, PUBLISHED, colour_of
 from poda_nb.report.table import NOT_RUN, Table
 

@@ -1,10 +1,18 @@
-"""A table in which published, measured and not-run cells never look alike."""
+"""Tables in which published, measured and not-run cells never look alike."""
 
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 import pandas as pd
+
+from poda_nb.experiments.run import Run
+from poda_nb.experiments.scoring import score_all
+from poda_nb.report.evidence import Difference, contrast, describe_split, mean_and_sd, select
+from poda_nb.report.style import WARP_NAMES
+from poda_nb.warp.scale_bias import SIZES
 
 NOT_RUN = "not run"
 
@@ -54,3 +62,99 @@ class Table:
         caption = f"<caption>{_text(self.caption)}</caption>" if self.caption else ""
         head, body = f"<thead><tr><td></td>{titles}</tr></thead>", "\n".join(lines)
         return f'<table class="evidence">{caption}{head}<tbody>\n{body}\n</tbody></table>'
+
+
+Group = Mapping[str, Any]
+
+
+def _named(rows: pd.DataFrame, metrics: str | Mapping[str, str]) -> Mapping[str, str]:
+    """A prefix such as "iou" stands for all its parts."""
+    if not isinstance(metrics, str):
+        return metrics
+    parts = (name for name in rows["metric"].unique() if name.startswith(f"{metrics}/"))
+    return {name: name.partition("/")[2] for name in parts}
+
+
+def detection_metrics(rows: pd.DataFrame) -> dict[str, str]:
+    """A detector's metrics with their titles: by overlap, by size and by class."""
+    names = {"map50": "mAP50", "map75": "mAP75", "map": "mAP"}
+    names |= {f"map/{size}": f"mAP, {size}" for size in SIZES}
+    return names | {metric: f"AP50, {name}" for metric, name in _named(rows, "ap50").items()}
+
+
+def by_warp(warps: Iterable[str], **where: Any) -> dict[str, Group]:
+    """A group for each warp, under its name."""
+    return {WARP_NAMES[warp]: {"warp": warp, **where} for warp in warps}
+
+
+def by_split(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of one metric, renamed so that the prefix "split" gives a line for each split."""
+    return rows.assign(metric="split/" + rows["split"])
+
+
+def _measured(lines: Mapping[str, Mapping[str, str]], caption: str) -> Table:
+    return Table(
+        pd.DataFrame.from_dict(dict(lines), orient="index").add_prefix("Measured, "), caption
+    )
+
+
+def metrics_table(
+    rows: pd.DataFrame, metrics: str | Mapping[str, str], groups: Mapping[str, Group], caption: str
+) -> Table:
+    """A line for each metric and a column for each group, as mean ± sd over the seeds."""
+
+    def cell(metric: str, where: Group) -> str:
+        if len(values := select(rows, metric=metric, **where).dropna()):
+            return mean_and_sd(values.mean(), values.std())
+        return "absent" if len(select(rows, **where)) else NOT_RUN
+
+    lines = {
+        label: {title: cell(metric, where) for title, where in groups.items()}
+        for metric, label in _named(rows, metrics).items()
+    }
+    return _measured(lines, f"{caption} Mean ± sd over seeds.")
+
+
+def gains_table(
+    rows: pd.DataFrame,
+    metrics: str | Mapping[str, str],
+    groups: Mapping[str, Group],
+    first: Group,
+    second: Group,
+    caption: str,
+) -> Table:
+    """As `metrics_table`, with `first` minus `second` in each cell."""
+
+    def cell(metric: str, where: Group) -> str:
+        gain = contrast(rows, first, second, metric=metric, **where)
+        return "absent" if not gain.seeds and len(select(rows, **{**where, **first})) else str(gain)
+
+    lines = {
+        label: {title: cell(metric, where) for title, where in groups.items()}
+        for metric, label in _named(rows, metrics).items()
+    }
+    return _measured(lines, f"{caption} Paired 95% intervals.")
+
+
+def intervals_table(gains: pd.DataFrame, down: str, across: str, caption: str) -> Table:
+    """The `gain` of rows from `with_gains`, for each pair of values in two of their columns."""
+
+    def cell(line: str, column: str) -> str:
+        return str(Difference.of(gains["gain"][(gains[down] == line) & (gains[across] == column)]))
+
+    lines = {
+        line: {column: cell(line, column) for column in gains[across].unique()}
+        for line in gains[down].unique()
+    }
+    return _measured(lines, f"{caption} Paired 95% intervals.")
+
+
+def scores_table(runs: Mapping[str, Run], splits: Sequence[str]) -> Table:
+    """Each segmenter's mIoU on each split, scored here. The first split is the target."""
+    table = pd.DataFrame(index=list(runs))
+    for split in splits:
+        scored = score_all([(run, split) for run in runs.values()])
+        table[f"Measured, {split}"] = [scores.metrics["miou"] for scores, _ in scored]
+    settings = next(iter(runs.values())).settings
+    target = describe_split(settings.dataset, splits[0])
+    return Table(table, f"mIoU (%), seed {settings.seed}. The target is {target}.")

@@ -1,26 +1,29 @@
-"""Judging each claim from the records."""
+"""Judging each claim from the records, and quoting it.
+
+A chapter writes {glue:text}`NAME` and never types a result.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+from myst_nb import glue
 
 from poda_nb.experiments.grids.shared import NotInData
-from poda_nb.report.claims import CLAIMS, Claim, Group
+from poda_nb.report.claims import CLAIMS, WARP_CLAIMS, Claim, Group
 from poda_nb.report.evidence import (
     Difference,
     book_records,
     describe_split,
+    mean_and_sd,
     paired,
     published,
     select,
     signed,
     stand_in,
 )
-from poda_nb.report.prose import quote
 from poda_nb.report.table import NOT_RUN, Table
-from poda_nb.report.warp_claims import WARP_CLAIMS
 
 FEWEST_SEEDS = 3
 _IN_THE_TEXT = {"style_count": "§4.3", "yolof": "§5"}
@@ -136,3 +139,13 @@ def quote_claims(*experiments: str) -> Table:
         if j.published is not None:
             quote(**{f"{key}_published": signed(j.published)})
     return claims_table(judgements)
+
+
+def quote(**values: object) -> None:
+    """Glue each value under its name: a float to one decimal, a series as mean ± sd."""
+    for name, value in values.items():
+        if isinstance(value, pd.Series):
+            text = mean_and_sd(value.mean(), value.std()) if len(value) else "not run"
+        else:
+            text = f"{value:.1f}".replace("-", "−") if isinstance(value, float) else str(value)
+        glue(name, text, display=False)
