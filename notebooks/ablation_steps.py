@@ -69,7 +69,7 @@ comparison = report.Comparison(
 )
 
 # %% tags=["hide-input"]
-scores = comparison.rows
+scores = comparison.scores
 adapted = scores.query("method == 'poda'").astype({"mining_steps": int})
 _, panels = plt.subplots(1, 2)
 for axes, condition in zip(panels, ("night", "source")):

@@ -78,7 +78,7 @@ comparison.table()
 # The claim about variance is easier to see by itself.
 
 # %% tags=["hide-input"]
-adapted = comparison.rows.query("method == 'poda' and condition == 'night'")
+adapted = comparison.scores.query("method == 'poda' and condition == 'night'")
 spread = adapted.groupby("styles", sort=False)["value"].std()
 _, (left, right) = plt.subplots(1, 2, sharey=True)
 left.plot(

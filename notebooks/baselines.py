@@ -133,7 +133,7 @@ comparison.table()
 
 # %% tags=["hide-input"]
 priors = report.published("table_08").set_index("method")
-night = comparison.rows.query("condition == 'night'")
+night = comparison.scores.query("condition == 'night'")
 source = report.select(night, method="source-only")
 report.Table(
     pd.DataFrame(

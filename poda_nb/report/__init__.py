@@ -1,17 +1,20 @@
 """Records to tables and figures, in one visual style. This is what chapters import."""
 
-from poda_nb.report.comparison import UNWARPED, Comparison, gain_of, with_gains
+from poda_nb.report.comparison import Comparison
 from poda_nb.report.evidence import (
     DAWN_WEATHER,
+    UNWARPED,
     Difference,
     book_records,
     contrast,
     describe_split,
+    gain_of,
     paired,
     published,
     select,
     signed,
     with_conditions,
+    with_gains,
 )
 from poda_nb.report.figure import Figure, gain_map, plotted, show, title_measured, title_published
 from poda_nb.report.pictures import (

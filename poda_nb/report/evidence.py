@@ -1,7 +1,7 @@
 """Published and measured numbers in one shape, and paired differences between them."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,9 @@ import pandas as pd
 from scipy import stats
 
 from poda_nb.data.catalogue import open_dataset
+from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import plan
-from poda_nb.experiments.records import as_text
+from poda_nb.experiments.records import FIRST_COLUMNS, LAST_COLUMNS, as_text
 from poda_nb.experiments.sweep import recorded
 from poda_nb.locations import results_file
 
@@ -19,6 +20,10 @@ HEADLINES = {"miou": "mIoU", "map50": "mAP50", "accuracy": "accuracy"}
 DAWN_WEATHER = ["fog", "rain", "snow", "sandstorm"]
 # Our conditions that stand for a published one, nearest first, where we lack its data.
 _STAND_INS = {"adverse": ("night", "real"), "foggy-cityscapes": ("fog",)}
+
+# A column, and the value in it that marks a control.
+Control = tuple[str, str]
+FINE_TUNED, UNWARPED = ("method", "control"), ("warp", "none")
 
 
 def published(table: str) -> pd.DataFrame:
@@ -30,17 +35,26 @@ def published(table: str) -> pd.DataFrame:
 
 
 def _condition(dataset_name: str, split: str) -> str:
-    dataset = open_dataset(dataset_name)
+    """The split's own name, unless its data set gives it a part to play."""
+    other, _, there = split.rpartition("/")
+    try:
+        dataset = open_dataset(dataset_name)
+        owner = open_dataset(other) if other else dataset
+    except InputError:
+        return split
     if split == dataset.source_test:
         return SOURCE
     if split == dataset.target_tune:
         return TUNING
     named = [name for name, target in dataset.targets.items() if target == split]
-    other, _, there = split.rpartition("/")
-    if other:
-        named += [name for name, target in open_dataset(other).targets.items() if target == there]
-    # The one split that is no data set's target is the real side of synthetic to real.
-    return named[0] if named else "real"
+    named += [name for name, target in owner.targets.items() if target == there]
+    if (
+        other
+        and there == owner.source_test
+        and owner.targets.get("game", "").startswith(f"{dataset.name}/")
+    ):
+        named.append("real")  # the way back from real to synthetic
+    return named[0] if named else split
 
 
 def describe_split(dataset: str, split: str) -> str:
@@ -70,7 +84,7 @@ def with_conditions(rows: pd.DataFrame) -> pd.DataFrame:
 def book_records(experiment: str, **options: Any) -> pd.DataFrame:
     """The committed rows that the book's prose describes: CamVid, `laptop`, the default grid."""
     return with_conditions(recorded(experiment, plan(experiment, **options))).assign(
-        origin="records"
+        origin="recorded"
     )
 
 
@@ -125,6 +139,61 @@ def contrast(
 ) -> Difference:
     """The rows that match `first` minus those that match `second`, of those that match `where`."""
     return paired(select(rows, **{**where, **first}), select(rows, **{**where, **second}))
+
+
+def _controls(rows: pd.DataFrame) -> "pd.Series[bool]":
+    marks = rows.reindex(columns=[FINE_TUNED[0], UNWARPED[0]])
+    return marks.isin([FINE_TUNED[1], UNWARPED[1]]).any(axis=1)
+
+
+def setting_columns(rows: pd.DataFrame) -> list[str]:
+    """The columns that are none of the records' fixed ones, nor added by a report."""
+    fixed = {*FIRST_COLUMNS, *LAST_COLUMNS, "origin", "condition"}
+    # A method's option may be called "gain" too. Ours is a number, and 0 for the controls.
+    if "gain" in rows and (rows["gain"][_controls(rows)] == 0).any():
+        fixed.add("gain")
+    if "source_value" in rows:  # these are a comparison's `scores`
+        fixed |= {"source_value", "label"}
+    return [name for name in rows.columns if name not in fixed]
+
+
+def as_recorded(rows: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
+    """With those settings as the records hold them: text, and "" where a run has none."""
+    texts = {name: rows[name].map(as_text).where(rows[name].notna(), "") for name in settings}
+    return rows.assign(**texts).reset_index(drop=True)
+
+
+def looked_up(rows: pd.DataFrame, among: pd.DataFrame, keys: Sequence[str]) -> "pd.Series[float]":
+    """For each row, the value of the row of `among` that has the same `keys`, or NaN."""
+    keys = [name for name in keys if name in rows]
+    values = among[[*keys, "value"]].drop_duplicates()
+    if len(twice := values[values.duplicated(keys)]):
+        where = ", ".join(f"{name} {value}" for name, value in twice[keys].iloc[0].items())
+        raise InputError(
+            f"Two rows give different values for {where}. Drop one, or add a column for the "
+            "setting in which they differ."
+        )
+    return rows[keys].merge(values, on=keys, how="left")["value"].set_axis(rows.index)
+
+
+def with_gains(rows: pd.DataFrame, control: Control = FINE_TUNED) -> pd.DataFrame:
+    """Add `gain`: each value minus that of the control with its seed and the controls' settings."""
+    marked, value = control
+    settings = setting_columns(rows)
+    texts = as_recorded(rows, settings)
+    controls = texts[texts[marked] == value]
+    shared = ["dataset", "split", "profile", "seed", "metric"]
+    shared += [n for n in ("method", *settings) if n != marked and (controls[n] != "").any()]
+    gains = texts["value"] - looked_up(texts, controls, shared)
+    return rows.reset_index(drop=True).assign(gain=gains)
+
+
+def gain_of(
+    rows: pd.DataFrame, method: str = "poda", control: Control = FINE_TUNED, **where: Any
+) -> Difference:
+    """The paired gain of the matching rows over their controls."""
+    gains = with_gains(rows, control)
+    return Difference.of(select(gains.assign(value=gains["gain"]), method=method, **where))
 
 
 def mean_and_sd(mean: float, sd: float, digits: int = 1) -> str:

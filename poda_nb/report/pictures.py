@@ -59,7 +59,7 @@ def picture_grid(
     alt = f"Pictures in a grid, {across} across and {len(rows)} down."
     for heading, names in (("Columns", columns), ("Rows", row_names)):
         alt += f" {heading}: {'; '.join(names)}.".replace("\n", ", ") if names else ""
-    return finish(caption, alt, photographic=True)
+    return Figure(finish(), caption, alt, photographic=True)
 
 
 def prediction_grid(

@@ -1,6 +1,6 @@
 """The book's look. A published number is ochre, and a measured one has its method's colour."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import seaborn as sns
@@ -46,6 +46,9 @@ COLOUR_NAMES = METHOD_NAMES | {
     "other": "any other baseline",
 }
 
+# For methods that the book does not know: from Paul Tol's muted and bright sets.
+_SPARE_COLOURS = ("#ee6677", "#332288", "#ccbb44", "#117733", "#aa4499", "#44aa99")
+
 # From Paul Tol's muted set. A plot that uses them also gives each condition its own marker.
 CONDITION_COLOURS = {
     "day": "#ddcc77",
@@ -63,6 +66,13 @@ def colour_of(settings: Mapping[Any, Any]) -> str:
         return COLOURS["fixed-warp"]
     name = "instance-warp" if settings.get("warp") == "instance" else settings["method"]
     return COLOURS.get(name, COLOURS["other"])
+
+
+def spare_colours(methods: Iterable[str]) -> dict[str, str]:
+    """A colour of its own for each method that is not the book's."""
+    names = [name for name in dict.fromkeys(methods) if name not in METHOD_NAMES]
+    enough = len(names) <= len(_SPARE_COLOURS)
+    return dict(zip(names, _SPARE_COLOURS if enough else sns.husl_palette(len(names)).as_hex()))
 
 
 def use_book_style() -> None:

@@ -1,20 +1,38 @@
 """Tables in which published, measured and not-run cells never look alike."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import pandas as pd
 
+from poda_nb.errors import printable
 from poda_nb.experiments.run import Run
 from poda_nb.experiments.scoring import score_all
+from poda_nb.outputs import writing
 from poda_nb.report.evidence import Difference, contrast, describe_split, mean_and_sd, select
 from poda_nb.report.style import WARP_NAMES
 from poda_nb.warp.scale_bias import SIZES
 
 NOT_RUN = "not run"
+
+_LATEX_SIGNS = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[*"}  # after a line's end, these would be its options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
+    | {"`": r"\textasciigrave{}", "Ø": r"\O{}", "±": r"$\pm$", "−": "$-$", "×": r"$\times$"}
+)
+_LATEX_FACES = {"published": "textit", "not-run": "textsc"}
+_SHRINK_TO_FIT = (
+    r"\providecommand{\resizebox}[3]{#3}% with graphicx, a wide table shrinks to fit",
+    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+)
+_TITLE_WIDTH, _LONGEST_ON_ONE_LINE = 14, 32  # in characters
 
 
 def _kind(column: object, value: object) -> str:
@@ -28,8 +46,24 @@ def _kind(column: object, value: object) -> str:
     )
 
 
+def _plain(value: object) -> str:
+    return f"{value:.1f}".replace("-", "−") if isinstance(value, float) else str(value)
+
+
 def _text(value: object) -> str:
-    return escape(f"{value:.1f}" if isinstance(value, float) else str(value))
+    return escape(_plain(value))
+
+
+def _latex(value: object, kind: str = "") -> str:
+    text = printable(" ".join(_plain(value).split())).translate(_LATEX_SIGNS)
+    text = re.sub(r"([-'])(?=\1)", r"\1{}", text)  # or LaTeX joins the two into another sign
+    return f"\\{_LATEX_FACES[kind]}{{{text}}}" if text and kind in _LATEX_FACES else text
+
+
+def _latex_title(column: object) -> str:
+    lines = wrap(str(column), _TITLE_WIDTH, break_long_words=False)
+    stacked = r" \\ ".join(_latex(line, _kind(column, "")) for line in lines)
+    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{stacked}\end{{tabular}}" if lines[1:] else stacked
 
 
 def _cell(column: object, value: object) -> str:
@@ -49,15 +83,47 @@ class Table:
         with pd.option_context("display.max_colwidth", None):
             return f"{self.frame.to_string(float_format='{:.1f}'.format)}\n{self.caption}".rstrip()
 
+    def _lines(self) -> Iterator[tuple[object, object, list[tuple[object, object]]]]:
+        """Each line's heading, if a group starts there, its label, and its cells by column."""
+        group = None
+        for name, *cells in self.frame.itertuples(name=None):
+            first, label = name if isinstance(name, tuple) else (None, name)
+            yield None if first == group else first, label, list(zip(self.frame.columns, cells))
+            group = first
+
+    def to_latex(self, file: str | Path | None = None) -> str | None:
+        """A table for the booktabs package: as text, or written to `file`, which it replaces."""
+        columns, lines = len(self.frame.columns), list(self._lines())
+        long = any(len(str(label)) > _LONGEST_ON_ONE_LINE for _, label, _ in lines)
+        first = r"p{0.3\linewidth}" if long else "l"
+        latex = [r"\begin{table}", r"\centering\small"]
+        latex += [rf"\caption{{{_latex(self.caption)}}}\smallskip"] if self.caption else []
+        latex += [*_SHRINK_TO_FIT, rf"\begin{{tabular}}{{{first}{'r' * columns}}}", r"\toprule"]
+        latex.append(" & ".join(["", *map(_latex_title, self.frame.columns)]) + r" \\")
+        for place, (heading, label, cells) in enumerate(lines):
+            if heading is not None or place == 0:
+                latex.append(r"\midrule")
+            if heading is not None:
+                latex.append(
+                    rf"\multicolumn{{{columns + 1}}}{{l}}{{\textbf{{{_latex(heading)}}}}} \\"
+                )
+            values = (_latex(value, _kind(column, value)) for column, value in cells)
+            latex.append(" & ".join([r"\raggedright " * long + _latex(label), *values]) + r" \\")
+        text = "\n".join([*latex, r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""])
+        if file is None:
+            return text
+        with writing(file, overwrite=True) as partial:
+            partial.write_text(text, "utf-8")
+        return None
+
     def _repr_html_(self) -> str:
         titles = "".join(f"<th>{_text(title)}</th>" for title in self.frame.columns)
-        lines, group = [], None
-        for name, cells in zip(self.frame.index, self.frame.to_dict("records")):
-            first, label = name if isinstance(name, tuple) else (None, name)
-            if first != group:
-                group, span = first, len(cells) + 1
-                lines.append(f'<tr class="group"><th colspan="{span}">{_text(group)}</th></tr>')
-            values = "".join(_cell(column, value) for column, value in cells.items())
+        lines = []
+        for heading, label, cells in self._lines():
+            if heading is not None:
+                span = len(cells) + 1
+                lines.append(f'<tr class="group"><th colspan="{span}">{_text(heading)}</th></tr>')
+            values = "".join(_cell(column, value) for column, value in cells)
             lines.append(f'<tr><th scope="row">{_text(label)}</th>{values}</tr>')
         caption = f"<caption>{_text(self.caption)}</caption>" if self.caption else ""
         head, body = f"<thead><tr><td></td>{titles}</tr></thead>", "\n".join(lines)

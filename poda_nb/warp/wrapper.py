@@ -31,7 +31,8 @@ class WarpedBackbone(nn.Module):
     ) -> None:
         super().__init__()
         if isinstance(backbone, WarpedBackbone):  # wrapping at every step must not pile up warps
-            backbone, grid = backbone.unwrapped, grid or backbone.grid
+            grid = grid or backbone.grid
+            backbone = backbone.unwrapped
         if not callable(backbone):
             raise InputError(
                 f"A backbone is a module or a function; got {type(backbone).__name__}."

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from colorspacious import cspace_convert, deltaE
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure as Drawing
 
 from poda_nb import report
 from poda_nb.data.sample import STREET_CLASSES
@@ -49,7 +50,7 @@ def test_a_users_text_stays_text_in_a_caption_and_its_csv(monkeypatch):
     shown = []
     monkeypatch.setattr(figure, "display", lambda bundle, **_: shown.append(bundle))
     numbers = pd.DataFrame({"prompt": ["=1+1", "nuit étoilée, <b>"], "gain": [-1.5, 2.0]})
-    report.Figure(b"", "png", "<script>x</script>", "alt", numbers, 'a"b')._ipython_display_()
+    report.Figure(Drawing(), "<script>x</script>", "alt", numbers, 'a"b')._ipython_display_()
     html = shown[1]["text/html"]
     assert "<script>" not in html
     assert 'download="a&quot;b.csv"' in html
