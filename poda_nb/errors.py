@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 # Control codes other than the line break, changes of direction, and undecodable bytes.
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NO_MEMORY = re.compile(r"allocate memory|out of memory|not enough memory|bad_alloc", re.IGNORECASE)
 
 
 class InputError(ValueError):
@@ -18,6 +19,18 @@ def unknown(kind: str, given: object, valid: Iterable[object]) -> InputError:
     nearest = get_close_matches(str(given).lower(), names, n=1, cutoff=0.0)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {given!r}.{hint} Valid: {', '.join(names.values())}.")
+
+
+def blame_the_machine(failure: BaseException, path: object) -> None:
+    """Raise the true cause if a file that failed to load may itself be sound."""
+    # PyTorch, safetensors and C++ each report a lack of memory in words of their own.
+    if isinstance(failure, MemoryError) or _NO_MEMORY.search(str(failure)):
+        raise InputError(
+            f"There is not enough memory to load {path}. Close other programs, or use a machine "
+            "with more memory."
+        ) from failure
+    if isinstance(failure, PermissionError):
+        raise InputError(f"{path} cannot be read: permission was denied.") from failure
 
 
 def printable(text: str) -> str:

@@ -13,6 +13,7 @@ MODULES = {
 }
 ROOMS = {file.parent.name for file in PACKAGE.glob("*/__init__.py")}
 ENTRY_POINTS = {"poda_nb", "poda_nb.__main__"}
+GUARD = "poda_nb.guard"  # it lies just above `data`, which tells it what a data set reads
 
 
 def imports_in(file):
@@ -49,7 +50,7 @@ def test_rooms_form_no_cycle():
 
 def test_top_level_modules_import_no_room():
     for module, others in GRAPH.items():
-        if room_of(module) not in ROOMS and module not in ENTRY_POINTS:
+        if room_of(module) not in ROOMS and module not in (*ENTRY_POINTS, GUARD):
             assert not ROOMS & set(map(room_of, others)), module
 
 

@@ -114,31 +114,33 @@ def adapt(
 
     import poda_nb
     from poda_nb.distributed import process_number
+    from poda_nb.experiments.saving import inputs_of
+    from poda_nb.guard import claim, protect_inputs
     from poda_nb.models.saved_model import check_model_output
-    from poda_nb.outputs import check_output
 
-    check_model_output(out, overwrite)
-    if save_styles:
-        check_output(save_styles, overwrite)
-    run = poda_nb.Adaptation(
-        profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
-    )
-    for note in run.notes:
-        print(f"Note: {note}")
-    settings, held = run.settings, len(run.dataset[run.dataset.source_train])
-    print(
-        f"Training {method} with the {settings.profile} profile, on {len(run.source_frames):,} of "
-        f"{held:,} frames and {len(run.classes)} classes.",
-        flush=True,
-    )
-    poda_nb.save_model(run, out, overwrite)
-    print(f"Saved the model to {out}.")
-    if save_styles and process_number() == 0:
-        poda_nb.save_styles(
-            {layer: run.styles(layer) for layer in settings.layers},
-            save_styles,
-            prompt=run.mined_for,
-            backbone=settings.backbone,
-            overwrite=overwrite,
+    check_model_output(out, overwrite=True)
+    files = [file.expanduser() for file in (out, save_styles) if file and process_number() == 0]
+    with claim(files, [source, styles, photo], overwrite) as draft:
+        run = poda_nb.Adaptation(
+            profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
         )
+        protect_inputs(files, inputs_of(run))
+        for note in run.notes:
+            print(f"Note: {note}")
+        settings, held = run.settings, len(run.dataset[run.dataset.source_train])
+        print(
+            f"Training {method} with the {settings.profile} profile, on "
+            f"{len(run.source_frames):,} of {held:,} frames and {len(run.classes)} classes.",
+            flush=True,
+        )
+        poda_nb.save_model(run, draft(out))
+        if save_styles and process_number() == 0:
+            poda_nb.save_styles(
+                {layer: run.styles(layer) for layer in settings.layers},
+                draft(save_styles),
+                prompt=run.mined_for,
+                backbone=settings.backbone,
+            )
+    print(f"Saved the model to {out}.")
+    if save_styles:
         print(f"Saved the styles to {save_styles}.")

@@ -2,13 +2,16 @@
 
 import itertools
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from poda_nb.cli.models import Overwrite
 from poda_nb.cli.pairs import TAKES_PAIRS, parameter_pairs
 from poda_nb.errors import InputError, unknown
+from poda_nb.outputs import Taken
 
 commands = typer.Typer()
 
@@ -31,11 +34,6 @@ def list_chapters() -> None:
         print(f"{name:22}{experiment.summary}")
 
 
-def _unused_path(name: str) -> Path:
-    numbered = (Path("runs", f"{name}-{number}.ipynb") for number in itertools.count(1))
-    return next(path for path in numbered if not path.exists())
-
-
 @commands.command(context_settings=TAKES_PAIRS)
 def run(
     context: typer.Context,
@@ -43,19 +41,29 @@ def run(
     out: Annotated[
         Path | None, typer.Option("-o", "--out", help="Default: a new file in runs/.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Execute a chapter. Change its parameters with `-p NAME VALUE`, as often as needed."""
-    from poda_nb.outputs import check_output
+    from poda_nb.guard import claim
     from poda_nb.tools.book.chapters import find_chapter
     from poda_nb.tools.book.execute import execute, printed_results, save
 
     found, given = find_chapter(chapter), parameter_pairs(context.args)
     if out and out.suffix != ".ipynb":
         raise InputError(f"The output is a notebook, so its name must end in .ipynb; got {out}.")
-    out = check_output(out or _unused_path(chapter), overwrite=True)
-    notebook = execute(found, given)
-    save(notebook, out)
-    print(f"{printed_results(notebook)}\nSaved {out}.".lstrip("\n"))
+    with ExitStack() as claims:
+        # Without -o, it takes the first name that neither exists nor belongs to another run.
+        numbered = (Path("runs", f"{chapter}-{number}.ipynb") for number in itertools.count(1))
+        for path in [out] if out else numbered:
+            try:
+                draft = claims.enter_context(claim([path], overwrite=overwrite and bool(out)))
+                break
+            except Taken:
+                if out:
+                    raise
+        notebook = execute(found, given)
+        save(notebook, draft(path))
+    print(f"{printed_results(notebook)}\nSaved {path}.".lstrip("\n"))
 
 
 @commands.command()
@@ -67,6 +75,7 @@ def book(
     profile: Annotated[str | None, typer.Option(help="For the chapters executed.")] = None,
 ) -> None:
     """Execute the quickstart, print its scores and build the site in _build/html."""
+    from poda_nb.guard import reserved
     from poda_nb.tools.book import execute as executor
     from poda_nb.tools.book.chapters import all_chapters
     from poda_nb.tools.book.site import build_site, check_buildable
@@ -74,24 +83,24 @@ def book(
     chapters = all_chapters()
     if execute not in (choices := ("all", "none", *chapters)):
         raise unknown("choice for --execute", execute, choices)
-    check_buildable()
-    fresh = {}
-    for name, chapter in chapters.items():
-        given: dict[str, Any] = {}
-        # Table chapters already stand on CamVid's records; only their pictures follow --dataset.
-        shown = "pictures" if "pictures" in chapter.defaults else "dataset"
-        if dataset and chapter.defaults.get(shown) == "streets":
-            given[shown] = dataset
-        # An output that is stale, crashed or missing is never published.
-        if given or execute in ("all", name) or chapter.fault():
-            if profile and "profile" in chapter.defaults:
-                given["profile"] = profile
-            print(f"Executing {name}...", file=sys.stderr)
-            fresh[name] = executor.execute(chapter, given)
-            if name == "quickstart":
-                print(executor.printed_results(fresh[name]), flush=True)
-    print("Building the site...", file=sys.stderr)
-    print(f"Open {build_site(fresh)}")
+    with reserved(check_buildable(dataset=dataset)):
+        fresh = {}
+        for name, chapter in chapters.items():
+            given: dict[str, Any] = {}
+            # Table chapters stand on CamVid's records; only their pictures follow --dataset.
+            shown = "pictures" if "pictures" in chapter.defaults else "dataset"
+            if dataset and chapter.defaults.get(shown) == "streets":
+                given[shown] = dataset
+            # An output that is stale, crashed or missing is never published.
+            if given or execute in ("all", name) or chapter.fault():
+                if profile and "profile" in chapter.defaults:
+                    given["profile"] = profile
+                print(f"Executing {name}...", file=sys.stderr)
+                fresh[name] = executor.execute(chapter, given)
+                if name == "quickstart":
+                    print(executor.printed_results(fresh[name]), flush=True)
+        print("Building the site...", file=sys.stderr)
+        print(f"Open {build_site(fresh)}")
 
 
 @commands.command()
@@ -99,6 +108,7 @@ def refresh(
     names: Annotated[list[str] | None, typer.Argument(help="Default: the stale ones.")] = None,
 ) -> None:
     """For authors: rewrite notebooks/NAME.ipynb with the defaults, and the manual's tables."""
+    from poda_nb.guard import reserved
     from poda_nb.locations import clone_folder
     from poda_nb.tools.book.chapters import all_chapters, find_chapter
     from poda_nb.tools.book.execute import execute, save
@@ -109,7 +119,8 @@ def refresh(
         raise InputError("`refresh` rewrites the book's own files. Run it in a clone of the book.")
     repository(read_config())  # a wrong address is refused before any chapter runs
     stale = (chapter for chapter in all_chapters().values() if chapter.fault())
-    for chapter in [find_chapter(name) for name in names] if names else stale:
-        print(f"Executing {chapter.name}...", file=sys.stderr)
-        save(execute(chapter, {}), chapter.executed)
-    refresh_derived_files(root)
+    with reserved(root / "notebooks"):
+        for chapter in [find_chapter(name) for name in names] if names else stale:
+            print(f"Executing {chapter.name}...", file=sys.stderr)
+            save(execute(chapter, {}), chapter.executed)
+        refresh_derived_files(root)

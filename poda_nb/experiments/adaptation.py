@@ -79,8 +79,8 @@ class Adaptation(Run):
         if profile is not None:
             changes["profile"] = profile
         changes.setdefault("method", usual_method(changes.get("setup")))
-        files = {"source": source, "saved_styles": saved_styles, "mine_from": mine_from}
-        self._arguments: dict[str, Any] = changes | files
+        self.files = {"source": source, "saved_styles": saved_styles, "mine_from": mine_from}
+        self._arguments: dict[str, Any] = changes | self.files
         self.source = None if source is None else read_model(source)
         self.saved_styles = None if saved_styles is None else read_styles(saved_styles)
         if self.source:

@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from poda_nb.data.catalogue import DATASETS
 from poda_nb.distributed import process_number
 from poda_nb.experiments.adaptation import Adaptation
 from poda_nb.experiments.evaluation import frame_identity
 from poda_nb.experiments.run import Run
+from poda_nb.guard import claim
+from poda_nb.locations import data_folder
 from poda_nb.models.model_card import ModelCard, Preprocessing
 from poda_nb.models.saved_model import SavedModel, check_model_output
 from poda_nb.settings.recipe import MiningSettings
@@ -32,9 +35,25 @@ def _recorded_settings(run: Run) -> dict[str, Any]:
     return settings
 
 
+def inputs_of(run: Run) -> list[str | Path | None]:
+    """The files and folders that a run reads, which no output may replace."""
+    settings = run.settings
+    names = (settings.dataset, (settings.target_split or "").rpartition("/")[0])
+    folders = [data_folder() / name if name in DATASETS else name for name in names]
+    given = run.files.values() if isinstance(run, Adaptation) else ()
+    return [*folders, *given, settings.photo, run.weights_file]
+
+
 def save_model(run: Run, file: str | Path, overwrite: bool = False) -> None:
     """Write the run's model to `file`, training first whatever the store lacks."""
-    check_model_output(file, overwrite)
+    files = [check_model_output(file, overwrite=True)] if process_number() == 0 else []
+    with claim(files, inputs_of(run), overwrite) as draft:
+        saved = _trained(run)
+        for path in files:
+            saved.save(draft(path))
+
+
+def _trained(run: Run) -> SavedModel:
     settings = run.settings
     source = run.source if isinstance(run, Adaptation) else None
     seen = {*run.source_frames.examine(frame_identity)}
@@ -47,6 +66,4 @@ def save_model(run: Run, file: str | Path, overwrite: bool = False) -> None:
         training_frames=tuple(sorted(seen.union(source.card.training_frames if source else ()))),
     )
     backbone = source.network.backbone if source else run.pretrained
-    saved = SavedModel.of(card, backbone, run.model())
-    if process_number() == 0:
-        saved.save(file, overwrite)
+    return SavedModel.of(card, backbone, run.model())

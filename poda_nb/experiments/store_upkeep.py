@@ -11,8 +11,8 @@ from poda_nb.errors import InputError, unknown
 from poda_nb.experiments.store import STAGE_VERSIONS
 
 _ENTRY = re.compile(r"[0-9a-f]{32}\.safetensors")
-# What `replacing`, and safetensors inside it, leave when a run is killed while writing.
-_UNFINISHED = re.compile(rf"\.{_ENTRY.pattern}\.\d+\.partial|\.tmp[0-9A-Za-z]{{6}}")
+# What a run leaves when it is killed while writing: a folder or, up to 0.3.0, a file.
+_UNFINISHED = re.compile(rf"\.{_ENTRY.pattern}(\.\d+)?\.partial|\.tmp[0-9A-Za-z]{{6}}")
 # No write takes this long, so an unfinished file of this age has been abandoned.
 _STALE_DAYS = 1 / 24
 
@@ -29,9 +29,10 @@ class StoredFile:
 def stored_files(folder: Path) -> list[StoredFile]:
     found = []
     for stage in STAGE_VERSIONS:
-        for path in sorted((folder / stage).glob("*")):
-            finished = bool(_ENTRY.fullmatch(path.name))
-            if (finished or _UNFINISHED.fullmatch(path.name)) and path.is_file():
+        for path in sorted([*folder.glob(f"{stage}/*"), *folder.glob(f"{stage}/.*.partial/*")]):
+            name = path.relative_to(folder).parts[1]
+            finished = bool(_ENTRY.fullmatch(name))
+            if (finished or _UNFINISHED.fullmatch(name)) and path.is_file():
                 with suppress(FileNotFoundError):  # a running job may have just dropped it
                     status = path.stat()
                     days = max(0, time.time() - status.st_mtime) / 86_400
@@ -58,5 +59,8 @@ def delete(files: list[StoredFile]) -> None:
             file.path.unlink(missing_ok=True)
             if file.finished:
                 file.path.with_suffix(".lock").unlink(missing_ok=True)
+            elif _UNFINISHED.fullmatch(file.path.parent.name):
+                with suppress(OSError):
+                    file.path.parent.rmdir()
         except OSError as failure:
             raise InputError(f"{file.path} cannot be deleted: {failure.strerror}.") from failure

@@ -13,10 +13,11 @@ from torch.nn.functional import interpolate
 
 from poda_nb.data.sizing import LONGEST_SHAPE, SMALLEST_SIDE
 from poda_nb.errors import InputError
+from poda_nb.guard import claim
 from poda_nb.models.heads import Features
-from poda_nb.models.saved_model import read_model
+from poda_nb.models.saved_model import SavedModel, read_model
 from poda_nb.models.segmenter import Segmenter
-from poda_nb.outputs import check_output, writing
+from poda_nb.outputs import write_errors
 
 OPSET = 18  # the first that resizes with antialiasing
 # The largest difference allowed in a logit, as a share of the largest logit.
@@ -106,15 +107,7 @@ def _largest_difference(model: Segmenter, exported: bytes) -> float:
     return float(torch.stack(differences).max())
 
 
-def export_onnx(model: str | Path, file: str | Path, overwrite: bool = False) -> float:
-    """Write one float32 ONNX file, and return how far its logits lie from PyTorch's.
-
-    It takes `images` (N×3×H×W uint8 RGB, any size) and gives `logits` and `mask`.
-    """
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise InputError("Export needs the ONNX extra. In the clone, run: pip install -e '.[onnx]'")
-    check_output(file, overwrite)
-    saved = read_model(model)
+def _checked_export(saved: SavedModel) -> tuple[bytes, float]:
     segmenter = saved.segmenter("cpu", "float32")
     if saved.card.architecture.resolutions != "single":
         raise InputError(
@@ -131,6 +124,18 @@ def export_onnx(model: str | Path, file: str | Path, overwrite: bool = False) ->
             f"The export's logits differ from PyTorch's by {difference:.2g} of the largest, and "
             f"{TOLERANCE} is allowed. Nothing was written. Try upgrading torch and onnxscript."
         )
-    with writing(file, overwrite) as partial:
-        partial.write_bytes(exported)
+    return exported, difference
+
+
+def export_onnx(model: str | Path, file: str | Path, overwrite: bool = False) -> float:
+    """Write one float32 ONNX file, and return how far its logits lie from PyTorch's.
+
+    It takes `images` (N×3×H×W uint8 RGB, any size) and gives `logits` and `mask`.
+    """
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError("Export needs the ONNX extra. In the clone, run: pip install -e '.[onnx]'")
+    with claim([file], [model], overwrite) as draft:
+        exported, difference = _checked_export(read_model(model))
+        with write_errors(file):
+            draft(Path(file)).write_bytes(exported)
     return difference

@@ -4,11 +4,14 @@ import colorsys
 import csv
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.patches import Patch
 from PIL import Image
 from torch import Tensor
@@ -54,6 +57,19 @@ def overlay(image: Tensor, mask: Tensor, colours: Sequence[Colour]) -> Tensor:
     return image // 2 + paint // 2
 
 
+@cache
+def _font_for(letters: frozenset[str]) -> str | None:
+    """An installed font that has all of `letters`. Matplotlib's own lacks Chinese, for one."""
+    # The Last Resort font has every letter, but only as a box.
+    installed = (font for font in fontManager.ttflist if "Last Resort" not in font.name)
+    plainest = sorted(installed, key=lambda font: (font.style != "normal", font.weight != 400))
+    for file in (findfont("DejaVu Sans"), *(font.fname for font in plainest)):
+        with suppress(OSError, RuntimeError):  # Matplotlib still lists fonts that were removed
+            if all(get_font(file).get_char_index(ord(letter)) for letter in letters):
+                return file
+    return None
+
+
 def outlined(
     image: Tensor, objects: dict[str, Tensor], classes: Sequence[str], colours: Sequence[Colour]
 ) -> Tensor:
@@ -65,10 +81,17 @@ def outlined(
     if not kept.any():
         return image
     names = [classes[label][:_LONGEST_LABEL] for label in labels[kept]]
+    letters = frozenset("".join(names))
+    # Pillow's own font has only ASCII. Where no font has a name, its number in the legend is drawn.
+    font = None if all(map(str.isascii, letters)) else _font_for(letters)
+    if font is None:
+        names = [
+            n if n.isascii() else f"#{label}" for n, label in zip(names, labels[kept].tolist())
+        ]
     captions = None if scores is None else [f"{n} {s:.2f}" for n, s in zip(names, scores[kept])]
     paints: Any = [colours[label] for label in labels[kept]]
     width = max(2, min(image.shape[1:]) // 300)
-    return draw_bounding_boxes(image, boxes[kept], captions, paints, width=width)
+    return draw_bounding_boxes(image, boxes[kept], captions, paints, width=width, font=font)
 
 
 def _hex(colour: Colour) -> str:
@@ -76,16 +99,18 @@ def _hex(colour: Colour) -> str:
 
 
 def write_legend(path: Path, classes: Sequence[str], colours: Sequence[Colour]) -> None:
-    shown = (n if len(n) <= _LONGEST_LABEL else f"{n[:_LONGEST_LABEL]}…" for n in classes)
+    shown = [n if len(n) <= _LONGEST_LABEL else f"{n[:_LONGEST_LABEL]}…" for n in classes]
+    fonts = {name: _font_for(frozenset(name)) for name in shown}
     figure = Figure(figsize=(1, 1))
     legend = figure.legend(
         [Patch(facecolor=_hex(colour), edgecolor="grey") for colour in colours],
-        [f"{index}  {name}" for index, name in enumerate(shown)],
+        [f"{i}  {name if fonts[name] else '(see classes.csv)'}" for i, name in enumerate(shown)],
         ncols=math.ceil(len(classes) / _LEGEND_ROWS),
         frameon=False,
     )
-    for text in legend.get_texts():
-        text.set(parse_math=False, usetex=False)
+    for text, name in zip(legend.get_texts(), shown):
+        font = FontProperties(fname=fonts[name], size=text.get_fontsize())
+        text.set(parse_math=False, usetex=False, fontproperties=font)
     figure.savefig(path, format="png", dpi=150, bbox_inches="tight")
 
 

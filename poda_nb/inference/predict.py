@@ -14,18 +14,21 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import to_pil_image
 
-from poda_nb.data.images import IMAGE_SUFFIXES, list_files, read_image
+from poda_nb.data.images import is_picture, list_files, list_images, read_image
 from poda_nb.data.sample import Colour
 from poda_nb.data.split import BadFiles
 from poda_nb.errors import InputError, printable
-from poda_nb.inference import painting
-from poda_nb.inference.video import VIDEO_SUFFIXES, read_video, video_writer
+from poda_nb.guard import Drafts, claim, protect_inputs
+from poda_nb.inference import painting, video
+from poda_nb.inference.video import Frame
 from poda_nb.models.saved_model import read_model
-from poda_nb.outputs import as_cell, check_output, writing
+from poda_nb.outputs import as_cell, write_errors
 from poda_nb.progress import progress
 
-_LEGENDS = {"legend.png": painting.write_legend, "classes.csv": painting.write_class_list}
-MASKS, OVERLAYS, TABLE = "masks", "overlays", "predictions.csv"
+MASKS, OVERLAYS = "masks", "overlays"
+LEGEND, CLASS_LIST, TABLE = "legend.png", "classes.csv", "predictions.csv"
+_LEGENDS = {LEGEND: painting.write_legend, CLASS_LIST: painting.write_class_list}
+_FOLDERS = {"segment": (MASKS, OVERLAYS), "detect": (OVERLAYS,), "classify": ()}
 
 AddRow = Callable[[list[Any]], object]
 # The rows for predictions.csv, and the overlay, of a model's frame whose mask would go to a path.
@@ -47,7 +50,7 @@ class Job:
 
     @property
     def is_video(self) -> bool:
-        return self.source.suffix.lower() in VIDEO_SUFFIXES
+        return video.is_video(self.source)
 
     @property
     def mask(self) -> Path:
@@ -65,19 +68,35 @@ class Job:
         return sorted(self.mask.glob(f"{'[0-9]' * 6}.png")) if self.is_video else []
 
 
+def _images_and_videos(folder: Path) -> list[Path]:
+    """Any that would be skipped are refused."""
+    others = [path for path in list_files(folder) if not is_picture(path)]
+    problems = [video.why_unreadable(path) for path in others if not video.is_video(path)]
+    try:
+        images = list_images(folder)
+    except BadFiles as failure:
+        problems += failure.problems
+    if any(problems):
+        raise BadFiles(list(filter(None, problems)))
+    return sorted([*images, *filter(video.is_video, others)])
+
+
 def _sources(given: Path, out: Path) -> Iterator[tuple[Path, Path]]:
     """Each file, with its path under what was given."""
     if not os.path.exists(given):  # noqa: PTH110 (Path.exists raises for an overlong name)
         raise InputError(f"There is no image, video or folder {given}.")
     if not given.is_dir():
+        known = is_picture(given) or video.is_video(given)
+        if not known and (problem := video.why_unreadable(given)):
+            raise BadFiles([problem])
         yield given, Path(given.name)
         return
     # Results that were written inside the folder are not its inputs.
-    results = [out.resolve() / name for name in (MASKS, OVERLAYS, "legend.png")]
+    results = [out.resolve() / name for name in (MASKS, OVERLAYS, LEGEND)]
     results = [path for path in results if not given.resolve().is_relative_to(path)]
     found = [
         path
-        for path in list_files(given, (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
+        for path in _images_and_videos(given)
         if not any(map(path.resolve().is_relative_to, results))
     ]
     if not found:
@@ -101,7 +120,7 @@ def plan_jobs(inputs: Iterable[str | Path], out: Path) -> list[Job]:
     jobs: dict[str, Job] = {}
     for source, name in found.items():
         stem = _on_any_disk(name.with_suffix(""))
-        if stems[stem] == 1 and not (name.suffix.lower() in VIDEO_SUFFIXES and stem in folders):
+        if stems[stem] == 1 and not (video.is_video(name) and stem in folders):
             name = name.with_suffix("")
         job = Job(source, name.as_posix(), out, found[source].as_posix())
         if (other := jobs.setdefault(_on_any_disk(name), job)) is not job:
@@ -115,8 +134,8 @@ def plan_jobs(inputs: Iterable[str | Path], out: Path) -> list[Job]:
 
 def _segment(model: Any, image: Tensor, colours: Sequence[Colour], file: Path) -> Any:
     mask = model.classes_at(model.encode(image[None]), image.shape[1:])[0].cpu()
-    with writing(file, overwrite=True) as partial:
-        painting.mask_picture(mask, colours).save(partial, "PNG")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    painting.mask_picture(mask, colours).save(file, "PNG")
     return [], painting.overlay(image, mask, colours)
 
 
@@ -138,26 +157,28 @@ def _classify(model: Any, image: Tensor, colours: Sequence[Colour], file: Path) 
 WRITERS: dict[str, Writer] = {"segment": _segment, "detect": _detect, "classify": _classify}
 
 
-def _targets(jobs: list[Job], out: Path, task: str) -> list[Path]:
-    targets = [out / TABLE] if task in COLUMNS else []
-    if task != "classify":
-        targets += [*(out / name for name in _LEGENDS), *(job.overlay for job in jobs)]
+def _files_to_write(jobs: list[Job], out: Path, task: str) -> list[Path]:
+    files = [out / name for name in _LEGENDS] if task != "classify" else []
+    files += [out / TABLE] if task in COLUMNS else []
+    files += [job.overlay for job in jobs] if task != "classify" else []
     for job in jobs if task == "segment" else ():
-        targets += [job.frame_mask(0), *job.earlier_frame_masks()] if job.is_video else [job.mask]
-    return targets
+        files += [job.frame_mask(0), *job.earlier_frame_masks()] if job.is_video else [job.mask]
+    return files
 
 
-def _check_outputs(jobs: list[Job], targets: list[Path], overwrite: bool) -> None:
-    inputs = {job.source.resolve() for job in jobs}
-    for target in targets:
-        if check_output(target, overwrite=True).resolve() in inputs:
-            shown = printable(str(target))
-            raise InputError(f"{shown} is an input, and would be replaced. Choose another --out.")
-        check_output(target, overwrite)
+def _check_earlier_results(out: Path, folders: list[Path]) -> None:
+    """True masks look like predicted ones, but lack the legend that `predict` writes first."""
+    if folders and not (out / LEGEND).exists():
+        theirs = [path for folder in folders if folder.is_dir() for path in list_files(folder)]
+        if found := next(filter(Path.exists, [*theirs, out / CLASS_LIST]), None):
+            raise InputError(
+                f"{printable(str(found))} is not a result of `predict`, since {out} has no "
+                f"{LEGEND}. Results are never mixed with other files, so choose another --out."
+            )
 
 
-def _frames(job: Job) -> Iterable[tuple[Tensor, Any]]:
-    return read_video(job.source) if job.is_video else [(read_image(job.source), None)]
+def _frames(job: Job) -> Iterable[Frame]:
+    return video.read_video(job.source) if job.is_video else [Frame(read_image(job.source))]
 
 
 def _check_inputs(jobs: list[Job]) -> None:
@@ -178,35 +199,31 @@ def _table(path: Path, task: str) -> Iterator[AddRow]:
     if task not in COLUMNS:
         yield lambda row: None
         return
-    with (
-        writing(path, overwrite=True) as partial,
-        partial.open("w", encoding="utf-8-sig", newline="") as file,
-    ):
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
         rows = csv.writer(file)
         rows.writerow(COLUMNS[task])
         yield lambda row: rows.writerow([as_cell(c) if isinstance(c, str) else c for c in row])
 
 
 @torch.no_grad()
-def _run(model: Any, task: str, job: Job, colours: Sequence[Colour], add_row: AddRow) -> None:
-    stale = set(job.earlier_frame_masks() if task == "segment" else ())
+def _run(
+    model: Any, task: str, job: Job, colours: Sequence[Colour], add_row: AddRow, draft: Drafts
+) -> None:
     with ExitStack() as open_files:
         if task != "classify":
-            partial = open_files.enter_context(writing(job.overlay, overwrite=True))
-            add_frame = open_files.enter_context(video_writer(partial)) if job.is_video else None
+            overlay = draft(job.overlay)
+            overlay.parent.mkdir(parents=True, exist_ok=True)
+            add = open_files.enter_context(video.video_writer(overlay)) if job.is_video else None
         frames = progress(_frames(job), "Frames") if job.is_video else _frames(job)
-        for number, (image, seconds) in enumerate(frames):
-            mask_file = job.frame_mask(number) if job.is_video else job.mask
-            rows, painted = WRITERS[task](model, image, colours, mask_file)
-            stale.discard(mask_file)
+        for number, frame in enumerate(frames):
+            mask_file = draft(job.frame_mask(number) if job.is_video else job.mask)
+            rows, painted = WRITERS[task](model, frame.image, colours, mask_file)
             for row in rows:
                 add_row([printable(job.given_name), number, *row])
-            if painted is not None and add_frame:
-                add_frame(painted, seconds)
+            if painted is not None and add:
+                add(frame._replace(image=painted))
             elif painted is not None:
-                to_pil_image(painted).save(partial, "JPEG", quality=90)
-    for path in stale:
-        path.unlink()
+                to_pil_image(painted).save(overlay, "JPEG", quality=90)
 
 
 def predict_files(
@@ -224,15 +241,20 @@ def predict_files(
     saved.require(task)
     task = saved.card.architecture.task
     jobs = plan_jobs([inputs] if isinstance(inputs, str | Path) else inputs, folder)
-    _check_outputs(jobs, _targets(jobs, folder, task), overwrite)
-    network = saved.model(device, precision)
-    _check_inputs(jobs)
-
-    colours = saved.card.colours or painting.class_colours(network.classes)
-    for name, write in _LEGENDS.items() if task != "classify" else ():
-        with writing(folder / name, overwrite) as partial:
-            write(partial, network.classes, colours)
-    with _table(folder / TABLE, task) as add_row:
-        for job in progress(jobs, "Predicting"):
-            _run(network, task, job, colours, add_row)
+    files, folders = _files_to_write(jobs, folder, task), [folder / n for n in _FOLDERS[task]]
+    sources = [model, *(job.source for job in jobs)]
+    protect_inputs(files, sources)  # first, for its message says more
+    _check_earlier_results(folder, folders)
+    with claim(files, sources, overwrite, folders) as draft:
+        network = saved.model(device, precision)
+        _check_inputs(jobs)
+        colours = saved.card.colours or painting.class_colours(network.classes)
+        with write_errors(folder), _table(draft(folder / TABLE), task) as add_row:
+            for name, write in _LEGENDS.items() if task != "classify" else ():
+                write(draft(folder / name), network.classes, colours)
+            for job in progress(jobs, "Predicting"):
+                _run(network, task, job, colours, add_row, draft)
+            # These are the last masks of a longer video that had the same name.
+            for stale in (file for file in files if not draft(file).exists()):
+                stale.unlink(missing_ok=True)
     return jobs

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.data.published import street_labels
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, blame_the_machine
 from poda_nb.models.model_card import Architecture, ModelCard, Preprocessing
 
 CHECKPOINT_SUFFIXES = (".pth", ".pt")
@@ -28,6 +28,7 @@ def _model_state(path: Path) -> dict[str, Tensor]:
         with torch.serialization.safe_globals(_NUMPY_SCALARS):
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as failure:  # damaged pickles fail with errors of every type
+        blame_the_machine(failure, path)
         raise InputError(
             f"{path} cannot be read as a checkpoint of the authors' code. It is cut short or "
             "damaged, or holds more than tensors and numbers; nothing in it was run. A model "

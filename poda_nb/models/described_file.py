@@ -11,8 +11,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 from xxhash import xxh3_128
 
-from poda_nb.errors import InputError
-from poda_nb.outputs import writing
+from poda_nb.errors import InputError, blame_the_machine
+from poda_nb.guard import claim
+from poda_nb.outputs import write_errors
 from poda_nb.settings.fields import Model, Validated
 
 # Earlier versions have no checksum. Models of version 1 also lack two card fields, whose
@@ -51,7 +52,8 @@ def read_checksummed(path: Path, required: bool = True) -> tuple[dict[str, Tenso
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as failure:
+    except (SafetensorError, RuntimeError, MemoryError) as failure:
+        blame_the_machine(failure, path)
         raise Damaged(failure) from failure
     stated = metadata.pop("checksum", None)
     if stated is None and required:
@@ -69,8 +71,8 @@ def write_described(
         "format_version": str(FORMAT_VERSIONS[kind]),
         "card": card.model_dump_json(),
     }
-    with writing(file, overwrite) as partial:
-        write_checksummed(partial, tensors, metadata)
+    with claim([file], overwrite=overwrite) as draft, write_errors(file):
+        write_checksummed(draft(Path(file)), tensors, metadata)
 
 
 def read_described(path: Path, kind: str, card: type[Model]) -> tuple[Model, dict[str, Tensor]]:
@@ -78,13 +80,14 @@ def read_described(path: Path, kind: str, card: type[Model]) -> tuple[Model, dic
         with safe_open(path, "pt", backend="pread") as file:
             version = _version(path, kind, file.metadata() or {})
         tensors, metadata = read_checksummed(path, required=version not in _WITHOUT_CHECKSUM[kind])
-    except (Damaged, SafetensorError, OSError) as failure:
+        # Copies, so that a model in use is safe from later changes to its file.
+        tensors = {name: tensor.clone() for name, tensor in tensors.items()}
+    except (Damaged, SafetensorError, OSError, RuntimeError, MemoryError) as failure:
+        blame_the_machine(failure, path)
         raise InputError(
             f"{path} cannot be read as a {kind} file. It is cut short, damaged or of another "
             f"kind ({failure}). Copy it again, or make it again with `poda-nb adapt`."
         ) from failure
-    # Copies, so that a model in use is safe from later changes to its file.
-    tensors = {name: tensor.clone() for name, tensor in tensors.items()}
     try:
         return card.model_validate_json(metadata.get("card", "")), tensors
     except ValidationError as failure:
@@ -92,6 +95,14 @@ def read_described(path: Path, kind: str, card: type[Model]) -> tuple[Model, dic
         raise InputError(
             f"{path} has a damaged description: {list(error['loc'])}, {error['msg']}"
         ) from None
+
+
+def is_model_file(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt", backend="pread") as file:
+            return (file.metadata() or {}).get("kind") == "poda-nb model"
+    except (SafetensorError, OSError):
+        return False
 
 
 def _version(path: Path, kind: str, metadata: Mapping[str, str]) -> str:

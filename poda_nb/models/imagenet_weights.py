@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
 
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, blame_the_machine
 from poda_nb.models.backbones import BACKBONES, mix_transformer_parts
 from poda_nb.models.weights import WEIGHTS_VARIABLE
 
@@ -63,5 +63,6 @@ def load_imagenet_backbone(name: str, path: Path) -> nn.Module:
     except InputError:
         raise
     except Exception as failure:  # each file format fails with an error type of its own
+        blame_the_machine(failure, path)
         raise InputError(f"{path} does not hold the weights of {name}.") from failure
     return network.eval().requires_grad_(False)

@@ -9,7 +9,7 @@ import open_clip
 import torch
 from torch import nn
 
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, blame_the_machine
 
 WEIGHTS_VARIABLE = "PODA_NB_WEIGHTS"
 
@@ -65,6 +65,7 @@ def load_open_clip(name: str, path: Path) -> nn.Module:
         with torch.random.fork_rng([]):
             model = open_clip.create_model(architecture(name), pretrained=str(path))
     except Exception as failure:  # each file format fails with an error type of its own
+        blame_the_machine(failure, path)
         raise InputError(
             f"{path} does not hold CLIP {name}'s weights as an open_clip state dict. OpenAI's "
             "TorchScript archives are refused because they contain code. Give no file to "

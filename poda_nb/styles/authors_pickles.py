@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.data.images import list_files
-from poda_nb.errors import InputError, printable
+from poda_nb.errors import InputError, blame_the_machine, printable
 from poda_nb.models.backbones import CHANNELS
 from poda_nb.styles.mining import Styles
 
@@ -43,6 +43,7 @@ def _read_style(path: Path) -> Tensor:
         parts = [style[name].view(CHANNELS[1]) for name in ("mu_f1", "std_f1")]
         return torch.stack(parts).float()
     except Exception as failure:  # damaged pickles fail with errors of every type
+        blame_the_machine(failure, printable(str(path)))
         raise InputError(
             f"{printable(str(path))} is not one of the authors' styles: a pickle of the tensors "
             f"mu_f1 and std_f1, with {CHANNELS[1]} values each, and nothing else. Nothing in it "

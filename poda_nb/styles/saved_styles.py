@@ -8,8 +8,9 @@ from pathlib import Path
 from torch import Tensor
 
 from poda_nb.errors import InputError, unknown
+from poda_nb.models.authors_checkpoint import CHECKPOINT_SUFFIXES
 from poda_nb.models.backbones import CHANNELS
-from poda_nb.models.described_file import read_described, write_described
+from poda_nb.models.described_file import is_model_file, read_described, write_described
 from poda_nb.settings import fields as types
 from poda_nb.styles.authors_pickles import read_authors_styles
 from poda_nb.styles.mining import Styles
@@ -47,6 +48,10 @@ def save_styles(
     overwrite: bool = False,
 ) -> None:
     """Write one layer's styles, or several by layer, with what they were mined for."""
+    # Styles do not know the model that their run started from, so every model is kept.
+    path = Path(file).expanduser()
+    if is_model_file(path) or (path.suffix.lower() in CHECKPOINT_SUFFIXES and path.exists()):
+        raise InputError(f"{file} is a model, which styles never replace. Choose another name.")
     if isinstance(styles, Styles):
         layer_of = {channels: layer for layer, channels in CHANNELS.items()}
         styles = {layer_of.get(styles.mean.shape[-1], 1): styles}

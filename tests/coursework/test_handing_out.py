@@ -87,7 +87,9 @@ def test_a_mistyped_name_gets_the_nearest(cli, tmp_path):
 
 def test_a_file_is_no_place_for_the_copies(cli, tmp_path):
     (tmp_path / "file").touch()
-    assert "Cannot write" in cli("coursework", "hand-out", "pin", "--out", tmp_path / "file").err
+    assert (
+        "cannot be written" in cli("coursework", "hand-out", "pin", "--out", tmp_path / "file").err
+    )
 
 
 def test_without_otter_the_error_names_the_extra(cli, tmp_path, monkeypatch):

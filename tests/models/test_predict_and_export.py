@@ -1,6 +1,7 @@
 import csv
 import json
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -8,11 +9,14 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from fontTools.ttLib import TTFont
+from matplotlib import font_manager
 from PIL import Image
 
 import poda_nb
 from poda_nb.data.images import read_image
 from poda_nb.errors import InputError
+from poda_nb.inference import painting
 from poda_nb.inference.video import read_video
 
 
@@ -26,13 +30,26 @@ def write_image(path, height=48, width=70):
     return path
 
 
-def write_video(path, frames, rotation=0):
+def write_video(path, frames, rotation=0, mirrored=False):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264rgb", rate=10, options={"crf": "0"})
-        stream.height, stream.width, stream.pix_fmt = 45, 67, "rgb24"
-        stream.set_display_rotation(rotation)
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 45, 67, "rgb24"
+        stream.set_display_rotation(rotation, hflip=mirrored)
         for seed in range(frames):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noise(45, 67, seed))))
+        container.mux(stream.encode())
+    return path
+
+
+def write_film(path, codec, aspect=1, **options):
+    """Thirty frames, with the codec and layout that such a file usually has."""
+    with av.open(path, "w", options=options) as container:
+        stream = container.add_stream(codec, rate=10)
+        stream.codec_context.height, stream.codec_context.width = 48, 64
+        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        for seed in range(30):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(noise(48, 64, seed))))
         container.mux(stream.encode())
     return path
 
@@ -65,7 +82,7 @@ def test_a_folder_gives_each_image_its_own_results(model_file, tmp_path):
 def test_nothing_is_overwritten_unasked_and_an_input_never(cli, model_file, tmp_path):
     image, mine = write_image(tmp_path / "a.png"), write_image(tmp_path / "out/masks/a.png")
     before = mine.read_bytes()
-    assert "already exists" in cli("predict", model_file, image, "--out", tmp_path / "out").err
+    assert "not a result" in cli("predict", model_file, image, "--out", tmp_path / "out").err
     again = cli("predict", model_file, mine, "--out", tmp_path / "out", "--overwrite")
     assert "is an input" in again.err
     assert (names_in(tmp_path / "out"), mine.read_bytes()) == (["masks/a.png"], before)
@@ -105,7 +122,7 @@ def test_a_video_gives_a_mask_per_frame_and_a_video(model_file, tmp_path):
     last = torch.from_numpy(noise(45, 67, 2)).permute(2, 0, 1)[None]
     expected = poda_nb.load_model(model_file).predict(last)[0]
     assert np.array_equal(Image.open(out / "masks/drive/000002.png"), expected)
-    times = [seconds for _, seconds in read_video(out / "overlays/drive.mp4")]
+    times = [frame.seconds for frame in read_video(out / "overlays/drive.mp4")]
     assert times == pytest.approx([0, 0.1, 0.2])
 
 
@@ -116,9 +133,111 @@ def test_a_video_and_its_extracted_frames_do_not_collide(model_file, tmp_path):
     assert names_in(tmp_path / "out/masks") == ["drive.mp4/000000.png", "drive/000000.png"]
 
 
-def test_a_phone_video_is_turned_upright(tmp_path):
-    ((image, _),) = read_video(write_video(tmp_path / "upright.mp4", 1, rotation=90))
-    assert np.array_equal(image.permute(1, 2, 0), np.rot90(noise(45, 67)))
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_phone_video_is_read_as_a_player_shows_it(tmp_path, turns, mirrored):
+    (frame,) = read_video(write_video(tmp_path / "phone.mp4", 1, 90 * turns, mirrored))
+    shown = np.rot90(noise(45, 67), turns)
+    assert np.array_equal(frame.image.permute(1, 2, 0), shown[:, ::-1] if mirrored else shown)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mkv", "libx264", {}),
+        ("a.webm", "libvpx", {}),
+        ("streamed.webm", "libvpx", {"live": "1"}),
+        ("a.avi", "mpeg4", {}),
+        ("a.mp4", "libx264", {}),
+        ("for-the-web.mp4", "libx264", {"movflags": "faststart"}),
+        ("in-fragments.mp4", "libx264", {"movflags": "frag_keyframe+empty_moov"}),
+    ],
+)
+def test_a_cut_video_is_refused(tmp_path, name, codec, options):
+    path = write_film(tmp_path / name, codec, **options)
+    assert len(list(read_video(path))) == 30
+    with av.open(path) as container:
+        last_frame = max(packet.pos for packet in container.demux() if packet.size)
+    whole = path.read_bytes()
+    cut = whole[: len(whole) * 6 // 10]
+    for damaged in (cut, cut.ljust(len(whole), b"\0"), whole[:last_frame]):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="cut short"):
+            list(read_video(path))
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4"])
+def test_a_video_with_pauses_a_trimmed_start_or_longer_sound_is_whole(tmp_path, name):
+    times = [-2, -1, 0, 1, 9] if name == "a.mp4" else [0, 1, 9]
+    with av.open(tmp_path / name, "w") as container:
+        stream, sound = container.add_stream("mpeg4", rate=10), container.add_stream("aac", 8000)
+        stream.codec_context.height, stream.codec_context.width = 48, 64
+        for time in times:
+            frame = av.VideoFrame.from_ndarray(noise(48, 64))
+            frame.pts = time
+            container.mux(stream.encode(frame))
+        silence = av.AudioFrame.from_ndarray(np.zeros((2, 40_000), "f4"), "fltp", "stereo")
+        silence.sample_rate = 8000
+        container.mux([*stream.encode(), *sound.encode(silence), *sound.encode()])
+    assert len(list(read_video(tmp_path / name))) == 3
+
+
+def test_an_overlay_keeps_the_shape_of_a_videos_pixels(model_file, tmp_path):
+    write_film(tmp_path / "wide.mp4", "libx264", aspect="4/3")
+    poda_nb.predict_files(model_file, tmp_path / "wide.mp4", tmp_path / "out")
+    with av.open(tmp_path / "out/overlays/wide.mp4") as container:
+        assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+
+
+def test_no_image_or_video_is_skipped_in_silence(model_file, tmp_path):
+    photos = tmp_path / "in"
+    for name in ("a.avif", "b.jfif", "c.gif"):
+        write_image(photos / name)
+    for name in ("notes.txt", "script.ts"):
+        (photos / name).write_text("let these be")
+    assert len(poda_nb.predict_files(model_file, photos, tmp_path / "out")) == 3
+
+    (photos / "d.heic").write_bytes(b"from a phone")
+    page = Image.fromarray(noise(40, 40))
+    page.save(photos / "e.tif", save_all=True, append_images=[page])
+    (photos / "f.wmv").write_bytes(b"from a camcorder")
+    write_film(photos / "g.ts", "mpeg2video")
+    write_video(photos / "h.mp4", 1).rename(photos / "no ending")
+    with pytest.raises(InputError, match="5 problems") as refusal:
+        poda_nb.predict_files(model_file, photos, tmp_path / "again")
+    assert all(n in str(refusal.value) for n in ("d.heic", "e.tif", "f.wmv", "g.ts", "no ending"))
+
+
+@pytest.fixture
+def installed_fonts(monkeypatch):
+    """Leaves only Matplotlib's own font, and whichever a test adds."""
+    own = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
+    painting._font_for.cache_clear()
+    yield font_manager.fontManager
+    painting._font_for.cache_clear()
+
+
+@pytest.mark.filterwarnings("error")  # Matplotlib warns of every letter that it draws as a box
+def test_class_names_in_any_script_are_never_drawn_as_boxes(installed_fonts, tmp_path):
+    found = {"boxes": torch.tensor([[2.0, 2, 90, 40]]), "labels": torch.tensor([0])}
+    found["scores"], black = torch.ones(1), torch.zeros(3, 48, 96, dtype=torch.uint8)
+
+    def drawn(name):
+        painting.write_legend(tmp_path / "legend.png", [name], [(255, 0, 0)])
+        boxes = painting.outlined(black, found, [name], [(255, 0, 0)])
+        return (tmp_path / "legend.png").read_bytes(), boxes.numpy().tobytes()
+
+    assert drawn("道") == (drawn("(see classes.csv)")[0], drawn("#0")[1])
+
+    font = TTFont(font_manager.findfont("DejaVu Sans"))
+    for table in font["cmap"].tables:
+        if table.isUnicode():
+            table.cmap[ord("道")] = table.cmap[ord("Ω")]
+    font.save(tmp_path / "chinese.ttf")
+    installed_fonts.addfont(tmp_path / "chinese.ttf")
+    painting._font_for.cache_clear()
+    assert drawn("道") == drawn("Ω")
 
 
 def test_onnx_gives_pytorchs_logits_at_any_size(cli, model_file, streets, tmp_path):

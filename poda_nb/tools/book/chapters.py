@@ -61,6 +61,9 @@ class Chapter:
         for name, recorded in notebook["metadata"]["poda_nb"]["inputs"].items():
             if text_hash(name) != recorded:
                 return f"is stale: {name} has changed"
+        own = [cell.source for cell in notebook.cells if not is_install_cell(cell)]
+        if own != [cell.source for cell in self.read().cells]:
+            return f"was edited: its cells are not those of {self.source.name}"
         return None
 
 

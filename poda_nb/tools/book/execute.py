@@ -18,7 +18,7 @@ from PIL import Image
 
 from poda_nb.errors import InputError
 from poda_nb.locations import READ_LOG_VARIABLE
-from poda_nb.outputs import replacing
+from poda_nb.outputs import writing
 from poda_nb.progress import TERMINAL_VARIABLE
 from poda_nb.settings.parameters import check_parameters
 from poda_nb.tools.book.chapters import Chapter, text_hash
@@ -101,7 +101,7 @@ def _with_palette(encoded: str) -> str:
 
 
 def save(notebook: NotebookNode, path: Path) -> None:
-    with replacing(path) as partial:
+    with writing(path, overwrite=True) as partial:
         nbformat.write(notebook, partial)
 
 

@@ -10,22 +10,31 @@ from pathlib import Path
 import yaml
 from nbformat import NotebookNode
 
+from poda_nb.data.catalogue import name_or_folder
 from poda_nb.errors import InputError
-from poda_nb.locations import book_folder, work_folder
+from poda_nb.locations import book_folder, data_folder, store_folder, work_folder
+from poda_nb.outputs import write_errors
 from poda_nb.tools.book.chapters import all_chapters
 from poda_nb.tools.book.execute import save
 from poda_nb.tools.book.launch import read_config, repository, set_install_cell, with_buttons
 
 _JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
 _BUILT = ("html", "jupyter_execute", ".doctrees", "source")
+_MARK = ".poda-nb"
 
 
-def check_buildable(folder: Path | None = None) -> Path:
+def check_buildable(folder: Path | None = None, dataset: str | None = None) -> Path:
     """`folder`/_build, if a site can be built there. Nothing is written."""
     build = (folder or work_folder()) / "_build"
-    ours = (build / "source" / "notebooks").is_dir() and (build / "source" / "book").is_dir()
+    # Releases up to 0.3.0 left no mark.
+    ours = (build / _MARK).exists() or all(
+        (build / "source" / name).is_dir() for name in ("notebooks", "book")
+    )
     if build.is_file() or (not ours and any((build / name).exists() for name in _BUILT)):
         raise InputError(f"{build} was not made by this book. Move it, or work in another folder.")
+    for kept in (name_or_folder(dataset or "streets"), data_folder(), store_folder()):
+        if any(Path(kept).resolve().is_relative_to((build / name).resolve()) for name in _BUILT):
+            raise InputError(f"{kept} is an input, and a build would delete it. Move it.")
     if found := repository(read_config()):
         committed = (chapter.committed() for chapter in all_chapters().values())
         if any(set_install_cell(notebook, found) for notebook in committed if notebook):
@@ -51,11 +60,14 @@ def _copy_sources(fresh: Mapping[str, NotebookNode], source: Path) -> None:
 def build_site(fresh: Mapping[str, NotebookNode], folder: Path | None = None) -> Path:
     """Build into `folder`/_build, using `fresh` notebooks in place of committed ones."""
     build = check_buildable(folder)
-    # Sphinx never deletes, so a site once built with a data set's photographs would keep them.
-    for name in _BUILT:
-        if (build / name).exists():
-            shutil.rmtree(build / name)
-    _copy_sources(fresh, build / "source")
+    with write_errors(build):
+        build.mkdir(exist_ok=True, parents=True)
+        (build / _MARK).touch()  # first, so that an interrupted build is still known as ours
+        # Sphinx never deletes, so a site once built with a data set's photographs would keep them.
+        for name in _BUILT:
+            if (build / name).exists():
+                shutil.rmtree(build / name)
+        _copy_sources(fresh, build / "source")
 
     options = ["-W", "-n", "--keep-going", "-q", "--path-output", str(build.parent)]
     command = [sys.executable, "-P", "-c", _JUPYTER_BOOK, "build", str(build / "source"), *options]

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from poda_nb.errors import unknown
-from poda_nb.outputs import as_cell, check_output, writing
+from poda_nb.guard import claim
+from poda_nb.outputs import as_cell, write_errors
 from poda_nb.tools.coursework.assignments import Assignment
 from poda_nb.tools.coursework.execution import run_and_mark
 from poda_nb.tools.coursework.submissions import Unmarkable, code_of, find_submissions
@@ -29,23 +30,26 @@ def grade(
     if profile not in PROFILES:
         raise unknown("coursework profile", profile, PROFILES)
     found = find_submissions(submissions)
-    check_output(out, overwrite)
-    checks, rows = assignment.checks, []
-    for name, path in found.items():
-        row = {"submission": name, "out_of": str(sum(assignment.automatic_marks.values()))}
-        try:
-            results, error = run_and_mark(code_of(path, assignment), checks, profile, seconds)
-        except Unmarkable as failure:
-            row |= {"status": failure.status, "cause": str(failure)}
-        else:
-            row |= {"status": "marked with errors" if error else "marked", "cause": error}
-            row |= {f"automatic/{q}": f"{result['marks']:g}" for q, result in results.items()}
-            row["automatic"] = f"{sum(result['marks'] for result in results.values()):g}"
-            row["hints"] = "\n".join(f"{q}: {h}" for q in results for h in results[q]["hints"])
-        announce(row)
-        rows.append(row)
-    with writing(out, overwrite) as partial:
-        _write_sheet(rows, assignment, partial)
+    with claim([out], found.values(), overwrite) as draft:
+        rows = []
+        for name, path in found.items():
+            rows.append({"submission": name} | _marks(assignment, path, profile, seconds))
+            announce(rows[-1])
+        with write_errors(out):
+            _write_sheet(rows, assignment, draft(out))
+
+
+def _marks(assignment: Assignment, path: Path, profile: str, seconds: int) -> Row:
+    row, checks = {"out_of": str(sum(assignment.automatic_marks.values()))}, assignment.checks
+    try:
+        results, error = run_and_mark(code_of(path, assignment), checks, profile, seconds)
+    except Unmarkable as failure:
+        return row | {"status": failure.status, "cause": str(failure)}
+    row |= {"status": "marked with errors" if error else "marked", "cause": error}
+    row |= {f"automatic/{q}": f"{result['marks']:g}" for q, result in results.items()}
+    row["automatic"] = f"{sum(result['marks'] for result in results.values()):g}"
+    row["hints"] = "\n".join(f"{q}: {h}" for q in results for h in results[q]["hints"])
+    return row
 
 
 def _write_sheet(rows: list[Row], assignment: Assignment, out: Path) -> None:

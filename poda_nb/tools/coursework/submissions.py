@@ -2,6 +2,8 @@
 
 import json
 import re
+from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 from poda_nb.errors import InputError
@@ -16,6 +18,14 @@ class Unmarkable(Exception):
         self.status = status
 
 
+def _is_sheet_of_marks(path: Path) -> bool:
+    if path.suffix.lower() != ".csv":
+        return False
+    with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.readline().startswith("submission,status,")
+    return False
+
+
 def find_submissions(given: Path) -> dict[str, Path]:
     """By name. A stray file or a folder with no notebook is listed too, so nobody is missed."""
     if given.is_file():
@@ -23,7 +33,7 @@ def find_submissions(given: Path) -> dict[str, Path]:
     if not given.is_dir():
         raise InputError(f"{given} is not a notebook or a folder of them.")
     found: list[Path] = []
-    for entry in sorted(given.glob("[!.]*")):
+    for entry in filterfalse(_is_sheet_of_marks, sorted(given.glob("[!.]*"))):
         inside = sorted(entry.rglob("[!.]*.ipynb"))
         found += [path for path in inside if path.parent.name != ".ipynb_checkpoints"] or [entry]
     if not found:

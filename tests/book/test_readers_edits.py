@@ -1,0 +1,66 @@
+"""A reader's runs and edits leave the book's own files, and the commands' defaults, alone."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from jupytext.cli import jupytext
+
+from poda_nb.guard import claim
+from poda_nb.tools.book import execute, site
+from poda_nb.tools.book.chapters import find_chapter
+
+
+@pytest.fixture
+def no_kernel(monkeypatch):
+    monkeypatch.setattr(execute, "execute", lambda chapter, given: chapter.read())
+
+
+def test_a_save_in_jupyter_changes_no_source_and_no_default(clone):
+    source, notebook = clone / "notebooks/quickstart.py", clone / "notebooks/quickstart.ipynb"
+    before = source.read_bytes()
+    notebook.write_bytes(notebook.read_bytes().replace(b"seed = 0", b"seed = 7"))
+    jupytext(["--sync", str(notebook)])  # as Jupytext's plug-in does on every save
+    assert source.read_bytes() == before
+    assert find_chapter("quickstart").defaults["seed"] == 0
+    assert "was edited" in find_chapter("quickstart").fault()
+
+
+def test_run_replaces_a_notebook_only_when_asked_and_a_chapter_never(cli, clone, no_kernel):
+    Path("mine.ipynb").write_text("mine")
+    assert "already exists" in cli("run", "pin", "-o", "mine.ipynb").err
+    assert Path("mine.ipynb").read_text() == "mine"
+    assert cli("run", "pin", "-o", "mine.ipynb", "--overwrite").code == 0
+    assert nbformat.read("mine.ipynb", 4).cells
+
+    Path("link.ipynb").hardlink_to("notebooks/pin.py")
+    for name in ("notebooks/pin.ipynb", "notebooks/quickstart.ipynb", "link.ipynb"):
+        assert "the book's own" in cli("run", "pin", "-o", name, "--overwrite").err
+
+
+def test_two_runs_at_once_take_different_names(cli, clone, no_kernel):
+    assert "pin-1.ipynb" in cli("run", "pin").out
+    with claim(["runs/pin-2.ipynb"]):
+        assert "pin-3.ipynb" in cli("run", "pin", "--overwrite").out
+
+
+def test_refresh_restores_an_edited_notebook(cli, clone, monkeypatch):
+    chapter = find_chapter("pin")
+    whole, edited = chapter.committed(), chapter.committed()
+    edited.cells[0].source = "# My notes"
+    nbformat.write(edited, chapter.executed)
+    monkeypatch.setattr(execute, "execute", lambda chapter, given: whole)
+    assert "Executing pin" in cli("refresh").err
+    assert chapter.fault() is None
+
+
+def test_an_interrupted_build_can_start_again_and_deletes_no_data(cli, clone, monkeypatch):
+    def interrupt(fresh, source):
+        source.mkdir()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(site, "_copy_sources", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        site.build_site({})
+    assert site.check_buildable() == clone / "_build"
+    assert "a build would delete it" in cli("book", "--dataset", "_build/source").err
