@@ -7,6 +7,7 @@ what was left.
 
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -16,6 +17,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from poda_nb.data.catalogue import DATASETS
+from poda_nb.data.class_list import is_class_list
+from poda_nb.data.folder.description import DESCRIPTION_FILES, role
+from poda_nb.data.folder.files import (
+    LABEL_SUFFIXES,
+    LEGEND,
+    MASKS,
+    OVERLAYS,
+    format_of,
+    holds_only_results,
+)
+from poda_nb.data.folder.layouts import is_image_folder, is_label_folder
+from poda_nb.data.folder.ultralytics import is_data_yaml
 from poda_nb.data.images import is_picture, is_stray, list_files
 from poda_nb.errors import InputError, printable
 from poda_nb.locations import book_folder, data_folder
@@ -24,9 +37,7 @@ from poda_nb.outputs import Taken, check_output, draft_of, move_into_place, writ
 Inputs = Iterable[str | Path | None]
 Drafts = Callable[[Path], Path]  # from an output to where it is written meanwhile
 
-IMAGE_FOLDERS = ("images", "jpegimages")
-LABEL_FOLDERS = ("labels", "masks", "annotations")
-_LABEL_SUFFIXES = (".csv", ".json", ".xml", ".txt", ".yaml", ".yml", ".pkl")
+_OTHER_DATA_SUFFIXES = (".yaml", ".yml", ".pkl")  # descriptions, and the authors' styles
 _BOOK_FILES = (
     *("book/**/*", "coursework/*.py", "notebooks/*.py", "results/measured/*.csv"),
     *("results/published/*.csv", "_config.yml", "_toc.yml"),
@@ -59,7 +70,7 @@ def _refuse(output: Path, reason: str) -> InputError:
 
 
 def _is_data(path: Path) -> bool:
-    return is_picture(path) or path.suffix.lower() in _LABEL_SUFFIXES
+    return is_picture(path) or path.suffix.lower() in (*LABEL_SUFFIXES, *_OTHER_DATA_SUFFIXES)
 
 
 def _read_from(source: Path) -> list[Path]:
@@ -71,38 +82,96 @@ def _read_from(source: Path) -> list[Path]:
     return []
 
 
-def _would_read(root: Path, name: str) -> bool:
-    """Whether `root` is a data set or one of its splits, which would read its entry `name`."""
-    try:
-        entries = {path.name.lower(): path for path in root.iterdir()}
-    except OSError:
+def _entries(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return [path for path in folder.iterdir() if not is_stray(path.name)]
+    return []
+
+
+def _is_description(path: Path) -> bool:
+    with suppress(InputError):  # a YAML file that cannot be read is another program's
+        return path.name in DESCRIPTION_FILES or is_data_yaml(path)
+    return False
+
+
+def _has_pictures(folder: Path, depth: int = 2) -> bool:
+    """Earlier results do not count."""
+    inside = [path for path in _entries(folder) if path.name not in (MASKS, OVERLAYS, LEGEND)]
+    deeper = (_has_pictures(path, depth - 1) for path in inside if depth)
+    return any(map(is_picture, inside)) or any(deeper)
+
+
+def _is_label(path: Path, frames: Collection[str]) -> bool:
+    if path.suffix.lower() == ".json":
+        return format_of(path) == "COCO"
+    if path.suffix.lower() in (".xml", ".txt"):
+        return path.stem in frames
+    return is_label_folder(path.name)
+
+
+def _would_read(entry: Path, is_file: bool, in_results: bool) -> bool:
+    """Whether the folder above `entry` is a data set or a split of one, and would take it in.
+
+    A home or project folder may hold images/ or train/ too, so its other folders stay free.
+    """
+    is_part = is_image_folder(entry.name) or is_label_folder(entry.name)
+    if in_results and not is_part:
         return False
-    has_images = any(entries[n].is_dir() for n in entries.keys() & IMAGE_FOLDERS)
-    if name in IMAGE_FOLDERS:
-        return has_images and bool(entries.keys() & LABEL_FOLDERS)
-    has_splits = bool(entries.keys() & {"train", "training"})
-    if name in (*LABEL_FOLDERS, "classes.csv"):
-        return has_images or has_splits
-    return has_splits and name in ("train", "training", "val", "valid", "test", "target")
+    inside = _entries(entry.parent)
+    if any(map(_is_description, inside)):
+        return True
+    if not (is_file or is_part or role(entry.name)):
+        return False
+    splits = {path.name.lower() for path in inside if role(path.name) and _has_pictures(path)}
+    if "train" in splits or {"train"} < set(map(role, splits)):
+        return True
+    has_images = any(is_image_folder(path.name) and _has_pictures(path) for path in inside)
+    if has_images and (is_label_folder(entry.name) or is_class_list(entry)):
+        return True
+    frames = {path.stem for path in inside if is_picture(path) and path.name != LEGEND}
+    return bool(has_images or frames) and any(_is_label(path, frames) for path in inside)
+
+
+def _steps_up(place: Path) -> list[Path]:
+    """`place` and the folders above it, as far as a data set that holds them would see it."""
+    steps = list(takewhile(lambda step: not is_stray(step.name), [place, *place.parents][:-1]))
+    # Earlier results repeat the folders of their inputs, which may look like a data set.
+    earlier = (
+        index
+        for index, step in enumerate(steps)
+        if step.name in (MASKS, OVERLAYS) and step.with_name(LEGEND).exists()
+    )
+    return steps[max(earlier, default=0) :]
 
 
 def _protect_data_sets(outputs: Collection[Path], given: list[Path]) -> None:
     downloads = {data_folder().resolve() / name for name in DATASETS}
     folders = {path.resolve() for path in given if os.path.isdir(path)}  # noqa: PTH112
+    # One picture stands for all those in its folder. Each is followed as named, and through links.
+    samples = {(path.parent, is_picture(path) or path.name): path for path in outputs}.values()
+    places = {Path(os.path.abspath(path)): path for path in samples}  # noqa: PTH100
+    places |= {path.parent.resolve() / path.name: path for path in samples}
+    to_come = defaultdict(set)
+    for entry in (entry for place in places for entry in (place, *place.parents)):
+        to_come[entry.parent].add(entry.name)
     would_read = cache(_would_read)
-    # One picture stands for all those in its folder.
-    for output in {(p.parent, is_picture(p) or p.name): p for p in outputs}.values():
-        for path in {Path(os.path.abspath(output)), output.parent.resolve() / output.name}:  # noqa: PTH100
-            for entry in takewhile(lambda part: not is_stray(part.name), [path, *path.parents]):
-                root = entry.parent
-                if root in downloads or (
-                    _is_data(path) and (root in folders or would_read(root, entry.name.lower()))
-                ):
-                    raise _refuse(output, f"would be read as part of the data set in {root}")
+    is_results = cache(lambda folder: holds_only_results(folder, to_come[folder]))
+
+    for place, output in places.items():
+        in_results = False
+        for entry in _steps_up(place):
+            root, is_data = entry.parent, _is_data(place)
+            in_results = in_results or is_results(root)
+            if root in downloads or (
+                is_data and (root in folders or would_read(entry, entry == place, in_results))
+            ):
+                raise _refuse(output, f"would be read as part of the data set in {root}")
 
 
 def protect_inputs(outputs: Collection[Path], inputs: Inputs) -> None:
     """Refuse an output that is an input or the book's own, or that a data set would read."""
+    for output in outputs:
+        check_output(output, overwrite=True)
     given = [Path(path).expanduser() for path in inputs if path]
     existing = {_identity(path): path for path in outputs if os.path.isfile(path)}  # noqa: PTH113
     for path in (file for source in given for file in _read_from(source)) if existing else ():
@@ -173,6 +242,8 @@ def reserved(output: Path) -> Iterator[None]:
             _clear_unfinished(output)
             shutil.rmtree(home, ignore_errors=True)
             lock.release()
+            with suppress(OSError):
+                home.rmdir()  # Windows and NFS keep a file for as long as it is open
 
 
 def _publish(outputs: list[Path], overwrite: bool) -> None:
@@ -200,7 +271,7 @@ def claim(
 
     Files in one of `folders` are reserved together, and others may be drafted beside them.
     """
-    paths = [check_output(file, overwrite=True) for file in files]
+    paths = [Path(file).expanduser() for file in files]
     protect_inputs(paths, inputs)
     # A folder may be a link to another disk, and drafts must lie on the disk that they go to.
     places = {folder: folder.resolve() if folder.is_symlink() else folder for folder in folders}

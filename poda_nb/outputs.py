@@ -9,8 +9,7 @@ from pathlib import Path
 
 from poda_nb.errors import InputError, printable
 
-# File systems allow 255 bytes, and a draft's folder adds to the name.
-_LONGEST_NAME_BYTES = 235
+_LONGEST_NAME_BYTES = 255
 # A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
 FORMULA_START = r"^(?=\s*[=+\-@'])"
 QUOTE_ADDED = "^'"
@@ -60,7 +59,8 @@ def check_output(file: str | Path, overwrite: bool = False) -> Path:
     """`file` as a path that can be written. Nothing is created."""
     path = Path(file).expanduser()
     shown = printable(str(path))
-    if any(len(os.fsencode(part)) > _LONGEST_NAME_BYTES for part in path.parts):
+    names = (*path.parts, f".{path.name}.partial")
+    if any(len(os.fsencode(name)) > _LONGEST_NAME_BYTES for name in names):
         raise InputError(f"{shown} cannot be written: its name is too long.")
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look)
         raise InputError(f"{shown} is a folder. Name a file to write.")

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import to_pil_image
 
+from poda_nb.data.folder.files import CLASS_LIST, LEGEND, MASKS, OVERLAYS, TABLE
 from poda_nb.data.images import is_picture, list_files, list_images, read_image
 from poda_nb.data.sample import Colour
 from poda_nb.data.split import BadFiles
@@ -25,8 +26,6 @@ from poda_nb.models.saved_model import read_model
 from poda_nb.outputs import as_cell, write_errors
 from poda_nb.progress import progress
 
-MASKS, OVERLAYS = "masks", "overlays"
-LEGEND, CLASS_LIST, TABLE = "legend.png", "classes.csv", "predictions.csv"
 _LEGENDS = {LEGEND: painting.write_legend, CLASS_LIST: painting.write_class_list}
 _FOLDERS = {"segment": (MASKS, OVERLAYS), "detect": (OVERLAYS,), "classify": ()}
 
@@ -166,15 +165,22 @@ def _files_to_write(jobs: list[Job], out: Path, task: str) -> list[Path]:
     return files
 
 
-def _check_earlier_results(out: Path, folders: list[Path]) -> None:
-    """True masks look like predicted ones, but lack the legend that `predict` writes first."""
-    if folders and not (out / LEGEND).exists():
-        theirs = [path for folder in folders if folder.is_dir() for path in list_files(folder)]
-        if found := next(filter(Path.exists, [*theirs, out / CLASS_LIST]), None):
-            raise InputError(
-                f"{printable(str(found))} is not a result of `predict`, since {out} has no "
-                f"{LEGEND}. Results are never mixed with other files, so choose another --out."
-            )
+def _check_other_files(out: Path, folders: list[Path]) -> None:
+    """Pictures among which results landed would later be read with them, or be replaced.
+
+    True masks look like predicted ones, but lack the legend that `predict` writes first.
+    """
+    if not (folders and out.is_dir()):
+        return
+    others = [path for path in out.glob("[!.]*") if is_picture(path) and path.name != LEGEND]
+    if not (out / LEGEND).exists():
+        others += [path for folder in folders if folder.is_dir() for path in list_files(folder)]
+        others += out.glob(CLASS_LIST)
+    if others:
+        raise InputError(
+            f"{printable(str(others[0]))} is not a result of `predict`. Results are never mixed "
+            "with other pictures or labels, so give --out a folder of their own."
+        )
 
 
 def _frames(job: Job) -> Iterable[Frame]:
@@ -244,7 +250,7 @@ def predict_files(
     files, folders = _files_to_write(jobs, folder, task), [folder / n for n in _FOLDERS[task]]
     sources = [model, *(job.source for job in jobs)]
     protect_inputs(files, sources)  # first, for its message says more
-    _check_earlier_results(folder, folders)
+    _check_other_files(folder, folders)
     with claim(files, sources, overwrite, folders) as draft:
         network = saved.model(device, precision)
         _check_inputs(jobs)

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from PIL import Image
 
 import poda_nb
 from poda_nb import guard
+from poda_nb.data.catalogue import open_dataset
+from poda_nb.data.class_list import read_class_list
 from poda_nb.errors import InputError
 from poda_nb.experiments.store import Entry, Key, Store
 from poda_nb.inference import predict
@@ -35,7 +38,12 @@ def make(*names):
             path.write_text(CONTENTS.get(path.name, "mine"))
 
 
-CONTENTS = {"classes.csv": "id,name\n0,soil\n1,crop\n"}
+CONTENTS = {
+    "classes.csv": "id,name\n0,soil\n1,crop\n",
+    "coco.json": '{"images": [], "annotations": [], "categories": []}',
+    "data.yaml": "train: day\nnames: [crop]",
+    "dataset.yaml": "splits: {train: {images: seen, masks: truth}}",
+}
 
 
 def everything():
@@ -65,8 +73,14 @@ SPLITS = tuple(f"d/{s}/{k}/a.png" for s in ("train", "val") for k in ("images", 
         (("d/images/a.png",), "d"),
         (SPLITS, "d"),
         (SPLITS, "d/val"),
-        (SPLITS, "d/test"),
-        (("d/train/cat/a.png", "d/train/dog/a.png"), "d/train/results"),
+        (("d/train/cat/a.png", "d/train/dog/a.png"), "d/train"),
+        (("d/train/cat/a.png", "d/train/dog/a.png"), "d/train/cat"),
+        (("d/img_dir/val/a.png", "d/ann_dir/val/a.png"), "d/ann_dir/val"),
+        (("d/JPEGImages/a.jpg", "d/Annotations/a.xml"), "d"),
+        (("d/a.jpg", "d/a.xml"), "d"),
+        (("d/val2017/a.jpg", "d/val2017/coco.json"), "d/val2017"),
+        (("d/data.yaml", "d/day/a.txt"), "d/day"),
+        (("d/dataset.yaml", "d/seen/a.png", "d/truth/a.png"), "d/truth"),
     ],
 )
 def test_predictions_never_go_where_a_data_set_reads(cli, model_file, files, out):
@@ -91,6 +105,44 @@ def test_true_masks_are_kept_in_any_layout(cli, model_file):
     assert_refused(cli, "not a result of `predict`", *arguments)
 
 
+def test_results_never_join_a_folder_of_pictures(cli, model_file):
+    make("pets/cat/a.png", "pets/dog/a.png")
+    assert_refused(cli, "not a result", "predict", model_file, "pets/dog", "--out", "pets/cat")
+
+
+@pytest.mark.parametrize("out", ["d/results", "d/test_results", "d/val/results", "d/test"])
+def test_a_folder_of_results_changes_no_data_set(cli, model_file, own_folder, out):
+    shutil.copytree(own_folder, "d")
+    before = {name: split.fingerprint for name, split in open_dataset("d").splits.items()}
+    for _ in range(2):
+        assert cli("predict", model_file, "d/val/images", "--out", out, "--overwrite").code == 0
+    assert {name: split.fingerprint for name, split in open_dataset("d").splits.items()} == before
+
+
+@pytest.mark.parametrize("out", [".", "results", "test/out"])
+def test_a_project_of_code_is_no_data_set(cli, model_file, out):
+    make("photos/train/images/a.png", "photos/train/labels/a.png")
+    make(
+        "training-plots/loss.png",
+        "train/run.py",
+        "test/out/notes.txt",
+        "results/notes.txt",
+        "config.yaml",
+    )
+    for _ in range(2):
+        assert cli("predict", model_file, "photos", "--out", out, "--overwrite").code == 0
+
+
+def test_the_class_list_that_predict_writes_is_read_back(model_file):
+    saved = poda_nb.read_model(model_file)
+    classes = ("=1+1", "'t Zand", "-", "@home", "'=2", 'a, "b"', "道路", *saved.card.classes[7:])
+    card = saved.card.model_copy(update={"classes": classes, "colours": None})
+    replace(saved, card=card).save("m")
+    make("photos/a.png")
+    poda_nb.predict_files("m", "photos", "out")
+    assert read_class_list(Path("out/classes.csv")).classes == classes
+
+
 def test_a_download_is_never_written_to(cli, model_file, monkeypatch):
     monkeypatch.setenv("PODA_NB_DATA", ".")
     make("photos/a.png", "camvid/frame.png")
@@ -102,8 +154,8 @@ def test_a_project_folder_holds_data_models_and_results(cli, own_folder, tmp_pat
     monkeypatch.chdir(shutil.copytree(own_folder, tmp_path / "project"))
     for _ in range(2):
         assert cli("adapt", "--dataset", ".", *SMOKE, "--out", "m", "--overwrite").code == 0
-        assert cli("predict", "m", "val/images", "--out", "../results", "--overwrite").code == 0
-    assert sorted(os.listdir()) == ["classes.csv", "m", "train", "val"]  # noqa: PTH208
+        assert cli("predict", "m", "val/images", "--out", "results", "--overwrite").code == 0
+    assert sorted(os.listdir()) == ["classes.csv", "m", "results", "train", "val"]  # noqa: PTH208
 
 
 @needs_posix
@@ -160,22 +212,30 @@ def test_marks_never_replace_a_submission_and_are_not_one(cli):
         ("out", ("adapt", "--dataset", "streets", *SMOKE, "--overwrite", "--out", "out")),
         ("out", ("adapt", "--dataset", "streets", *SMOKE, "--out", "m", "--save-styles", "out")),
         ("out", ("export", "MODEL", "--out", "out")),
-        ("out/masks", ("predict", "MODEL", "a.png", "--out", "out")),
+        ("out/masks", ("predict", "MODEL", "in/a.png", "--out", "out")),
         ("out.ipynb", ("run", "quickstart", "-o", "out.ipynb")),
         ("_build", ("book",)),
         ("out/pin", ("coursework", "hand-out", "--out", "out")),
-        ("out", ("coursework", "grade", "pin", "a.png", "--out", "out")),
+        ("out", ("coursework", "grade", "pin", "in", "--out", "out")),
     ],
 )
 def test_a_claimed_output_is_refused_before_any_work(
     cli, model_file, empty_store, claimed, command
 ):
-    make("a.png")
+    make("in/a.png")
     with guard.reserved(Path(claimed)):
         words = [model_file if word == "MODEL" else word for word in command]
         outcome = cli(*words)
     assert outcome.code == 2 and "Another command is writing" in outcome.err
-    assert list(everything()) == [Path("a.png")]
+    assert list(everything()) == [Path("in"), Path("in/a.png")]
+
+
+@pytest.mark.parametrize(
+    ("out", "reason"), [("x" * 300, "too long"), ("file/out", "not a writable")]
+)
+def test_an_impossible_place_is_named(cli, model_file, out, reason):
+    make("in/a.png", "file")
+    assert_refused(cli, reason, "predict", model_file, "in", "--out", out)
 
 
 def test_a_file_that_appears_during_the_work_is_kept():
@@ -218,7 +278,7 @@ cli.main()
 @pytest.mark.parametrize(
     ("moves", "command", "results"),
     [
-        (3, ("predict", "MODEL", "a.png", "--out", "out"), 4),
+        (3, ("predict", "MODEL", "in/a.png", "--out", "out"), 4),
         (
             1,
             ("adapt", "--dataset", "streets", *SMOKE, "--out", "out/m", "--save-styles", "out/s"),
@@ -227,7 +287,7 @@ cli.main()
     ],
 )
 def test_a_killed_command_can_be_run_again(cli, model_file, moves, command, results):
-    make("a.png")
+    make("in/a.png")
     words = [str(model_file) if word == "MODEL" else word for word in command]
     killed = subprocess.run([sys.executable, "-c", DIE_AFTER_MOVES, str(moves), *words])
     assert killed.returncode == -signal.SIGKILL

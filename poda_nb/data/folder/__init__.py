@@ -14,6 +14,7 @@ from poda_nb.data.folder import ultralytics
 from poda_nb.data.folder.classes import decide_legend, listed_rows
 from poda_nb.data.folder.description import (
     DESCRIPTION_FILE,
+    DESCRIPTION_FILES,
     WHOLE_FOLDER,
     Description,
     ambiguity,
@@ -38,7 +39,7 @@ Entries = Mapping[str, list[Entry]]
 
 def _describe(root: Path) -> tuple[Files, Description]:
     """What the user states comes first, then a `data.yaml`, then what is recognised."""
-    names = (DESCRIPTION_FILE, "dataset.yml")
+    names = DESCRIPTION_FILES
     own = next((root / name for name in names if (root / name).exists()), root / DESCRIPTION_FILE)
     content = read_yaml(own) if own.exists() else {}
     if content.keys() & {*ultralytics.KEYS}:  # Ultralytics' file may have the same name as ours

@@ -14,6 +14,7 @@ from poda_nb.data.split import Dataset, Split
 from poda_nb.errors import InputError, printable, unknown
 
 DESCRIPTION_FILE = "dataset.yaml"
+DESCRIPTION_FILES = (DESCRIPTION_FILE, "dataset.yml")
 WHOLE_FOLDER = "all"
 _ROLES = {
     "train": {"train", "training", "trainval"},

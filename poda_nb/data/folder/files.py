@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from poda_nb.data.folder.description import ambiguity
-from poda_nb.data.images import is_picture, list_files, why_unreadable
+from poda_nb.data.images import is_picture, is_stray, list_files, why_unreadable
 from poda_nb.errors import InputError
 
 LABEL_FORMATS = "COCO JSON, Pascal VOC, YOLO, PNG masks or a folder for each class"
-_LABEL_SUFFIXES = (
+LABEL_SUFFIXES = (
     *(".xml", ".json", ".jsonl", ".ndjson", ".geojson", ".txt", ".csv", ".tsv", ".xlsx"),
     *(".npy", ".npz", ".mat", ".nii", ".nrrd", ".h5", ".parquet", ".tfrecord", ".record"),
 )
@@ -23,7 +23,9 @@ _NOT_NEEDED = re.compile(
     r"|(^|/)(ImageSets|SegmentationObject\w*|SegmentationClassNpy|\w*Visualization)/",
     re.IGNORECASE,
 )
-_PREDICT_OUTPUTS = {"legend.png", "classes.csv", "predictions.csv", "masks", "overlays"}
+# What `predict` writes.
+MASKS, OVERLAYS = "masks", "overlays"
+LEGEND, CLASS_LIST, TABLE = "legend.png", "classes.csv", "predictions.csv"
 # What marks each tool's own export.
 _EXPORTS = {
     "LabelMe": rb'"shapes"\s*:\s*\[|<polygon>\s*(<username>|<pt>)',
@@ -70,7 +72,14 @@ def format_of(path: Path) -> str | None:
 
 
 def is_export(path: Path) -> bool:
-    return path.suffix.lower() in _LABEL_SUFFIXES and format_of(path) in (*_EXPORTS, "TFRecord")
+    return path.suffix.lower() in LABEL_SUFFIXES and format_of(path) in (*_EXPORTS, "TFRecord")
+
+
+def holds_only_results(folder: Path, to_come: Collection[str] = ()) -> bool:
+    """Whether `predict` wrote all that is in it, or will have. No data set reads such a folder."""
+    names = {path.name for path in folder.glob("*")} | {*to_come}
+    names = {name for name in names if not is_stray(name)}
+    return names <= {MASKS, OVERLAYS, LEGEND, CLASS_LIST, TABLE} and bool(names & {OVERLAYS, TABLE})
 
 
 def some(names: Sequence[object], most: int = 1) -> str:
@@ -100,7 +109,7 @@ class Files:
     def _passes_over(self, path: Path) -> bool:
         if self._skip and self._skipped.fullmatch(_composed(self.name(path))):
             self._reasons[path] = _BY_SKIP
-        elif (path / "overlays").is_dir() and {p.name for p in path.iterdir()} <= _PREDICT_OUTPUTS:
+        elif holds_only_results(path):
             self._reasons[path] = "as the output of `predict`"
         return path in self._reasons
 
@@ -157,7 +166,7 @@ class Files:
         for path in self.below(self.root):
             if path in self._read or path in self._reasons:
                 continue
-            is_label = path.suffix.lower() in _LABEL_SUFFIXES
+            is_label = path.suffix.lower() in LABEL_SUFFIXES
             if not self.is_needed(path):
                 self._reasons[path] = "as not needed for these tasks"
             elif is_label or is_picture(path) or why_unreadable(path):
