@@ -63,7 +63,9 @@ def book_file(relative: str) -> Path:
 def results_file(kind: str, name: str) -> Path:
     """results/KIND/NAME.csv to read, where KIND is `measured`, `published` or `own`."""
     relative = f"results/{kind}/{name}.csv"
-    if (log := os.environ.get(READ_LOG_VARIABLE)) and (kind != "own" or book_file(relative).exists()):
+    if (log := os.environ.get(READ_LOG_VARIABLE)) and (
+        kind != "own" or book_file(relative).exists()
+    ):
         with Path(log).open("a", encoding="utf-8") as file:
             print(relative, file=file)
     return book_file(relative)

@@ -1,30 +1,18 @@
 """`poda-nb adapt`: from labelled frames and a prompt to a saved model."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from poda_nb.cli.models import Dataset, Device, Overwrite
-from poda_nb.errors import InputError, unknown
-from poda_nb.config.fields import PROMPTED, clean_prompt
-from poda_nb.settings.profiles import usual_method
-from poda_nb.settings.recipe import Settings
+from poda_nb.errors import InputError
+from poda_nb.experiments.parameters import setting_value
 
 commands = typer.Typer()
 
 _OWN_OPTIONS = ("dataset", "prompt", "method", "profile", "seed", "device", "task")
-_PROMPTED_METHODS = (*PROMPTED, "clipstyler")
-
-
-def _value(text: str) -> Any:
-    if text.lower() == "none":
-        return None
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
+_FILE_OPTIONS = {"source": "--source", "saved_styles": "--styles", "mine_from": "--mine-from"}
 
 
 def _parse_changes(pairs: list[str]) -> dict[str, Any]:
@@ -35,9 +23,9 @@ def _parse_changes(pairs: list[str]) -> dict[str, Any]:
             raise InputError(f"--set takes NAME=VALUE, such as styles=16; got {pair!r}.")
         if name in _OWN_OPTIONS:
             raise InputError(f"Give the {name} with --{name}, not with --set.")
-        if name not in Settings.model_fields:
-            raise unknown("setting", name, Settings.model_fields)
-        changes[name] = _value(text)
+        if name in _FILE_OPTIONS:
+            raise InputError(f"Give that with {_FILE_OPTIONS[name]}, not with --set.")
+        changes[name] = setting_value(text)
     return changes
 
 
@@ -75,6 +63,10 @@ def adapt(
     save_styles: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the styles to this file.")
     ] = None,
+    save_curves: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="Also write the loss at each step to this file."),
+    ] = None,
     profile: Annotated[
         str | None,
         typer.Option(help="smoke, laptop, gpu or paper. Default: the source's, else laptop."),
@@ -88,57 +80,50 @@ def adapt(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labelled frames, adapt it to a prompt and save it."""
-    changes = _parse_changes(pairs or [])
-    method = method or usual_method(changes.get("setup"))
-    changes |= {"dataset": dataset, "method": method, "seed": seed, "device": device}
-    if task is not None:
-        changes["task"] = task
+    changes = _parse_changes(pairs or []) | {"dataset": dataset, "seed": seed, "device": device}
+    changes |= {name: value for name, value in (("method", method), ("task", task)) if value}
     if photo is not None:
-        if prompt or styles or method not in PROMPTED:
-            raise InputError("--photo takes the place of --prompt and --styles, for mining styles.")
         changes["photo"] = str(photo.expanduser().absolute())
     if prompt:
-        first, *more = map(clean_prompt, prompt)
-        if more and method == "clipstyler":
-            raise InputError("CLIPstyler takes one --prompt.")
-        changes |= {"prompt": first} | ({"more_prompts": more} if more else {})
-    elif method in _PROMPTED_METHODS and not (styles or {"photo", "class_prompts"} & {*changes}):
-        raise InputError("Give a --prompt, or --method source-only to train without adapting.")
-    if save_styles and (method not in PROMPTED or changes.get("class_prompts")):
-        raise InputError(
-            "Only the methods 'poda' and 'poda-plus' have styles to save, and not with "
-            f"'class_prompts'; got {method!r}."
-        )
-    if save_styles and save_styles.expanduser().resolve() == out.expanduser().resolve():
-        raise InputError("--out and --save-styles name the same file.")
+        changes |= {"prompt": prompt[0]} | ({"more_prompts": prompt[1:]} if prompt[1:] else {})
 
-    import poda_nb
     from poda_nb.distributed import process_number
+    from poda_nb.engine.run import Adaptation
     from poda_nb.engine.saved_model import check_model_output
-    from poda_nb.outputs import check_output
+    from poda_nb.guard import claim, protect_inputs
+    from poda_nb.inference import saving
 
-    check_model_output(out, overwrite)
-    if save_styles:
-        check_output(save_styles, overwrite)
-    run = poda_nb.Adaptation(
-        profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
-    )
-    for note in run.notes:
-        print(f"Note: {note}")
-    settings, held = run.settings, len(run.dataset[run.dataset.source_train])
-    print(
-        f"Training {method} with the {settings.profile} profile, on {len(run.source_frames):,} of "
-        f"{held:,} frames and {len(run.classes)} classes.",
-        flush=True,
-    )
-    poda_nb.save_model(run, out, overwrite)
-    print(f"Saved the model to {out}.")
-    if save_styles and process_number() == 0:
-        poda_nb.save_styles(
-            {layer: run.styles(layer) for layer in settings.layers},
-            save_styles,
-            prompt=run.mined_for,
-            backbone=settings.backbone,
-            overwrite=overwrite,
+    outputs = {"model": out, "styles": save_styles, "curves": save_curves}
+    named = {kind: file.expanduser() for kind, file in outputs.items() if file}
+    if len({file.resolve() for file in named.values()}) < len(named):
+        raise InputError("Two of --out, --save-styles and --save-curves name the same file.")
+    check_model_output(out, overwrite=True)
+    files = [*named.values()] if process_number() == 0 else []
+    with claim(files, [source, styles, photo], overwrite) as draft:
+        run = Adaptation(
+            profile, source=source, saved_styles=styles, mine_from=mine_from, **changes
         )
-        print(f"Saved the styles to {save_styles}.")
+        if "prompt" in run.used_settings() and not prompt:
+            raise InputError("Give a --prompt, or --method source-only to train without adapting.")
+        if save_styles and not run.has_one_style_bank:
+            raise InputError(
+                "Only a method that mines styles has any to save, and not with 'class_prompts'; "
+                f"got {run.method.name!r}."
+            )
+        protect_inputs(files, saving.inputs_of(run))
+        for note in run.notes:
+            print(f"Note: {note}")
+        print(
+            f"Training {run.method.name} with the {run.settings.run.profile} profile, on "
+            f"{len(run.source_frames):,} of {len(run.whole_source):,} frames and "
+            f"{len(run.classes)} classes.",
+            flush=True,
+        )
+        saving.save_model(run, draft(out))
+        curves = run.curves()  # every process takes part
+        if save_styles and files:
+            saving.save_styles_of(run, draft(save_styles))
+        if save_curves and files:
+            curves.to_csv(draft(save_curves), index=False)
+    for kind in named:
+        print(f"Saved the {kind} to {outputs[kind]}.")

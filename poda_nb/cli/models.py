@@ -31,6 +31,9 @@ def evaluate(
         str | None, typer.Option(help="The split to score. Default: the held-out source split.")
     ] = None,
     frames: Annotated[int | None, typer.Option(help="Score at most this many frames.")] = None,
+    scale: Annotated[
+        float | None, typer.Option(help="Show the model each frame at this multiple of its size.")
+    ] = None,
     device: Device = "auto",
     precision: Precision = "auto",
     task: Task = None,
@@ -39,14 +42,24 @@ def evaluate(
     from poda_nb.inference.evaluate import evaluate_model
 
     result = evaluate_model(
-        model, dataset, split, frames=frames, device=device, precision=precision, task=task
+        model,
+        dataset,
+        split,
+        frames=frames,
+        scale=scale,
+        device=device,
+        precision=precision,
+        task=task,
     )
     for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
     if result.trained_on:
         warning = f"Warning: the model was trained on {result.trained_on:,} of these frames."
         print(warning, file=sys.stderr)
-    print(f"Split {result.split!r}: {result.images:,} {'simulated ' * result.simulated}frames")
+    scored = f"{result.images:,} {'simulated ' * result.simulated}frames"
+    print(f"Split {result.split!r}: {scored}" + (f", at scale {scale:g}" if scale else ""))
+    if result.averaged:
+        print(f"The mean covers {len(result.averaged)} classes: {', '.join(result.averaged)}.")
     width = max(len(name) for name, _ in result.lines)
     for name, score in result.lines:
         print(f"{name:<{width}}  {'absent' if math.isnan(score) else f'{score:6.2f}'}")

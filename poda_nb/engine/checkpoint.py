@@ -41,7 +41,9 @@ class Trainee:
     def state(self) -> State:
         state: State = {}
         for number, network in enumerate(self.networks):
-            state |= {f"network{number}/{name}": t.clone() for name, t in network.learned_state().items()}
+            state |= {
+                f"network{number}/{name}": t.clone() for name, t in network.learned_state().items()
+            }
         for weight, moments in self.optimiser.state_dict()["state"].items():
             state |= {f"optimiser/{weight}/{name}": t for name, t in moments.items()}
         for name, value in self.scaler.state_dict().items():

@@ -32,7 +32,12 @@ def shares_of(steps: range, size: int, parts: int = 1) -> list[Share]:
     """This process's views. Each batch is shared out among the processes and their parts."""
     count, first = process_count() * parts, process_number() * parts
     return [
-        (step, part, step * count + first + part, range(step * size + first + part, (step + 1) * size, count))
+        (
+            step,
+            part,
+            step * count + first + part,
+            range(step * size + first + part, (step + 1) * size, count),
+        )
         for step, part in product(steps, range(parts))
     ]
 
@@ -74,7 +79,9 @@ def live_batches(
 
 
 @torch.no_grad()
-def _shard(model: Network, training: Training, crops: Crops, keeper: Keeper, rows: range) -> Tensors:
+def _shard(
+    model: Network, training: Training, crops: Crops, keeper: Keeper, rows: range
+) -> Tensors:
     parts = [rows[start : start + CACHING_BATCH] for start in range(0, len(rows), CACHING_BATCH)]
     # Whether the cache was stored must not change what the caller draws next.
     with torch.random.fork_rng([]):

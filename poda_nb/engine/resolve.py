@@ -68,6 +68,8 @@ def setting_names(*methods: Method) -> list[str]:
 def opened(asked: Given) -> dict[str, Any]:
     """With the data set, files and methods as objects, which a run shares with those made of it."""
     given = {name: value for name, value in asked.items() if value is not None or name not in FILES}
+    paths = (given.get(name) for name in FILES)
+    given["files"] = {*given.get("files", ()), *(p for p in paths if isinstance(p, str | Path))}
     given["dataset"] = dataset_of(given.get("dataset", _DEFAULTS["dataset"]))
     if not isinstance(given.get("source"), SavedModel | nn.Module | None):
         given["source"] = read_model(given["source"])

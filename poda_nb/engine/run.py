@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from poda_nb.config.profiles import profile_values
-from poda_nb.config.settings import SHARED_NAMES, FrameSettings, ModelSettings, OptimiserSettings, ScoreSettings, is_off
+from poda_nb.config.settings import (
+    SHARED_NAMES,
+    FrameSettings,
+    ModelSettings,
+    OptimiserSettings,
+    ScoreSettings,
+    is_off,
+)
 from poda_nb.data.catalogue import find_split
 from poda_nb.data.check import check_for_use, check_split
 from poda_nb.data.crops import Crops
@@ -99,6 +106,7 @@ class Run:
         self.saved_styles: SavedStyles | None = self.given.get("saved_styles")
         self.device = choose_device(self.settings.run.device)
         self.dtype = choose_dtype(self.device, self.settings.model.precision)
+        self.files: set[str | Path] = self.given["files"]  # those that it was given by name
         self.store = Store()
         self.method.check(self)
         if self.settings.views.style_noise_db is not None and "style_noise_db" in self.in_effect:
@@ -106,7 +114,10 @@ class Run:
         # The run whose model this one fine-tunes.
         self.earlier: Run | None = None
         if self.settings.fine_tunes:
-            before = {"method": self.given.get("start_from", SOURCE_ONLY), "start_from": SOURCE_ONLY}
+            before = {
+                "method": self.given.get("start_from", SOURCE_ONLY),
+                "start_from": SOURCE_ONLY,
+            }
             kept = {name: value for name, value in self.given.items() if name != "live"}
             switched_off = {name: False for name in LAST_STAGE_ONLY if name != "live"}
             self.earlier = Run.offered(kept | switched_off | before)
@@ -126,7 +137,9 @@ class Run:
             names = ["box_source", *["objects"] * (not self.method.uses_objects(self))]
             idle |= dict.fromkeys(names, "nothing here uses boxes")
         if self.source is not None and not self.settings.fine_tunes:
-            idle |= dict.fromkeys(SHARED_NAMES.keys() - _OF_A_GIVEN_MODEL, "the source model is given")
+            idle |= dict.fromkeys(
+                SHARED_NAMES.keys() - _OF_A_GIVEN_MODEL, "the source model is given"
+            )
         if not isinstance(self.source, nn.Module):
             idle["source_layers"] = "the source is not a module of your own"
         return idle
@@ -136,14 +149,18 @@ class Run:
         """The settings that decide this stage, by flat name."""
         return {name: v for name, v in self.settings.flat().items() if name not in self._idle}
 
+    def used_settings(self) -> dict[str, Any]:
+        """The settings that decide any stage. Where two stages differ, the last one's stands."""
+        return {name: value for run in self.stages for name, value in run.in_effect.items()}
+
     def uses(self, name: str) -> bool:
         """Whether any stage has a use for that setting or file."""
         if name in FILES:
-            return name == "source" or any(run._takes_given_styles for run in self.stages)
-        return name in fixed_by_files(self.given) or any(name in r.in_effect for r in self.stages)
+            return name == "source" or any(run.has_one_style_bank for run in self.stages)
+        return name in fixed_by_files(self.given) or name in self.used_settings()
 
     @property
-    def _takes_given_styles(self) -> bool:
+    def has_one_style_bank(self) -> bool:
         return self.method.mines and not self.settings["class_prompts"]
 
     def _refuse_ignored(self, asked: Mapping[str, Any]) -> None:
@@ -165,7 +182,9 @@ class Run:
     @property
     def _uses_boxes(self) -> bool:
         settings = self.settings
-        return self.task.labels == "boxes" or settings.has_warp or settings.frames.balanced_share < 1
+        return (
+            self.task.labels == "boxes" or settings.has_warp or settings.frames.balanced_share < 1
+        )
 
     @cached_property
     def source_frames(self) -> Split:
@@ -268,7 +287,9 @@ class Run:
             return self.source.model(self.device, model.precision)
         if self.source is not None:
             layers = layers_of(self.source, model.source_layers)
-            trunk, head = self.task.own_parts(deepcopy(self.source), self.dtype, layers, len(classes))
+            trunk, head = self.task.own_parts(
+                deepcopy(self.source), self.dtype, layers, len(classes)
+            )
             viewing = Viewing(self.sizing, last=EMBEDDING)
             return self.task.network(trunk.to(self.device), head, classes, viewing).eval()
         if model.frozen_layers == 4:
@@ -302,9 +323,11 @@ class Run:
             data["source"] = fingerprint(self.source.weights if is_file else self.source)
         if (targets := self.method.targets(self)) is not None:
             data["targets"] = targets.fingerprint
-        if self._takes_given_styles:
+        if self.has_one_style_bank:
             styles = self.saved_styles
-            data["styles"] = fingerprint(styles.by_layer) if styles else self.mined_frames.fingerprint
+            data["styles"] = (
+                fingerprint(styles.by_layer) if styles else self.mined_frames.fingerprint
+            )
         return data
 
     @property

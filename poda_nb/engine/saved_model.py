@@ -14,11 +14,11 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from poda_nb.engine.authors_checkpoint import CHECKPOINT_SUFFIXES, read_authors_checkpoint
+from poda_nb.engine.authors_checkpoint import read_authors_checkpoint
 from poda_nb.engine.model_card import ModelCard
 from poda_nb.errors import InputError
 from poda_nb.models.backbones import BACKBONES, Backbone
-from poda_nb.models.described_file import read_described, write_described
+from poda_nb.models.described_file import CHECKPOINT_SUFFIXES, read_described, write_described
 from poda_nb.models.hardware import choose_device, choose_dtype
 from poda_nb.models.trunk import LayeredTrunk
 from poda_nb.outputs import check_output

@@ -25,7 +25,9 @@ class Experiment:
 
     @property
     def grid(self) -> list[str]:
-        return [name for name in signature(self.trials).parameters if name not in ("data", "profile")]
+        return [
+            name for name in signature(self.trials).parameters if name not in ("data", "profile")
+        ]
 
     @property
     def summary(self) -> str:

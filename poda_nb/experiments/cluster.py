@@ -61,7 +61,15 @@ def _train(trial: Trial, stage: int) -> None:
 
 def _mined_by(run: Run) -> object:
     """Runs that agree in this ask for the same styles."""
-    names = (*MiningOptions.names(), "dataset", "method", "backbone", "precision", "frames", "scale")
+    names = (
+        *MiningOptions.names(),
+        "dataset",
+        "method",
+        "backbone",
+        "precision",
+        "frames",
+        "scale",
+    )
     names += ("short_side", "task", "mining_crop", "styles", "layers")
     return [run.settings[name] for name in names], style_draw(run)
 
@@ -101,7 +109,9 @@ def _connect(scheduler: str) -> Any:
         raise InputError(f"No Dask scheduler answers at {scheduler!r}: {failure}") from failure
 
 
-def measure_on_cluster(name: str, trials: Sequence[Trial], metrics: Sequence[str], scheduler: str) -> pd.DataFrame:
+def measure_on_cluster(
+    name: str, trials: Sequence[Trial], metrics: Sequence[str], scheduler: str
+) -> pd.DataFrame:
     """As `measure`. Dask gives a lost worker's tasks to another, which resumes from the store."""
     store_folder().mkdir(parents=True, exist_ok=True)
     with (
@@ -115,5 +125,7 @@ def measure_on_cluster(name: str, trials: Sequence[Trial], metrics: Sequence[str
         for seed, of_seed in groupby(trials, lambda trial: trial.common["seed"]):
             group = list(of_seed)
             models = [graph.model(trial) for trial in group]
-            scored.append(graph.task(measure, seed, name, [*map(_portable, group)], metrics, after=models))
+            scored.append(
+                graph.task(measure, seed, name, [*map(_portable, group)], metrics, after=models)
+            )
         return arranged(*(rows.result() for rows in progress(scored, "Seeds")))

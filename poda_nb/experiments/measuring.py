@@ -47,7 +47,7 @@ class FrameMarks:
         marks = [self._of_split(run, *part) for part in parts]
         is_partial = any(part.whole_count not in (None, len(part)) for _, part, _ in parts)
         # A photograph that is not one of those frames.
-        photos = {stage.in_effect.get("photo") for stage in run.stages} - {None, TARGET_PHOTO}
+        photos = {run.used_settings().get("photo")} - {None, TARGET_PHOTO}
         marks += [pooch.file_hash(Path(photo).expanduser()) for photo in photos]
         return f"{PARTIAL if is_partial else 'f'}{digest([*dict.fromkeys(marks)])[:12]}"
 
@@ -55,7 +55,9 @@ class FrameMarks:
         asked = (run.dataset.name, role, split.name, count)
         if asked not in self._known:
             used, is_named = split.thinned(count), run.dataset.name in DATASETS
-            self._known[asked] = digest([*used.examine(_identity)]) if is_named else used.fingerprint
+            self._known[asked] = (
+                digest([*used.examine(_identity)]) if is_named else used.fingerprint
+            )
         return self._known[asked]
 
 

@@ -55,7 +55,16 @@ def _has_changed(run: Run) -> bool:
 def old_recipe(run: Run) -> str | None:
     """None if no record of theirs can be of this run."""
     flat = {name: value for stage in run.stages for name, value in stage.settings.flat().items()}
-    news = flat.keys() - {*_SHARED, *_WARP, *_ADAPTING, "profile", "setup", "task", "device", "live"}
+    news = flat.keys() - {
+        *_SHARED,
+        *_WARP,
+        *_ADAPTING,
+        "profile",
+        "setup",
+        "task",
+        "device",
+        "live",
+    }
     if any(map(_has_changed, run.stages)) or not all(is_off(flat[name]) for name in news):
         return None
     adapts = run.settings.stage != "source"

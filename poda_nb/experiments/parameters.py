@@ -11,9 +11,9 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from poda_nb.config import fields
 from poda_nb.data.catalogue import name_or_folder
 from poda_nb.errors import InputError, unknown
-from poda_nb.config import fields
 
 MAX_GRID = 1_000
 
@@ -136,7 +136,9 @@ class Parameters(fields.Validated):
     models: _Grid[Annotated[str, AfterValidator(_check_model)]] | None = _means(
         "Trunks with heads, such as `RN50/fpn`"
     )
-    methods: _Grid[Annotated[str, AfterValidator(_check_method)]] | None = _means("[Methods](settings.md#methods)")
+    methods: _Grid[Annotated[str, AfterValidator(_check_method)]] | None = _means(
+        "[Methods](settings.md#methods)"
+    )
     detectors: _Grid[str] | None = _means("Of `faster-rcnn` and `one-stage`")
     priors: _Grid[fields.Warp] | None = _means("Of `static`, `geometric` and `instance`")
     products: _Grid[fields.Rate] | None = _means("Values of the warp's P")

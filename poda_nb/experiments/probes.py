@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 from torchvision.ops import box_area
 
-from poda_nb.tasks.diagnosis import focus, object_recall, region_accuracy
 from poda_nb.data.split import Split
 from poda_nb.data.views import Views
-from poda_nb.engine.run import Run
-from poda_nb.experiments.scoring import scored_model, scores_key
 from poda_nb.engine.keys import Key
+from poda_nb.engine.run import Run
 from poda_nb.engine.store import Entry
 from poda_nb.errors import InputError
+from poda_nb.experiments.scoring import scored_model, scores_key
+from poda_nb.tasks.diagnosis import focus, object_recall, region_accuracy
 from poda_nb.tasks.segment import Segmenter
 from poda_nb.warp.scale_bias import SIZES, size_classes, size_table
 

@@ -18,7 +18,7 @@ CELL = ["profile", "recipe", "split"]
 _COUNT = "rows"
 _NUMBERS = {"seed": int, "value": float, "images": int, "seconds": float}
 # Added to the records' columns by `results` and by tables, and never stored.
-_DERIVED = ("origin", "condition", "gain", "label", "kind", "sd")
+_DERIVED = ("origin", "condition")
 
 
 def varied_columns(rows: pd.DataFrame) -> list[str]:
@@ -44,7 +44,9 @@ def _check(rows: pd.DataFrame) -> None:
         raise ValueError("it is cut short, or rows were added or removed")
     for recipe in rows["recipe"].unique():
         if not re.fullmatch("r?[0-9a-f]{12}", str(recipe)):
-            raise ValueError(f"it is cut short, or a spreadsheet has rewritten the recipe {recipe!r}")
+            raise ValueError(
+                f"it is cut short, or a spreadsheet has rewritten the recipe {recipe!r}"
+            )
     if (twice := rows.duplicated([*CELL, "metric"])).any():
         raise ValueError(f"line {int(twice.argmax()) + 2} repeats an earlier one")
 

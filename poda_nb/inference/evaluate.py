@@ -71,7 +71,9 @@ def evaluate_model(
     else:
         scored_as_source = replace(data, source_train=name.rpartition("/")[2])
         own = {"task": task or "segment", "device": device, "precision": precision}
-        network = Run(source=model, dataset=scored_as_source, method=SOURCE_ONLY, **own).new_network()
+        network = Run(
+            source=model, dataset=scored_as_source, method=SOURCE_ONLY, **own
+        ).new_network()
     kind = next(kind for kind in TASKS.values() if isinstance(network, kind.network))
 
     chosen = find_split(data, name, kind.labels).thinned(options.frames)
@@ -86,7 +88,15 @@ def evaluate_model(
         )
     (counts,) = count_scores([network.at_scale(options.scale)], scored, kind.scores)
     scores = kind.scores(
-        counts, scored.classes, len(scored), name, scored.simulated, averaged, options.scale, seen, notes
+        counts,
+        scored.classes,
+        len(scored),
+        name,
+        scored.simulated,
+        averaged,
+        options.scale,
+        seen,
+        notes,
     )
     if math.isnan(scores.metrics[scores.headline]):
         raise InputError(f"The split {name!r} has no {scores.of_what} to score.")

@@ -24,6 +24,8 @@ _HOOKS = {
     "loss": ("model", "batch"),
     "mining_loss": ("embeddings", "target"),
 }
+# A setting is a column of the results, which has these already.
+_COLUMNS = ("split", "metric", "value", "images", "seconds", "recipe", "origin", "condition")
 
 
 class Method:
@@ -57,7 +59,9 @@ class Method:
             raise InputError(f"A method's first argument is its name, as text; got {name!r}.")
         self.name, self.label = name, label or name
         given = {"augment": augment, "loss": loss, "mining_loss": mining_loss}
-        self.hooks: dict[str, Callable[..., Any]] = {n: f for n, f in given.items() if f is not None}
+        self.hooks: dict[str, Callable[..., Any]] = {
+            n: f for n, f in given.items() if f is not None
+        }
         self.cacheable = (augment is None and loss is None) if cacheable is None else cacheable
         self._keywords = {role: _keywords(role, hook) for role, hook in self.hooks.items()}
 
@@ -77,7 +81,11 @@ class Method:
             for name, default in of_hook.items()
         }
         of_hooks = [create_model("Options", __base__=Validated, **keywords)] if keywords else []
-        return (*((MiningOptions, StyleOptions) if self.mines else ()), *self.own_options, *of_hooks)
+        return (
+            *((MiningOptions, StyleOptions) if self.mines else ()),
+            *self.own_options,
+            *of_hooks,
+        )
 
     def defaults(self, profile: Mapping[str, Any]) -> dict[str, Any]:
         """Its own values for its own options, given the profile's."""
@@ -137,7 +145,9 @@ def _keywords(role: str, hook: Callable[..., Any]) -> dict[str, Any]:
         for p in parameters[len(expected) :]
         if p.default is not Parameter.empty and p.name not in further
     }
-    taken = {*SHARED_NAMES, *MiningOptions.names(), *StyleOptions.names()}
+    taken = {*SHARED_NAMES, *MiningOptions.names(), *StyleOptions.names(), *_COLUMNS}
     if clashes := sorted(taken & set(keywords)):
-        raise InputError(f"`{role}` has a parameter {clashes[0]!r}, which is a setting. Rename it.")
+        raise InputError(
+            f"`{role}` has a parameter {clashes[0]!r}, a name that is taken. Rename it."
+        )
     return keywords

@@ -12,10 +12,10 @@ from poda_nb.errors import InputError
 from poda_nb.methods import METHODS, Method
 from poda_nb.methods.context import Context, Training, require_layers
 from poda_nb.seeding import derive_seed
-from poda_nb.tasks.network import Batch, Network
-from poda_nb.tasks.segment import Segmenter, mean_cross_entropy
 from poda_nb.styles.augment import mix_with_own_style
 from poda_nb.styles.pin import channel_statistics, pin
+from poda_nb.tasks.network import Batch, Network
+from poda_nb.tasks.segment import Segmenter, mean_cross_entropy
 
 STYLE_NOISE = 0.1
 # The authors average 32×32 patches of a 128×256 map. A quarter of each side gives the same 32.

@@ -59,7 +59,10 @@ class StyleOptions(fields.Validated):
 
 
 def check_mining(run: Context) -> None:
-    mining, deepest = run.settings.option(MiningOptions), run.settings.option(StyleOptions).layers[-1]
+    mining, deepest = (
+        run.settings.option(MiningOptions),
+        run.settings.option(StyleOptions).layers[-1],
+    )
     if not run.backbone.is_clip:
         raise InputError(
             f"The method {run.settings.run.method!r} mines styles in CLIP's own features, so it "
@@ -163,7 +166,9 @@ def mined_styles(
         def mine() -> Tensors:
             # Going on from fewer stored steps gives exactly what a single longer run would.
             fewer = range(steps - 1, 0, -1)
-            done = next((n for n in fewer if run.stored_path("styles", own | {"steps": n}).exists()), 0)
+            done = next(
+                (n for n in fewer if run.stored_path("styles", own | {"steps": n}).exists()), 0
+            )
             first = number * mining.batch
             styles = mine_styles(
                 run.clip,

@@ -95,4 +95,6 @@ def load_clip(
     backbone, chosen = known[name], choose_device(device)
     dtype = mining_dtype(chosen, precision)
     model = load_frozen(f"CLIP {name}", backbone.read, backbone.find_weights(weights)).to(chosen)
-    return Clip(model, LayeredTrunk(backbone, backbone.image_tower(model), dtype, embeds=True).eval())
+    return Clip(
+        model, LayeredTrunk(backbone, backbone.image_tower(model), dtype, embeds=True).eval()
+    )

@@ -4,9 +4,9 @@ import os
 
 import torch
 
+from poda_nb.config.fields import PRECISIONS, check_device_name
 from poda_nb.distributed import process_count
 from poda_nb.errors import InputError, unknown
-from poda_nb.config.fields import PRECISIONS, check_device_name
 
 _HOST_BATCH_BYTES = 2 * 2**30
 _USABLE_SHARE = 0.7  # the rest is for convolutions' workspaces

@@ -19,7 +19,9 @@ def _network(backbone: Backbone, file: Path, fingerprint: str, device: torch.dev
 
 
 @lru_cache(maxsize=3)
-def _trunk(backbone: Backbone, network: nn.Module, dtype: torch.dtype, dilate: bool) -> LayeredTrunk:
+def _trunk(
+    backbone: Backbone, network: nn.Module, dtype: torch.dtype, dilate: bool
+) -> LayeredTrunk:
     return LayeredTrunk(backbone, backbone.image_tower(network), dtype, dilate, embeds=True).eval()
 
 

@@ -7,8 +7,8 @@ import open_clip
 import torch
 from torch import Tensor
 
-from poda_nb.errors import InputError
 from poda_nb.config.fields import clean_prompt
+from poda_nb.errors import InputError
 
 CONTEXT_LENGTH = 77
 

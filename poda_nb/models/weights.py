@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from poda_nb.errors import InputError
+from poda_nb.errors import InputError, blame_the_machine
 
 WEIGHTS_VARIABLE = "PODA_NB_WEIGHTS"
 
@@ -43,6 +43,7 @@ def load_frozen(name: str, read: Callable[[Path], nn.Module], path: Path) -> nn.
     except InputError:
         raise
     except Exception as failure:  # each file format fails with an error type of its own
+        blame_the_machine(failure, path)
         raise InputError(
             f"{path} does not hold the weights of {name} as a state dict. TorchScript archives, "
             "such as OpenAI's own, are refused because they contain code."

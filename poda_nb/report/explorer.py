@@ -10,10 +10,10 @@ import torch
 from IPython.display import display
 from torch import Tensor
 
+from poda_nb.engine.run import Run
 from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import PROMPTS, TABLE_4_PROMPTS
-from poda_nb.engine.run import Run
-from poda_nb.experiments.style_bank import photographed_styles
+from poda_nb.methods.borrowed_styles import own_styles
 from poda_nb.report.figure import Figure, show
 from poda_nb.report.pictures import prediction_grid
 from poda_nb.report.style import colour_of
@@ -43,10 +43,12 @@ class Explorer:
     def plot_style(self, prompt: str) -> None:
         """Each channel's statistics before and after mining, averaged over the styles."""
         run = self.run.but(prompt=prompt)
-        mined, before = run.styles(), photographed_styles(run, run.source_frames, 1)
-        colour = colour_of(run.settings.model_dump())
+        mined, before = run.styles(), own_styles(run, run.frozen_trunk(), run.source_frames, 1)
+        colour = colour_of(run.settings.flat())
         _, panels = plt.subplots(1, 2, figsize=(7, 2.6))
-        for axes, name, own, moved in zip(panels, ("mean", "std"), before, (mined.mean, mined.std)):
+        for axes, name, own, moved in zip(
+            panels, ("mean", "std"), (before.mean, before.std), (mined.mean, mined.std)
+        ):
             axes.scatter(own.mean(0), moved.mean(0), s=8, color=colour)
             axes.axline((0, 0), slope=1, color="grey", linestyle=":")
             axes.set(xlabel=f"a channel's {name} by day", ylabel="after mining")
@@ -72,7 +74,7 @@ class Explorer:
 
     def widget(self) -> Any:
         """A text box, a choice of condition and a button, above the results."""
-        text = ipywidgets.Text(self.run.settings.prompt, description="Prompt")
+        text = ipywidgets.Text(self.run.settings["prompt"], description="Prompt")
         condition = ipywidgets.Dropdown(options=[*self.run.dataset.targets], description="Frames")
         button, output = ipywidgets.Button(description="Explore"), ipywidgets.Output()
 

@@ -9,10 +9,10 @@ from matplotlib.patches import Patch
 from torch import Tensor
 
 from poda_nb.data.sample import IGNORE, Sample
-from poda_nb.tasks.painting import class_colours, outlined
-from poda_nb.tasks.detect import Detector
-from poda_nb.tasks.segment import Segmenter
 from poda_nb.report.figure import Figure, finish
+from poda_nb.tasks.detect import Detector
+from poda_nb.tasks.painting import class_colours, outlined
+from poda_nb.tasks.segment import Segmenter
 
 # Yellow, sky blue and vermilion, from Okabe and Ito's colour-blind-safe set.
 BOX_COLOURS = ((240, 228, 66), (86, 180, 233), (213, 94, 0))
@@ -59,7 +59,7 @@ def picture_grid(
     alt = f"Pictures in a grid, {across} across and {len(rows)} down."
     for heading, names in (("Columns", columns), ("Rows", row_names)):
         alt += f" {heading}: {'; '.join(names)}.".replace("\n", ", ") if names else ""
-    return finish(caption, alt, photographic=True)
+    return Figure(finish(), caption, alt, photographic=True)
 
 
 def prediction_grid(

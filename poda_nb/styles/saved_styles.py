@@ -8,11 +8,16 @@ from typing import Annotated
 
 from torch import Tensor
 
+from poda_nb.config import fields as types
 from poda_nb.errors import InputError, unknown
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.models.clip import clip_backbones
-from poda_nb.models.described_file import read_described, write_described
-from poda_nb.config import fields as types
+from poda_nb.models.described_file import (
+    CHECKPOINT_SUFFIXES,
+    is_model_file,
+    read_described,
+    write_described,
+)
 from poda_nb.styles.authors_pickles import read_authors_styles
 from poda_nb.styles.mining import Styles
 
@@ -55,6 +60,10 @@ def save_styles(
     overwrite: bool = False,
 ) -> None:
     """Write one layer's styles, or several by layer, with what they were mined for."""
+    # Styles do not know the model that their run started from, so every model is kept.
+    path = Path(file).expanduser()
+    if is_model_file(path) or (path.suffix.lower() in CHECKPOINT_SUFFIXES and path.exists()):
+        raise InputError(f"{file} is a model, which styles never replace. Choose another name.")
     if isinstance(styles, Styles):
         fitting = (n for n in (1, 2, 3, 4) if styles.mean.shape[-1] in _widths(n, backbone))
         styles = {next(fitting, 1): styles}

@@ -87,7 +87,9 @@ class Task:
 
     def check_trainable(self, frames: Split) -> None:
         if len(frames.classes) < 2:
-            raise InputError(f"The split {frames.name!r} has one class. Training needs two or more.")
+            raise InputError(
+                f"The split {frames.name!r} has one class. Training needs two or more."
+            )
 
     def keeper(self, crops: Crops, settings: Settings, survey: Callable[[Split], Survey]) -> Keeper:
         raise NotImplementedError
@@ -99,7 +101,9 @@ class Task:
         self, trunk: Trunk, model: ModelSettings, classes: tuple[str, ...], sizing: Sizing
     ) -> Network:
         """The task's network, with a new head."""
-        viewing = Viewing(sizing, model.resolutions, EMBEDDING if self.heads[model.head].embeds else 4)
+        viewing = Viewing(
+            sizing, model.resolutions, EMBEDDING if self.heads[model.head].embeds else 4
+        )
         head = self.new_head(model, trunk.backbone, len(classes))
         return self.network(trunk, head, classes, viewing)
 

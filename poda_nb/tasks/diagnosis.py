@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
-from poda_nb.tasks.detect import objects_of
 from poda_nb.data.objects import components
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.data.split import Split
 from poda_nb.data.views import Views
-from poda_nb.tasks.detect import Detector
 from poda_nb.models.heads import Features
+from poda_nb.tasks.detect import Detector, objects_of
 from poda_nb.tasks.network import Network
 from poda_nb.tasks.segment import Segmenter
 from poda_nb.warp.scale_bias import SIZES, size_classes

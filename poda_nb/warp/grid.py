@@ -12,8 +12,8 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from poda_nb.errors import InputError
 from poda_nb.config import fields
+from poda_nb.errors import InputError
 from poda_nb.warp.resample import resample
 from poda_nb.warp.saliency import instance_saliency
 from poda_nb.warp.wrapper import WarpedBackbone

@@ -10,7 +10,12 @@ from poda_nb.config.settings import WarpSettings
 from poda_nb.data.survey import Survey
 from poda_nb.data.views import Views
 from poda_nb.warp.grid import Warp
-from poda_nb.warp.saliency import cone_saliency, instance_saliency, static_saliency, two_plane_saliency
+from poda_nb.warp.saliency import (
+    cone_saliency,
+    instance_saliency,
+    static_saliency,
+    two_plane_saliency,
+)
 from poda_nb.warp.scale_bias import PAPER_INPUT, expansion_factor, pixel_scale, size_table
 
 
@@ -49,7 +54,9 @@ def guide_for(
     settings: WarpSettings, source: Callable[[], Survey], vanishing_points: bool
 ) -> Callable[[Views], Warp]:
     """`source` surveys the boxes of the source frames, for the priors that need them."""
-    expansion = settings.expansion or expansion_factor(size_table(source().frames()).sum(0).tolist())
+    expansion = settings.expansion or expansion_factor(
+        size_table(source().frames()).sum(0).tolist()
+    )
     scale = settings.product / expansion
     if settings.prior == "instance":
         return InstanceGuide(scale, settings.amplitude)

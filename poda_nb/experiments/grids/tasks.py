@@ -6,8 +6,8 @@ from typing import Any
 
 from poda_nb.data.split import Dataset
 from poda_nb.errors import InputError, unknown
-from poda_nb.experiments.grids.instance_warp import PAIR, unlabelled_for, warped
 from poda_nb.experiments.grids import SHARED_STYLES, Conditions, or_available, references
+from poda_nb.experiments.grids.instance_warp import PAIR, unlabelled_for, warped
 from poda_nb.experiments.prompts import DIGIT_PROMPTS, PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
 
@@ -16,7 +16,10 @@ DETECTORS = ("faster-rcnn", "one-stage")
 
 
 def detection_splits(data: Dataset, conditions: Sequence[str]) -> tuple[str, ...]:
-    return (*(data.box_targets.get(name) or data.target(name) for name in conditions), data.source_test)
+    return (
+        *(data.box_targets.get(name) or data.target(name) for name in conditions),
+        data.source_test,
+    )
 
 
 def detecting(trial: Trial, profile: str, detector: str = "faster-rcnn") -> Trial:
@@ -44,7 +47,8 @@ def detection_boxes(data: Dataset, profile: str) -> list[Trial]:
     """What boxes from masks cost a detector, on data that has true ones to score by."""
     sources = ("auto", "masks")
     return [
-        detecting(Trial("source-only", (data.source_test,), {"box_source": s}), profile) for s in sources
+        detecting(Trial("source-only", (data.source_test,), {"box_source": s}), profile)
+        for s in sources
     ]
 
 

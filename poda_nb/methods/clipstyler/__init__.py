@@ -29,7 +29,9 @@ from poda_nb.tasks.network import Network
 
 class StylerOptions(fields.Validated):
     prompt: fields.Prompt = setting("driving at night", "Describes the target")
-    seed: fields.Seed | None = setting(None, "Fixes the networks; none follows `seed`", "style_seed")
+    seed: fields.Seed | None = setting(
+        None, "Fixes the networks; none follows `seed`", "style_seed"
+    )
     networks: fields.Count | None = setting(
         None, "CLIPstyler networks; none is one per frame", "styler_networks"
     )

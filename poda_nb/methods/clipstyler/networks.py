@@ -57,7 +57,6 @@ def clip_content_loss(trunk: Trunk) -> ContentLoss:
     return loss
 
 
-
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

@@ -82,7 +82,9 @@ class SelfTraining(Method):
             options.feature_distance,
             guide,
             options.mic,
-            owner_of(run.dataset, options.target_split or run.dataset.target_tune or "").unreliable_rows,
+            owner_of(
+                run.dataset, options.target_split or run.dataset.target_tune or ""
+            ).unreliable_rows,
         )
         return replace(taught, loss=recipe.loss, teacher=recipe.teacher)
 

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 from torchvision.transforms.v2 import functional as transforms
 
-from poda_nb.methods.self_training.teacher import follow
-from poda_nb.tasks.network import Batch, Guide
 from poda_nb.data.sample import IGNORE
 from poda_nb.data.sizing import Sizing
 from poda_nb.data.views import Views, resize_labels
-from poda_nb.tasks.segment import Segmenter
+from poda_nb.methods.self_training.teacher import follow
 from poda_nb.models.trunk import Trunk
+from poda_nb.tasks.network import Batch, Guide
+from poda_nb.tasks.segment import Segmenter
 from poda_nb.warp.scale_bias import pixel_scale
 
 CONFIDENT = 0.968
@@ -24,7 +24,9 @@ OBJECT_SHARE = 0.75  # of a cell, for the feature distance to count it
 MASKED_SHARE, MASK_BLOCK = 0.7, 32
 
 
-def pseudo_labels(logits: Tensor, real: Tensor, unreliable: tuple[float, float] = (0, 0)) -> tuple[Tensor, Tensor]:
+def pseudo_labels(
+    logits: Tensor, real: Tensor, unreliable: tuple[float, float] = (0, 0)
+) -> tuple[Tensor, Tensor]:
     """The likeliest class everywhere, weighted by the batch's share of confident pixels.
 
     `real` marks the pixels that are not padding. `unreliable` is the share of rows, at the top and
@@ -111,7 +113,9 @@ class DAFormer:
 
         pasted = class_mix_mask(source.labels, generator).to(device)
         mixed = strong_colours(torch.where(pasted[:, None], ours, theirs), generator)
-        features = model.encode_views(replace(target, images=mixed), generator, guide=self.target_guide)
+        features = model.encode_views(
+            replace(target, images=mixed), generator, guide=self.target_guide
+        )
         total = model.loss(batch) + self._feature_distance(batch)
         total = total + model.weighted_loss(
             features, truth.where(pasted, labels), weights.masked_fill(pasted, 1)
@@ -134,7 +138,9 @@ class DAFormer:
         # As in the authors' code, the head normalises with the target batch's own statistics.
         for module in self.teacher.head.modules():
             module.training = isinstance(module, nn.BatchNorm2d)
-        logits = self.teacher.decode(self.teacher.encode_views(target, guide=self.target_guide), target.size)
+        logits = self.teacher.decode(
+            self.teacher.encode_views(target, guide=self.target_guide), target.size
+        )
         real = target.labels.to(logits.device) != IGNORE
         labels, weights = pseudo_labels(logits, real, self.unreliable_rows)
         return labels.to(torch.uint8), weights

@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import kl_div
 from torchvision.ops import batched_nms, box_area
-from torchvision.transforms.v2.functional import to_dtype
 
-from poda_nb.methods.self_training.teacher import follow
-from poda_nb.tasks.network import Batch, Guide
 from poda_nb.data.views import Views
+from poda_nb.methods.self_training.teacher import follow
 from poda_nb.models.detection_heads import Maps, Objects, frames_of
 from poda_nb.tasks.detect import Detector, rescale_boxes
+from poda_nb.tasks.network import Batch, Guide
 
 CONFIDENT = 0.8
 SMALLEST_AREA = 16

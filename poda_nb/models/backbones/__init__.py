@@ -74,7 +74,9 @@ class Backbone:
         where = f"huggingface.co/{self.repository}"
         if not (chosen := os.environ.get(WEIGHTS_VARIABLE)):
             remedy = f"save {self.weights_file} from {where} in FOLDER/{self.name}/"
-            return downloaded(self.name, remedy, hf_hub_download, self.repository, self.weights_file)
+            return downloaded(
+                self.name, remedy, hf_hub_download, self.repository, self.weights_file
+            )
         folder = Path(chosen).expanduser().absolute() / self.name
         for file in ("model.safetensors", self.weights_file):
             if (folder / file).is_file():
@@ -89,7 +91,9 @@ class Backbone:
         with torch.device("meta"):
             network = self.build(embeds=True)
         wanted = network.state_dict()
-        network.load_state_dict({n: t for n, t in load_file(path).items() if n in wanted}, assign=True)
+        network.load_state_dict(
+            {n: t for n, t in load_file(path).items() if n in wanted}, assign=True
+        )
         return network
 
     def image_tower(self, published: Any) -> nn.Module:

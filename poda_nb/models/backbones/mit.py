@@ -33,7 +33,9 @@ class MixTransformer(Backbone):
 
     def read(self, path: Path) -> nn.Module:
         model, config = model_and_config()
-        network, report = model.from_pretrained(path.parent, config=config, output_loading_info=True)
+        network, report = model.from_pretrained(
+            path.parent, config=config, output_loading_info=True
+        )
         if report["missing_keys"]:
             raise ValueError(f"{min(report['missing_keys'])} is missing")
         return network

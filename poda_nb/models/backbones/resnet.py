@@ -20,7 +20,12 @@ class ResNet(Backbone):
 
     def split(self, network: Any) -> list[nn.Module]:
         stem = (network.conv1, network.bn1, network.relu, network.maxpool)
-        return [nn.Sequential(*stem, network.layer1), network.layer2, network.layer3, network.layer4]
+        return [
+            nn.Sequential(*stem, network.layer1),
+            network.layer2,
+            network.layer3,
+            network.layer4,
+        ]
 
     def dilate(self, layer4: Any) -> None:
         for convolution in layer4.modules():

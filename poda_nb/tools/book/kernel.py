@@ -6,8 +6,8 @@ import sys
 import warnings
 from typing import Any
 
-from poda_nb.locations import READ_LOG_VARIABLE
 from poda_nb.experiments.parameters import check_parameters
+from poda_nb.locations import READ_LOG_VARIABLE
 
 _INJECTED_CELL_START = "# Parameters\n"
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from poda_nb.config.fields import Validated
+from poda_nb.experiments.parameters import Parameters
 from poda_nb.experiments.records import as_text
 from poda_nb.report.style import COLOUR_NAMES, COLOURS
 from poda_nb.settings import recipe
-from poda_nb.config.fields import Validated
-from poda_nb.experiments.parameters import Parameters
 from poda_nb.settings.profiles import make_settings
 from poda_nb.tools.book.chapters import all_chapters
 
