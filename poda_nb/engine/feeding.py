@@ -102,7 +102,7 @@ def feature_cache(
     count: int,
     stored: Callable[[range, Callable[[], Tensors]], Tensors],
 ) -> dict[str, list[Tensor]]:
-    """What the keeper keeps of each of `count` views. The rows are mapped from the store's files."""
+    """What the keeper keeps of each of `count` views, mapped from the store's files."""
     # Whole batches, since each has one random stream.
     size = CACHING_BATCH * max(1, SHARD_PIXELS // (CACHING_BATCH * crops.size[0] * crops.size[1]))
     cache: dict[str, list[Tensor]] = {}

@@ -81,7 +81,7 @@ def fingerprint(value: object) -> str:
 
 
 def _is_editable(module: str | None) -> bool:
-    """Whether it is the user's own code, or one of our methods. The rest of ours is hashed whole."""
+    """Whether it is the user's own code or one of our methods. Our other files are hashed."""
     name = module or ""
     if name.partition(".")[0] == "poda_nb":
         return name.startswith("poda_nb.methods")

@@ -32,7 +32,7 @@ from poda_nb.tasks import TASKS, Task, task_of
 Given = Mapping[str, Any]
 FILES = ("source", "saved_styles", "mine_from")
 # What the last stage alone does. The stage before it is resolved without them.
-LAST_STAGE_ONLY = ("live", "rare_classes", "warp_target", "warp_test")
+_LAST_STAGE_ONLY = ("live", "rare_classes", "warp_target", "warp_test")
 
 _DEFAULTS = {name: field.default for name, field in SHARED_NAMES.items()}
 # A user's own module is fine-tuned whole, gently, and at its images' own size.
@@ -108,7 +108,15 @@ def _inherited(given: Given) -> dict[str, Any]:
     if "profile" in saved and given.get("profile", saved["profile"]) == saved["profile"]:
         groups = (FrameSettings, ViewSettings, OptimiserSettings)
         names |= {"profile", *(name for group in groups for name in group.names())}
-    return {name: saved[name] for name in saved.keys() & names - {*LAST_STAGE_ONLY, "accumulate"}}
+    return {name: saved[name] for name in saved.keys() & names - {*_LAST_STAGE_ONLY, "accumulate"}}
+
+
+def before(given: Given, settings: Settings) -> dict[str, Any]:
+    """What is asked of the stage whose model this one fine-tunes."""
+    asked = {**given, **dict.fromkeys(_LAST_STAGE_ONLY, False)}
+    del asked["live"]  # that stage's own method decides it
+    asked |= {"method": given.get("start_from", SOURCE_ONLY), "start_from": SOURCE_ONLY}
+    return asked | ({"warp": "none"} if settings.warp.stages == "adapt" else {})
 
 
 def resolve(given: Given) -> tuple[Settings, Method, Task, Backbone]:

@@ -36,7 +36,7 @@ from poda_nb.engine.keys import ENGINE_CODE, ENGINE_VERSION, METHODS_CODE, Key, 
 from poda_nb.engine.loop import rate_at, train
 from poda_nb.engine.resolve import (
     FILES,
-    LAST_STAGE_ONLY,
+    before,
     fixed_by_files,
     opened,
     resolve,
@@ -114,13 +114,7 @@ class Run:
         # The run whose model this one fine-tunes.
         self.earlier: Run | None = None
         if self.settings.fine_tunes:
-            before = {
-                "method": self.given.get("start_from", SOURCE_ONLY),
-                "start_from": SOURCE_ONLY,
-            }
-            kept = {name: value for name, value in self.given.items() if name != "live"}
-            switched_off = {name: False for name in LAST_STAGE_ONLY if name != "live"}
-            self.earlier = Run.offered(kept | switched_off | before)
+            self.earlier = Run.offered(before(self.given, self.settings))
 
     @property
     def stages(self) -> list["Run"]:

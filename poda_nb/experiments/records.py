@@ -26,7 +26,7 @@ def varied_columns(rows: pd.DataFrame) -> list[str]:
 
 
 def arranged(*parts: pd.DataFrame) -> pd.DataFrame:
-    """The parts, joined, with the columns in order. A setting is "" where a trial does not set it."""
+    """The parts, joined, with their columns in order. A setting is "" where it was not set."""
     filled = [part for part in parts if len(part)]
     rows = pd.concat(filled) if filled else pd.DataFrame()
     varied, origin = varied_columns(rows), ["origin"] * any("origin" in part for part in parts)

@@ -51,7 +51,7 @@ def evaluate_model(
     precision: str = "auto",
     task: str | None = None,
 ) -> Any:
-    """Score a model file, or a module, on `split` or on at most `frames` evenly spaced frames of it.
+    """Score a model file or a module on `split`, or on at most `frames` evenly spaced frames.
 
     Frames that a saved model was trained on are scored only if `split` is named. With `scale`,
     the model sees each frame at that multiple of its usual size.

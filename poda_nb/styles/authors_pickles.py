@@ -46,8 +46,8 @@ def _read_style(path: Path) -> Tensor:
         blame_the_machine(failure, printable(str(path)))
         raise InputError(
             f"{printable(str(path))} is not one of the authors' styles: a pickle of the tensors "
-            f"mu_f1 and std_f1, with {RN50.channels[1]} values each, and nothing else. Nothing in it "
-            "was run."
+            f"mu_f1 and std_f1, with {RN50.channels[1]} values each, and nothing else. "
+            "Nothing in it was run."
         ) from failure
 
 
