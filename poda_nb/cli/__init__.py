@@ -7,7 +7,7 @@ from io import StringIO
 
 import typer
 
-from poda_nb.cli import adapt, bench, chapters, coursework, data, models, store, sweeps
+from poda_nb.cli import adapt, chapters, experiments, models
 from poda_nb.errors import InputError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (chapters, sweeps, data, adapt, models, store, bench, coursework):
+for group in (chapters, experiments, adapt, models):
     app.add_typer(group.commands)
 
 

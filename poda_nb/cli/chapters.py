@@ -1,19 +1,38 @@
-"""`poda-nb list`, `run`, `book` and `refresh`."""
+"""`poda-nb list`, `run`, `book`, `refresh` and `coursework`: the book's own notebooks."""
 
-import itertools
 import sys
 from contextlib import ExitStack
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from poda_nb.cli.models import Overwrite
-from poda_nb.cli.pairs import TAKES_PAIRS, parameter_pairs
 from poda_nb.errors import InputError, unknown
 from poda_nb.outputs import Taken
 
+TAKES_PAIRS = {"allow_extra_args": True, "ignore_unknown_options": True}
 commands = typer.Typer()
+coursework = typer.Typer(help="Hand out and grade the assignments.", no_args_is_help=True)
+commands.add_typer(coursework, name="coursework")
+
+
+def parameter_pairs(words: list[str]) -> dict[str, str]:
+    """Reads `-p NAME VALUE`. Typer cannot repeat an option that takes two values."""
+    pairs: dict[str, str] = {}
+    for flag, name, value in zip_longest(*[iter(words)] * 3):
+        if flag not in ("-p", "--parameter"):
+            raise InputError(
+                f"Did not expect {flag!r}. Write `-p NAME VALUE`, with quotes round a value "
+                "that has spaces."
+            )
+        if value is None or value == "-p":
+            raise InputError(f"`-p {name or ''}` needs both a name and a value.")
+        if name in pairs:
+            raise InputError(f"Parameter {name!r} is given twice.")
+        pairs[name] = value
+    return pairs
 
 
 @commands.command("list")
@@ -53,7 +72,7 @@ def run(
         raise InputError(f"The output is a notebook, so its name must end in .ipynb; got {out}.")
     with ExitStack() as claims:
         # Without -o, it takes the first name that neither exists nor belongs to another run.
-        numbered = (Path("runs", f"{chapter}-{number}.ipynb") for number in itertools.count(1))
+        numbered = (Path("runs", f"{chapter}-{number}.ipynb") for number in count(1))
         for path in [out] if out else numbered:
             try:
                 draft = claims.enter_context(claim([path], overwrite=overwrite and bool(out)))
@@ -111,9 +130,9 @@ def refresh(
     from poda_nb.guard import reserved
     from poda_nb.locations import clone_folder
     from poda_nb.tools.book.chapters import all_chapters, find_chapter
+    from poda_nb.tools.book.derived import refresh_derived_files
     from poda_nb.tools.book.execute import execute, save
-    from poda_nb.tools.book.launch import read_config, repository
-    from poda_nb.tools.book.refresh import refresh_derived_files
+    from poda_nb.tools.book.site import read_config, repository
 
     if not (root := clone_folder()):
         raise InputError("`refresh` rewrites the book's own files. Run it in a clone of the book.")
@@ -124,3 +143,46 @@ def refresh(
             print(f"Executing {chapter.name}...", file=sys.stderr)
             save(execute(chapter, {}), chapter.executed)
         refresh_derived_files(root)
+
+
+@coursework.command("hand-out")
+def hand_out(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one folder per assignment.")],
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Assignments; all by default.")
+    ] = None,
+) -> None:
+    """Write the students' copies, with no solutions, rubrics or hidden checks."""
+    from poda_nb.tools.coursework.assignments import hand_out
+
+    for folder in hand_out(names or [], out):
+        print(f"Wrote {folder}")
+
+
+def _announce(row: dict[str, str]) -> None:
+    marks = f", {row['automatic']} of {row['out_of']}" if "automatic" in row else ""
+    # `repr` keeps a file's name from steering the terminal.
+    print(f"{row['submission']!r}: {row['status']}{marks}", flush=True)
+
+
+@coursework.command()
+def grade(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The assignment.")],
+    submissions: Annotated[
+        Path, typer.Argument(metavar="SUBMISSIONS", help="A notebook, or a folder of them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="CSV", help="The file for the marks.")],
+    time_limit: Annotated[
+        int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="For each submission.")
+    ] = 600,
+    profile: Annotated[
+        str, typer.Option(help="laptop, or smoke to shrink the notebooks' experiments.")
+    ] = "laptop",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the marks file.")] = False,
+) -> None:
+    """Run each submission and mark it. This executes students' code with your rights."""
+    from poda_nb.tools.coursework.assignments import find_assignment
+    from poda_nb.tools.coursework.grading import grade
+
+    grade(find_assignment(name), submissions, out, profile, time_limit, overwrite, _announce)
+    print(f"Wrote {out}")

@@ -1,4 +1,4 @@
-"""`poda-nb evaluate`, `predict` and `export`: using a saved model."""
+"""`poda-nb evaluate`, `predict`, `export` and `data check`: using a model on your data."""
 
 import math
 import sys
@@ -21,6 +21,8 @@ Task = Annotated[
     str | None, typer.Option(help="segment, detect or classify. A model knows its own task.")
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
+data = typer.Typer(help="Look at data sets.", no_args_is_help=True)
+commands.add_typer(data, name="data")
 
 
 @commands.command()
@@ -82,3 +84,22 @@ def export(
 
     difference = export_onnx(model, out, overwrite)
     print(f"Wrote {out}. Its logits differ from PyTorch's by {difference:.1e} of the largest.")
+
+
+@data.command()
+def check(
+    dataset: Annotated[
+        str, typer.Argument(metavar="NAME_OR_FOLDER", help="A data set's name, or your own folder")
+    ],
+) -> None:
+    """Decode every file. Print counts and class shares, or name every bad file."""
+    from poda_nb.settings.datasets import name_or_folder
+
+    name = name_or_folder(dataset)  # before the slow imports
+
+    from poda_nb.data.catalogue import open_dataset
+    from poda_nb.data.check import for_each_split, take_census
+    from poda_nb.data.summary import summarise
+
+    opened = open_dataset(name)
+    typer.echo(summarise(opened, for_each_split(opened, take_census)))

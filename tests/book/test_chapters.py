@@ -8,9 +8,8 @@ from nbformat.v4 import new_output
 
 from poda_nb.settings.parameters import Parameters
 from poda_nb.settings.recipe import Settings
-from poda_nb.tools.book.chapters import Chapter, all_chapters
+from poda_nb.tools.book.chapters import Chapter, all_chapters, is_install_cell
 from poda_nb.tools.book.execute import execute
-from poda_nb.tools.book.launch import is_install_cell
 
 CHAPTERS = all_chapters()
 ROOT = CHAPTERS["quickstart"].source.parents[1]

@@ -8,9 +8,9 @@ import nbformat
 import pytest
 import yaml
 
-from poda_nb.tools.book.chapters import all_chapters
-from poda_nb.tools.book.launch import Repository, is_install_cell, repository
-from poda_nb.tools.book.refresh import outdated_files
+from poda_nb.tools.book.chapters import all_chapters, is_install_cell
+from poda_nb.tools.book.derived import outdated_files
+from poda_nb.tools.book.site import Repository, repository
 
 ROOT = Path(__file__).parents[2]
 URL = "https://github.com/an-owner/a.book"

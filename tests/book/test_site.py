@@ -12,8 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from poda_nb import report
-from poda_nb.tools.book.launch import read_config, repository
-from poda_nb.tools.book.site import build_site
+from poda_nb.tools.book.site import build_site, read_config, repository
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 # Intercepting requests would do too, but it turns off the browser's cache.

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from poda_nb.tools.coursework.hand_out import hand_out
+from poda_nb.tools.coursework.assignments import hand_out
 
 
 @pytest.fixture(scope="session")

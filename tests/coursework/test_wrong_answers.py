@@ -3,7 +3,7 @@
 import pytest
 
 from poda_nb.tools.coursework.assignments import all_assignments
-from poda_nb.tools.coursework.marking import mark
+from poda_nb.tools.coursework.checks import mark
 
 ASSIGNMENTS = all_assignments()
 

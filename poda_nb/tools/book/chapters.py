@@ -14,7 +14,13 @@ from nbformat import NotebookNode
 
 from poda_nb.errors import unknown
 from poda_nb.locations import book_file, book_folder
-from poda_nb.tools.book.launch import is_install_cell
+
+INSTALL_TAG = "install"
+
+
+def is_install_cell(cell: NotebookNode) -> bool:
+    """Whether it is the cell that installs the package on Colab. No source has one."""
+    return INSTALL_TAG in cell["metadata"].get("tags", ())
 
 
 def text_hash(relative: str) -> str:

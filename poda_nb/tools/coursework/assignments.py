@@ -1,7 +1,9 @@
-"""The assignments in a clone, and what Otter derives from each solution."""
+"""The assignments in a clone, what Otter derives from each solution, and the students' copies."""
 
+import os
 import re
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,7 +17,9 @@ import yaml
 from nbformat import NotebookNode
 
 from poda_nb.errors import InputError, unknown
+from poda_nb.guard import claim
 from poda_nb.locations import book_folder
+from poda_nb.outputs import write_errors
 
 _OTTER_SETTINGS = {
     "export_cell": False,  # students hand in the notebook itself
@@ -97,3 +101,16 @@ def find_assignment(name: str) -> Assignment:
     if name not in assignments:
         raise unknown("assignment", name, assignments)
     return assignments[name]
+
+
+def hand_out(names: Sequence[str], out: Path) -> list[Path]:
+    """One new folder in `out` for each assignment named, or for all if none is."""
+    copies = {out / name: find_assignment(name) for name in names or all_assignments()}
+    with claim([], folders=copies) as draft:
+        for folder in copies:
+            if os.path.lexists(folder):
+                raise InputError(f"{folder} already exists. Move it, or choose another --out.")
+        for folder, assignment in copies.items():
+            with write_errors(folder):
+                assignment.write_student_copy(draft(folder))
+    return list(copies)

@@ -1,9 +1,11 @@
-"""What the assignments' checks import. Students can read this, so it holds no answer."""
+"""What runs in a student's kernel: helpers for the checks, and marking. It holds no answer."""
 
+import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -53,3 +55,30 @@ def close(found: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
         for each in (found, wanted)
     )
     return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=tolerance)
+
+
+class Result(TypedDict):
+    marks: float
+    hints: list[str]
+
+
+def mark(checks: Mapping[str, str], namespace: dict[str, Any]) -> dict[str, Result]:
+    from otter.test_files import ExceptionTestFile
+
+    results = {}
+    for question, source in checks.items():
+        test = ExceptionTestFile.from_string(source)
+        test.run(namespace)
+        failures = [case.message for case in test.test_case_results if not case.passed]
+        hints = list(dict.fromkeys(map(_hint, failures)))
+        results[question] = Result(marks=round(test.score, 2), hints=hints)
+    return results
+
+
+def _hint(message: str) -> str:
+    """Otter's first three lines quote the check, which may be a hidden one."""
+    return message.split("\n", 3)[-1].removeprefix("AssertionError: ")
+
+
+def save_marks(checks: Mapping[str, str], namespace: dict[str, Any], file: str) -> None:
+    Path(file).write_text(json.dumps(mark(checks, namespace)), "utf-8")

@@ -17,15 +17,22 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat.v4 import new_code_cell, new_notebook
 
-from poda_nb.tools.coursework.marking import Result
-from poda_nb.tools.coursework.submissions import Unmarkable
+from poda_nb.tools.coursework.checks import Result
 from poda_nb.tools.kernels import private_kernel
 
 # The notebook's own calls to `grader` do nothing: our copy of the checks runs after it.
 _FIRST_CELL = "import otter, unittest.mock\notter.Notebook = unittest.mock.Mock()"
-_LAST_CELL = """from poda_nb.tools.coursework.marking import save_marks
+_LAST_CELL = """from poda_nb.tools.coursework.checks import save_marks
 save_marks({!r}, get_ipython().user_ns, {!r})"""
 _PROFILE_LINE = re.compile(r"""^profile\s*=\s*(["'])\w*\1""", re.MULTILINE)
+
+
+class Unmarkable(Exception):
+    """One submission cannot be marked. The others still can."""
+
+    def __init__(self, status: str, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
 
 
 class _Client(NotebookClient):

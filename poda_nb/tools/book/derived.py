@@ -1,15 +1,20 @@
-"""The manual's tables of settings, parameters and colours, generated from their declarations."""
+"""The committed files that are made from others: the manual's tables, the cover, install cells."""
 
 import re
+from base64 import b64decode
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from poda_nb.experiments.records import as_text
+from poda_nb.outputs import replacing
 from poda_nb.report.style import COLOUR_NAMES, COLOURS
 from poda_nb.settings import recipe
 from poda_nb.settings.fields import Validated
 from poda_nb.settings.parameters import Parameters
 from poda_nb.settings.profiles import make_settings
-from poda_nb.tools.book.chapters import all_chapters
+from poda_nb.tools.book.chapters import all_chapters, find_chapter
+from poda_nb.tools.book.execute import save
+from poda_nb.tools.book.site import read_config, repository, set_install_cell
 
 _GENERATED = re.compile(r"(<!-- generated: ([\w ,-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PROFILES = ("paper", "gpu", "laptop", "smoke")
@@ -96,3 +101,32 @@ _TABLES: dict[str, Callable[[], str]] = {
 def with_current_tables(page: str) -> str:
     """`page` with each part between `<!-- generated: NAME -->` and `<!-- end -->` made anew."""
     return _GENERATED.sub(lambda part: f"{part[1]}\n{_TABLES[part[2]]()}\n\n{part[3]}", page)
+
+
+def _cover() -> bytes:
+    """The README's picture: the output of the quickstart's cell tagged `cover`."""
+    notebook = find_chapter("quickstart").committed()
+    assert notebook, "the quickstart has never run"
+    cell = next(cell for cell in notebook.cells if "cover" in cell.metadata.get("tags", ()))
+    return b64decode(cell.outputs[0].data["image/jpeg"])
+
+
+def outdated_files(root: Path) -> dict[Path, bytes]:
+    """The manual's pages and the cover, where they differ from what their sources now give."""
+    pages = {page: page.read_text("utf-8") for page in root.glob("book/manual/*.md")}
+    current = {page: with_current_tables(text) for page, text in pages.items()}
+    outdated = {page: text.encode() for page, text in current.items() if text != pages[page]}
+    cover, picture = root / "book/_static/cover.jpg", _cover()
+    if not cover.exists() or cover.read_bytes() != picture:
+        outdated[cover] = picture
+    return outdated
+
+
+def refresh_derived_files(root: Path) -> None:
+    found = repository(read_config())
+    for chapter in all_chapters().values():
+        if (notebook := chapter.committed()) and set_install_cell(notebook, found):
+            save(notebook, chapter.executed)
+    for path, content in outdated_files(root).items():
+        with replacing(path) as partial:
+            partial.write_bytes(content)

@@ -1,0 +1,133 @@
+"""`poda-nb sweep`, `bench` and `store`: measuring, and the store that it fills."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from poda_nb.cli.chapters import TAKES_PAIRS, parameter_pairs
+from poda_nb.cli.models import Device
+from poda_nb.errors import InputError
+from poda_nb.locations import store_folder
+
+if TYPE_CHECKING:
+    from poda_nb.experiments.store_upkeep import StoredFile
+
+commands = typer.Typer()
+store = typer.Typer(help="List and prune the run store.", no_args_is_help=True)
+commands.add_typer(store, name="store")
+
+
+@commands.command(context_settings=TAKES_PAIRS)
+def sweep(
+    context: typer.Context,
+    experiment: Annotated[str, typer.Argument(help="A name from `poda-nb list`.")],
+    profile: Annotated[str, typer.Option(help="smoke, laptop, gpu or paper.")] = "laptop",
+    dataset: Annotated[
+        str | None, typer.Option(help="The source data set. Most default to camvid.")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="How many; each experiment has a default.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Measure an experiment and record it in results/measured. Run it again to resume.
+
+    `-p NAME VALUE` changes the grid, as it does in the chapter of the same name.
+    """
+    from poda_nb.experiments import sweep as sweeps
+    from poda_nb.experiments.catalogue import find_experiment
+    from poda_nb.experiments.records import varied_columns
+    from poda_nb.settings.parameters import check_parameters
+
+    grid = check_parameters(parameter_pairs(context.args), find_experiment(experiment).grid)
+    rows, path = sweeps.sweep(
+        experiment, scheduler, dataset=dataset, profile=profile, seeds=seeds, device=device, **grid
+    )
+    varied, headline = varied_columns(rows), find_experiment(experiment).metrics[0]
+    groups = rows[rows["metric"] == headline].groupby(["split", "method", *varied], sort=False)
+    table = groups["value"].agg(mean="mean", sd="std", seeds="count").round(1).reset_index()
+    table = table.rename(columns={"mean": headline})
+    print(table.sort_values("split", kind="stable").to_string(index=False, na_rep="-"))
+    print(f"Recorded in {path}." if path else "The smoke profile is never recorded.")
+
+
+@commands.command()
+def bench(
+    operations: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="mining, finetune, evaluate, warp, sweep, warp-step, strategies or growth. "
+            "Default: all."
+        ),
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(help="Sizes: smoke, laptop or gpu. Default: by the device.")
+    ] = None,
+    device: Device = "auto",
+    precision: Annotated[
+        str | None, typer.Option(help="auto, fastest or float32. Default: each operation's own.")
+    ] = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Use random weights, and download nothing.")
+    ] = False,
+) -> None:
+    """Time the default path beside a plain baseline, and record the ratios."""
+    from poda_nb.experiments.bench.suite import OPERATIONS, benchmark
+
+    for rows in benchmark(operations or OPERATIONS, profile, device, precision, offline):
+        for (name, work), own in rows.groupby(["method", "work"], sort=False):
+            figures = ", ".join(f"{m} {value:g}" for m, value in zip(own["metric"], own["value"]))
+            print(f"{name}: {work}\n    {figures}", flush=True)
+    smoke = profile == "smoke"
+    print(
+        "The smoke profile is never recorded."
+        if smoke
+        else "Recorded in results/measured/speed.csv."
+    )
+
+
+def _print_totals(files: "list[StoredFile]") -> None:
+    sizes: dict[str, list[int]] = {}
+    for file in files:
+        sizes.setdefault(file.stage if file.finished else "unfinished", []).append(file.size)
+    sizes["total"] = [file.size for file in files]
+    print(f"{'stage':<12}{'files':>7}{'MB':>12}")
+    for stage, each in sizes.items():
+        print(f"{stage:<12}{len(each):>7,}{sum(each) / 1e6:>12,.1f}")
+
+
+@store.command("list")
+def list_store() -> None:
+    """Print where the store is, and each stage's files and size."""
+    from poda_nb.experiments.store_upkeep import stored_files
+
+    print(f"Run store: {store_folder()}")
+    _print_totals(stored_files(store_folder()))
+
+
+@store.command()
+def prune(
+    stage: Annotated[
+        list[str] | None, typer.Option(help="A stage to delete instead of features. Repeatable.")
+    ] = None,
+    every_stage: Annotated[bool, typer.Option("--all", help="Delete every stage.")] = False,
+    older_than: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", help="Keep entries younger than this.")
+    ] = 0,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+) -> None:
+    """Delete cached features, which are quick to make again, and abandoned writes."""
+    from poda_nb.experiments.store import STAGE_VERSIONS
+    from poda_nb.experiments.store_upkeep import delete, prunable
+
+    if every_stage and stage:
+        raise InputError("Give --all or --stage, not both.")
+    stages = list(STAGE_VERSIONS) if every_stage else stage or ["features"]
+    files = prunable(store_folder(), stages, older_than)
+    if not dry_run:
+        delete(files)
+    print(f"{'Would delete' if dry_run else 'Deleted'} from {store_folder()}:")
+    _print_totals(files)
