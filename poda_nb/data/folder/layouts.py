@@ -97,7 +97,10 @@ def _mask_patterns(files: Files, images: Path, masks: Path) -> dict[str, str]:
     """The patterns under which most images meet a mask."""
     options = []
     for folder in (images, masks):
-        affixes = [("", ""), *_affixes([path.stem for path in _pictures(files, folder)], 1 / 2)]
+        pictures = _pictures(files, folder)
+        affixes = [("", ""), *_affixes([path.stem for path in pictures], 1 / 2)]
+        # In a.jpg.png, the end .jpg alone would be taken for the file's own suffix.
+        affixes += [(start, end + pictures[0].suffix) for start, end in affixes if end[:1] == "."]
         patterns = (_pattern(files, folder, affix) for affix in affixes)
         options.append({p: files.matching(p, IMAGE_SUFFIXES).keys() for p in patterns})
     best = max(product(*options), key=lambda p: len(options[0][p[0]] & options[1][p[1]]))
