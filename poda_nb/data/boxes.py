@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,7 +34,7 @@ class Box(NamedTuple):
     @property
     def has_area(self) -> bool:
         left, top, right, bottom = self.corners
-        return left != right and top != bottom
+        return right - left != 0 and bottom - top != 0  # an infinite box is refused, not dropped
 
 
 @dataclass(frozen=True)
@@ -114,12 +114,26 @@ def _key(value: object) -> str:
 def _categories(entries: list[dict[str, Any]], used: set[str]) -> dict[str, str]:
     """The names in order of id, without the unused one that Roboflow puts above the rest."""
     parents = [entry.get("supercategory") for entry in entries if _key(entry["id"]) != "0"]
-    names = {_key(entry["id"]): str(entry["name"]) for entry in entries}
+    names = {
+        _key(entry["id"]): "" if entry["name"] is None else str(entry["name"]) for entry in entries
+    }
     if len(names) < len(entries):
         raise ValueError("two categories share an id")
     unused_parent = {"0"} - used if names.get("0") in parents else set()
     in_order = sorted(names.keys() - unused_parent, key=lambda key: (len(key), key))
     return {key: names[key] for key in in_order}
+
+
+def _around(polygons: Sequence[Sequence[float]]) -> tuple[float, ...]:
+    xs, ys = ([value for points in polygons for value in points[axis::2]] for axis in (0, 1))
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def _coco_corners(entry: dict[str, Any]) -> tuple[float, ...]:
+    if not any(entry.get("bbox") or ()) and isinstance(entry.get("outline"), tuple):
+        return _around(entry["outline"])  # tools for segmentation may leave the box blank
+    x, y, width, height = map(float, entry["bbox"])
+    return x, y, x + width, y + height
 
 
 def read_coco(path: Path, outlines: bool = False) -> tuple[list[str], dict[str, Drawing]]:
@@ -141,8 +155,7 @@ def read_coco(path: Path, outlines: bool = False) -> tuple[list[str], dict[str, 
                 raise ValueError(f"a box is on image {entry['image_id']!r}, which is not listed")
             if (category := _key(entry["category_id"])) not in names:
                 raise ValueError(f"a box has the category {category}, which is not listed")
-            x, y, width, height = map(float, entry["bbox"])
-            corners, crowd = (x, y, x + width, y + height), _flag(entry.get("iscrowd"))
+            corners, crowd = _coco_corners(entry), _flag(entry.get("iscrowd"))
             boxes[image_id].append(Box(names[category], corners, crowd, entry.get("outline")))
         drawings = {
             image["file_name"].strip().replace("\\", "/"): Drawing(
@@ -166,8 +179,7 @@ def _yolo_box(words: list[str]) -> Box:
     if len(values) == 4:
         x, y, width, height = values
         return Box(f"{number:.0f}", (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-    xs, ys = values[::2], values[1::2]
-    return Box(f"{number:.0f}", (min(xs), min(ys), max(xs), max(ys)), False, read_outline([values]))
+    return Box(f"{number:.0f}", _around([values]), outline=read_outline([values]))
 
 
 def read_yolo(path: Path) -> Drawing:

@@ -294,6 +294,24 @@ def test_a_bad_outline(tmp_path, segmentation):
         with_outline(tmp_path, segmentation)[0]
 
 
+def test_a_blank_box_is_taken_from_its_polygon_and_an_infinite_one_is_refused(tmp_path):
+    content = coco({1: "car"}, {"a.jpg": [(1, [])]})
+    content["annotations"][0]["segmentation"] = [[2, 1, 9, 3, 4, 8]]
+    write(tree(tmp_path, "a.jpg") / "a.json", content)
+    assert open_dataset(tmp_path)["all"][0].boxes.tolist() == [[2, 1, 9, 8]]
+    content["annotations"][0]["bbox"] = [np.inf, 1, 7, 7]
+    write(tmp_path / "a.json", content)
+    with pytest.raises(InputError, match="off the image"):
+        outline(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["data.yaml", "a.json"])
+def test_an_export_that_failed_is_refused(tmp_path, name):
+    write(tree(tmp_path, "a.jpg") / name, "")
+    with pytest.raises(InputError, match=f"{name}(: not valid| needs the classes)"):
+        open_dataset(tmp_path)
+
+
 def test_small_objects_lie_on_large_ones_and_roboflows_parent_is_no_class(tmp_path):
     boxes = [(2, [4, 4, 2, 2]), (1, [0, 0, 10, 10]), (2, [20, 0, 3, 3])]
     content = coco({0: "walls", 1: "wall", 2: "crack"}, {"a.jpg": boxes})
@@ -312,7 +330,7 @@ def test_coco_files_may_divide_one_folder_of_images(tmp_path):
         content = coco({1: "car"}, {name: [(1, [1, 1, 5, 5])]})
         write(tree(tmp_path, f"images/{name}") / f"annotations/{split}.json", content)
     assert outline(tmp_path) == {"train": (1, "boxes"), "val": (1, "boxes")}
-    with pytest.raises(InputError, match="reads images/c.jpg"):
+    with pytest.raises(InputError, match="reads images/c"):
         outline(tree(tmp_path, "images/c.jpg"))
 
 

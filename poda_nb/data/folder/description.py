@@ -114,7 +114,7 @@ class _TextLoader(yaml.BaseLoader):
 def read_yaml(path: Path) -> dict[str, Any]:
     """The keys that have a value."""
     try:
-        content = yaml.load(read_text(path), _TextLoader) or {}
+        content = yaml.load(read_text(path).replace("\xa0", " "), _TextLoader) or {}
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(

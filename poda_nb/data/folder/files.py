@@ -67,6 +67,8 @@ def format_of(path: Path) -> str | None:
             text = (text + file.read()).replace(b"\0", b"")  # UTF-16 has a zero in each letter
     except OSError as failure:
         raise InputError(f"{path} cannot be read: {failure.strerror}.") from None
+    if not text and path.suffix.lower() == ".json":
+        return "COCO"  # a failed export, whose reader will say that it is not valid
     marks = _EXPORTS | _STANDARDS
     return next((name for name, mark in marks.items() if re.search(mark, text)), None)
 

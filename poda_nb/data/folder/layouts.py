@@ -1,7 +1,7 @@
 """Recognising the field's standard layouts, as the splits that `dataset.yaml` would state."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -282,9 +282,9 @@ def _with_class_folders(files: Files, name: str, part: Part) -> Part:
     classes = {f: pictures for f in files.folders(folder) if (pictures := _pictures(files, f))}
     if role(name) == "target" or not classes:
         return part
-    masks = [f for f, pictures in classes.items() if looks_like_mask(pictures[0])]
-    photos = {len(pictures): f for f, pictures in classes.items() if f not in set(masks)}
-    for twin in (f for f in masks if len(classes[f]) in photos):
+    masks = {f for f, pictures in classes.items() if looks_like_mask(pictures[0])}
+    photos = {len(pictures): f for f, pictures in classes.items() if f not in masks}
+    for twin in (f for f in sorted(masks) if len(classes[f]) in photos):
         paired = _mask_patterns(files, photos[len(classes[twin])], twin)
         raise ambiguity(
             f"{twin} may be a class, or hold the masks of {paired['images']}.",
@@ -314,13 +314,16 @@ def _parts(files: Files, base: Path) -> dict[str, Part]:
         if len(by_role) == len(coco):  # one folder of images, divided by COCO files
             images = files.name(_image_folder(files, base) or base)
             return {n: Part(images=images, boxes=files.name(p)) for n, p in by_role.items() if n}
-    parts, undecided = {}, None
+    beside = defaultdict(list)  # such as train_masks/
+    for folder in files.folders(base):
+        beside[_without(_LABELS, folder)].append(folder)
+    parts, undecided, names = {}, None, list(homes)
     for name, home in homes.items():
-        inner = (f for top in shared for f in _named_for(name, files.folders(top), list(homes)))
+        inner = (f for top in shared for f in _named_for(name, files.folders(top), names))
         labels = [folder for folder in inner if "panoptic" not in folder.name]  # ids of objects
-        labels += [f for f in files.folders(base) if name == _without(_LABELS, f) != f.name.lower()]
+        labels += [folder for folder in beside[name] if folder.name.lower() != name]
         try:
-            parts[name] = _part(files, home, labels, _named_for(name, coco, list(homes)))
+            parts[name] = _part(files, home, labels, _named_for(name, coco, names))
         except _Undecided as problem:
             parts[name], undecided = problem.choices[0], undecided or (name, problem)
     if undecided:

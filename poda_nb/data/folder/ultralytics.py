@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from poda_nb.data.class_list import read_text
-from poda_nb.data.folder.description import read_yaml
+from poda_nb.data.folder.description import ambiguity, read_yaml
 from poda_nb.data.folder.files import Files
 from poda_nb.data.folder.pairing import listed_names
 from poda_nb.data.legend import MAX_CLASSES
@@ -17,11 +17,11 @@ _SPLITS = ("train", "val", "validation", "test", "minival")
 
 
 def is_data_yaml(path: Path) -> bool:
-    """It may have any name. A model's own file has `nc` too, but no splits."""
+    """It may have another name. A model's own file has `nc` too, but no splits."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         return False
-    keys = set(re.findall(r"(?m)^\W*(\w+)\W*:", read_text(path)))
-    return bool(keys & {*KEYS}) and bool(keys & {*_SPLITS})
+    keys = set(re.findall(r"(?m)(?:^|[{,])[^\w#\n]*(\w+)[^\w\n]*:", read_text(path)))
+    return path.stem == "data" or "names" in keys or ("nc" in keys and bool(keys & {*_SPLITS}))
 
 
 def _locate(file: Path, top: str, entry: str) -> Path:
@@ -65,7 +65,8 @@ def translate(files: Files, file: Path, with_splits: bool) -> dict[str, Any]:
     if not classes and count.isdecimal() and len(count) < 9 and int(count) <= MAX_CLASSES:
         classes = [f"class {number}" for number in range(int(count))]
     if not classes or not isinstance(classes, list | dict):
-        raise InputError(f"{file}: `names` must list the classes, as in `names: [car, bus]`.")
+        cause = f"{file} needs the classes, as in `names: [car, bus]`. Add them, or leave it out."
+        raise ambiguity(cause, files.skipping([file]))
     if count not in ("", str(len(classes))):
         raise InputError(f"{file}: `nc` is {count}, and `names` has {len(classes)}. Correct one.")
     splits, top = {}, content.get("path", "")
