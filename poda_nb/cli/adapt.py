@@ -127,7 +127,7 @@ def adapt(
         protect_inputs(files, inputs_of(run))
         for note in run.notes:
             print(f"Note: {note}")
-        settings, held = run.settings, len(run.dataset[run.dataset.source_train])
+        settings, held = run.settings, len(run.dataset[run.source_frames.name])
         print(
             f"Training {method} with the {settings.profile} profile, on "
             f"{len(run.source_frames):,} of {held:,} frames and {len(run.classes)} classes.",

@@ -168,12 +168,18 @@ def _is_blended(raw: _RawMask) -> bool:
     for lines in (pixels, pixels.T):
         rise = np.diff(lines)
         level = rise == 0
-        flat += np.count_nonzero(level)
-        steps += np.count_nonzero(level[:, :-2] & (abs(rise[:, 1:-1]) > 1) & level[:, 2:])
+        flat += int(level.sum())
+        steps += int((level[:, :-2] & (abs(rise[:, 1:-1]) > 1) & level[:, 2:]).sum())
         onward = np.sign(rise[:, :-1]) * np.sign(rise[:, 1:]) > 0
         between.append(lines[:, 1:-1][onward & (abs(rise[:, :-1] + rise[:, 1:]) > 2)])
     ramps = np.concatenate(between)
     return flat > pixels.size and len(ramps) > max(2 * steps, 16) and len(np.unique(ramps)) > 2
+
+
+def _was_jpeg(values: Values) -> bool:
+    """A black-and-white mask that passed through JPEG has near-black and near-white specks."""
+    shades = set(values.ids or greys(values.colours or []) or ())
+    return {0, 1, 2, 253, 254, 255} <= shades and shades.isdisjoint(range(32, 224))
 
 
 def values_used(path: Path) -> Values:
@@ -182,7 +188,8 @@ def values_used(path: Path) -> Values:
     def survey() -> Values:
         raw = _read_raw(path)
         count = len(raw.values.ids or raw.values.colours or ())
-        if count > MAX_MASK_CLASSES + 1 or (count > 4 and _is_blended(raw)):
+        too_many = count > MAX_MASK_CLASSES + 1
+        if too_many or _was_jpeg(raw.values) or (count > 4 and _is_blended(raw)):
             raise InputError(
                 f"{path}: its {count:,} values are blended, as by smooth resizing or lossy "
                 "compression. Export it again as PNG, and resize only by nearest neighbour."

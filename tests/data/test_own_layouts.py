@@ -382,6 +382,15 @@ def test_blending_is_noticed_even_where_every_value_is_a_class(tmp_path, camvid_
         outline(tmp_path)
 
 
+def test_a_jpeg_mask_that_was_saved_again_as_png_is_refused(tmp_path):
+    disc = 255 * (np.hypot(*np.mgrid[-32:32, -32:32]) < 20).astype(np.uint8)
+    lossy = save(tmp_path / "lossy.jpg", disc, quality=95)
+    save(tmp_path / "data/images/a.jpg", noise(height=64, width=64))
+    save(tmp_path / "data/labels/a.png", Image.open(lossy))
+    with pytest.raises(InputError, match="lossy compression"):
+        outline(tmp_path / "data")
+
+
 def test_a_list_keeps_names_apart_that_differ_only_in_case(tmp_path):
     boxes = {"a.jpg": [(2, [1, 1, 5, 5])]}
     write(tree(tmp_path, "a.jpg") / "a.json", coco({1: "a", 2: "A"}, boxes))

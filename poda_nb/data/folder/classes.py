@@ -105,7 +105,10 @@ def _rows_from_masks(
     shades = sorted({*named, 255})
     spread = named and min(high - low for low, high in pairwise(shades)) >= _SHADE_GAP
     if 255 in ids and spread and "255" not in description.ignore:
-        choices = [{"classes": named | {255: "class 255"}}, {"ignore": 255}]
+        choices: list[dict[str, object]] = [
+            {"classes": named | {255: "class 255"}},
+            {"ignore": 255},
+        ]
         raise ambiguity(
             f"The masks in {where} hold only {', '.join(map(str, named))} and 255, and 255 may be "
             "a class or unlabelled.",

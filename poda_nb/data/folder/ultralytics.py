@@ -30,8 +30,8 @@ def _locate(file: Path, top: str, entry: str) -> Path:
     The paths were often written for another machine, or another working folder.
     """
     written = Path(top.replace("\\", "/"), entry.replace("\\", "/"))
-    ends = (Path(*written.parts[start:]) for start in range(len(written.parts)))
-    for place in (Path(os.path.normpath(file.parent / end)) for end in (*ends, entry)):
+    ends = [Path(*written.parts[start:]) for start in range(len(written.parts))]
+    for place in (Path(os.path.normpath(file.parent / end)) for end in [*ends, Path(entry)]):
         if os.path.exists(place):  # noqa: PTH110  # Path's raises for a forbidden folder
             return place
     raise InputError(f"{file} names {entry!r}, which is not there. Correct the line, or remove it.")
