@@ -1,7 +1,7 @@
 """Recognising the field's standard layouts, as the splits that `dataset.yaml` would state."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -97,7 +97,10 @@ def _mask_patterns(files: Files, images: Path, masks: Path) -> dict[str, str]:
     """The patterns under which most images meet a mask."""
     options = []
     for folder in (images, masks):
-        affixes = [("", ""), *_affixes([path.stem for path in _pictures(files, folder)], 1 / 2)]
+        pictures = _pictures(files, folder)
+        affixes = [("", ""), *_affixes([path.stem for path in pictures], 1 / 2)]
+        # In a.jpg.png, the end .jpg alone would be taken for the file's own suffix.
+        affixes += [(start, end + pictures[0].suffix) for start, end in affixes if end[:1] == "."]
         patterns = (_pattern(files, folder, affix) for affix in affixes)
         options.append({p: files.matching(p, IMAGE_SUFFIXES).keys() for p in patterns})
     best = max(product(*options), key=lambda p: len(options[0][p[0]] & options[1][p[1]]))
@@ -150,10 +153,10 @@ def _part(files: Files, home: Path, labels: Sequence[Path], coco: Sequence[Path]
     found = [_mask_patterns(files, images, f) for f in labels if _pictures(files, f)]
     masks = found or [_masks_among_images(files, images)]
     own_coco = _coco_files(files, [home, images, *labels]) or coco
-    boxes = [*map(files.name, own_coco), *_box_patterns(files, images, labels)] or [None]
+    boxes = [*map(files.name, own_coco), *_box_patterns(files, images, labels)]
     choices = [
         Part(**{"images": files.name(images), **of_masks}, boxes=of_boxes)
-        for of_masks, of_boxes in product(masks, boxes[:3])
+        for of_masks, of_boxes in product(masks, boxes[:3] or [None])
     ]
     if len(choices) > 1:
         rivals = [one["masks"] for one in masks] if len(masks) > 1 else boxes[:3]
@@ -279,9 +282,9 @@ def _with_class_folders(files: Files, name: str, part: Part) -> Part:
     classes = {f: pictures for f in files.folders(folder) if (pictures := _pictures(files, f))}
     if role(name) == "target" or not classes:
         return part
-    masks = [f for f, pictures in classes.items() if looks_like_mask(pictures[0])]
-    photos = {len(pictures): f for f, pictures in classes.items() if f not in set(masks)}
-    for twin in (f for f in masks if len(classes[f]) in photos):
+    masks = {f for f, pictures in classes.items() if looks_like_mask(pictures[0])}
+    photos = {len(pictures): f for f, pictures in classes.items() if f not in masks}
+    for twin in (f for f in sorted(masks) if len(classes[f]) in photos):
         paired = _mask_patterns(files, photos[len(classes[twin])], twin)
         raise ambiguity(
             f"{twin} may be a class, or hold the masks of {paired['images']}.",
@@ -311,13 +314,16 @@ def _parts(files: Files, base: Path) -> dict[str, Part]:
         if len(by_role) == len(coco):  # one folder of images, divided by COCO files
             images = files.name(_image_folder(files, base) or base)
             return {n: Part(images=images, boxes=files.name(p)) for n, p in by_role.items() if n}
-    parts, undecided = {}, None
+    beside = defaultdict(list)  # such as train_masks/
+    for folder in files.folders(base):
+        beside[_without(_LABELS, folder)].append(folder)
+    parts, undecided, names = {}, None, list(homes)
     for name, home in homes.items():
-        inner = (f for top in shared for f in _named_for(name, files.folders(top), list(homes)))
+        inner = (f for top in shared for f in _named_for(name, files.folders(top), names))
         labels = [folder for folder in inner if "panoptic" not in folder.name]  # ids of objects
-        labels += [f for f in files.folders(base) if name == _without(_LABELS, f) != f.name.lower()]
+        labels += [folder for folder in beside[name] if folder.name.lower() != name]
         try:
-            parts[name] = _part(files, home, labels, _named_for(name, coco, list(homes)))
+            parts[name] = _part(files, home, labels, _named_for(name, coco, names))
         except _Undecided as problem:
             parts[name], undecided = problem.choices[0], undecided or (name, problem)
     if undecided:
