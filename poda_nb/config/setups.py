@@ -106,7 +106,7 @@ _DETECTOR_LAPTOP = {
 
 # The paper gives no schedule for its probe, so these are ours in every profile.
 _PROBE = {
-    "head": "linear",
+    "head": "embedding",
     "dilate": False,
     "short_side": 224,
     "mining_crop": 224,
