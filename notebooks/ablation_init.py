@@ -29,17 +29,9 @@ device = "auto"
 recompute = False  # True measures again on this machine
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    seeds=seeds,
-    device=device,
-    recompute=recompute,
-    starts=starts,
-    prompt=prompt,
-)
+chosen = poda_nb.parameters()
 
 from poda_nb import report
 from poda_nb.experiments.sweep import results

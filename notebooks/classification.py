@@ -30,16 +30,9 @@ device = "auto"
 recompute = False  # True measures again on this machine
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    seeds=seeds,
-    device=device,
-    recompute=recompute,
-    prompts=prompts,
-)
+chosen = poda_nb.parameters()
 
 import torch
 from PIL import Image, ImageDraw

@@ -26,15 +26,11 @@ prompt = "driving at night"
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset, profile=profile, prompt=prompt, device=device
-)
-globals().update(chosen)
+chosen = poda_nb.parameters()
 
 import pandas as pd
-import poda_nb
 import seaborn as sns
 import torch
 from poda_nb import report

@@ -28,16 +28,9 @@ seed = 0
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    condition=condition,
-    seed=seed,
-    device=device,
-)
-globals().update(chosen)
+chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 import pandas as pd

@@ -29,17 +29,9 @@ seed = 0
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import is_live, parameters
+import poda_nb
 
-chosen = parameters(
-    prompts=prompts,
-    condition=condition,
-    dataset=dataset,
-    profile=profile,
-    seed=seed,
-    device=device,
-)
-globals().update(chosen)
+chosen = poda_nb.parameters()
 
 from IPython.display import display
 from poda_nb import Run, report

@@ -30,16 +30,9 @@ device = "auto"
 recompute = False  # True measures again on this machine
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    seeds=seeds,
-    device=device,
-    recompute=recompute,
-    conditions=conditions,
-)
+chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 from poda_nb import Run, report

@@ -25,9 +25,9 @@ profile = "laptop"  # the sizes, if measured again: smoke, laptop or gpu
 recompute = False  # True times this machine, and records nothing
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(device=device, profile=profile, recompute=recompute)
+chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 import pandas as pd

@@ -30,18 +30,10 @@ device = "auto"
 recompute = False  # True measures again on this machine
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    seeds=seeds,
-    device=device,
-    recompute=recompute,
-    prompt=prompt,
-    pictures=pictures,
-)
-pictures = chosen.pop("pictures")
+chosen = poda_nb.parameters()
+del chosen["pictures"]
 
 import matplotlib.pyplot as plt
 import torch

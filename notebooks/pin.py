@@ -27,19 +27,11 @@ layer = 1  # 1 to 4
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    condition=condition,
-    layer=layer,
-    device=device,
-)
-globals().update(chosen)
+chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
-import poda_nb
 import torch
 from poda_nb import report
 from poda_nb.experiments.prompts import prompt_for

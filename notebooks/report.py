@@ -30,9 +30,9 @@ dataset = "camvid"
 profile = "laptop"
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(dataset=dataset, profile=profile)
+chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 import pandas as pd

@@ -30,21 +30,11 @@ seed = 0  # chooses the frames that are mined
 device = "auto"
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    prompt=prompt,
-    condition=condition,
-    mining_steps=mining_steps,
-    seed=seed,
-    device=device,
-)
-globals().update(chosen)
+chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
-import poda_nb
 import torch
 from poda_nb import channel_statistics, pin, report
 from poda_nb.data.crops import shrink

@@ -29,18 +29,10 @@ device = "auto"
 recompute = False  # True measures again on this machine
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset,
-    profile=profile,
-    seeds=seeds,
-    device=device,
-    recompute=recompute,
-    conditions=conditions,
-    pictures=pictures,
-)
-pictures = chosen.pop("pictures")
+chosen = poda_nb.parameters()
+del chosen["pictures"]
 
 from poda_nb import Run, report
 from poda_nb.experiments.prompts import prompt_for

@@ -32,12 +32,9 @@ device = "auto"
 prompt = "driving at night"  # describes the target
 
 # %% tags=["hide-input"]
-from poda_nb.tools.book import parameters
+import poda_nb
 
-chosen = parameters(
-    dataset=dataset, profile=profile, seed=seed, device=device, prompt=prompt
-)
-globals().update(chosen)
+chosen = poda_nb.parameters()
 
 # %% tags=["hide-input"]
 import io
@@ -49,7 +46,6 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-import poda_nb
 import torch
 from PIL import Image
 from poda_nb import report

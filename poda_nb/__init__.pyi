@@ -18,5 +18,6 @@ from .styles.pin import channel_statistics as channel_statistics
 from .styles.pin import pin as pin
 from .styles.saved_styles import load_styles as load_styles
 from .styles.saved_styles import save_styles as save_styles
+from .tools.book import parameters as parameters
 from .warp.grid import Warp as Warp
 from .warp.grid import instance_warp as instance_warp

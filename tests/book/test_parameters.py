@@ -1,14 +1,17 @@
+import runpy
 import subprocess
 import sys
 
 import nbformat
 import papermill
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 from poda_nb.cli import main
 from poda_nb.errors import InputError
 from poda_nb.experiments.parameters import check_parameters
-from poda_nb.tools.book.chapters import find_chapter
+from poda_nb.tools.book.chapters import all_chapters, find_chapter
 
 
 @pytest.fixture
@@ -23,6 +26,77 @@ def command(monkeypatch, capsys, tmp_path):
         return stop.value.code, printed.out + printed.err
 
     return run
+
+
+CELL = 'profile = "smoke"\nseeds = 2  # a count\nconditions = "all"\ndevice = "cpu"'
+PARSED = {"profile": "smoke", "seeds": [0, 1], "conditions": None, "device": "cpu"}
+SET_UP = "import poda_nb\nchosen = poda_nb.parameters()"
+
+
+@pytest.fixture
+def kernel(monkeypatch, tmp_path):
+    """Runs cells, which may fail, and then the set-up cell, which may not."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # IPython replaces it
+    config = Config(HistoryManager={"enabled": False})
+    shell = InteractiveShell(config=config, ipython_dir=str(tmp_path))
+
+    def run(*cells):
+        for cell in cells:
+            shell.run_cell(cell, store_history=True)
+        shell.run_cell(SET_UP, store_history=True).raise_error()
+        return shell.user_ns
+
+    yield run
+    shell.cleanup()
+
+
+@pytest.mark.parametrize(
+    ("cells", "changes"),
+    [
+        ([CELL], {}),
+        ([CELL, "# Parameters\nseeds = '[4]'\n"], {"seeds": [4]}),
+        ([CELL, SET_UP, CELL.replace("2", "1")], {"seeds": [0]}),
+        ([CELL, SET_UP, "steps = {'a': 1}\nframe = object()", "for seed in 'ab': pass"], {}),
+        ([CELL, SET_UP, CELL + "\nsteps = '1,2'\nmine: int = 7"], {"steps": [1, 2], "mine": 7}),
+        ([CELL + "\nseed = 1\nsede = 1", SET_UP, CELL], {}),
+        ([CELL, "profile = 'gpu'\nseeds = 1\nframe = ''"] * 2, {"profile": "gpu", "seeds": [0]}),
+        ([SET_UP, "profile = 'gpu'\nframe = ''", CELL], {}),
+        ([CELL, "# Parameters\nsede = 1\n", SET_UP, CELL], {}),
+        (["import os\n" + CELL.replace("2", "range(2)"), "profile = (", "%time 1"], {}),
+    ],
+)
+def test_parameters_are_found_in_whatever_order_cells_run(kernel, cells, changes):
+    variables = kernel(*cells)
+    assert variables["chosen"] == PARSED | changes
+    assert {name: variables[name] for name in variables["chosen"]} == PARSED | changes
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([], "Run the parameters cell"),
+        ([CELL.replace('"all"', "night")], "Run the parameters cell"),
+        ([CELL, "seeds = 0"], "'seeds'"),
+        ([CELL, "# Parameters\nsedes = 1\n"], "Did you mean 'seeds'"),
+        ([CELL, f"# Parameters\n{CELL}\nframe = 1\n"], "'frame'"),
+    ],
+)
+def test_the_set_up_cell_refuses(kernel, cells, message):
+    with pytest.raises(InputError, match=message):
+        kernel(*cells)
+
+
+def test_a_chapter_finds_its_parameters_as_a_script(tmp_path):
+    script = tmp_path / "chapter.py"
+    script.write_text(f'# %% tags=["parameters"]\n{CELL}\n# %%\n{SET_UP}\n# %%\nsteps = 1\n')
+    assert runpy.run_path(str(script))["chosen"] == PARSED
+
+
+def test_parsed_defaults_parse_to_themselves():
+    """The set-up cell writes them back, and a reader may run it twice."""
+    for chapter in all_chapters().values():
+        parsed = check_parameters(chapter.defaults, chapter.defaults)
+        assert check_parameters(parsed, parsed) == parsed
 
 
 @pytest.mark.parametrize(
@@ -92,8 +166,9 @@ def test_mistakes_fail_before_any_work(command, empty_store, tmp_path, words, me
     [({"sede": 1}, "Did you mean 'seed'"), ({"profile": "smok"}, "Did you mean 'smoke'")],
 )
 def test_plain_papermill_fails_too(empty_store, tmp_path, given, message):
+    nbformat.write(find_chapter("quickstart").read(), tmp_path / "in.ipynb")
     with pytest.raises(papermill.PapermillExecutionError, match=message):
-        papermill.execute_notebook(find_chapter("quickstart").executed, tmp_path / "o.ipynb", given)
+        papermill.execute_notebook(tmp_path / "in.ipynb", tmp_path / "out.ipynb", given)
     assert not empty_store.exists()
 
 
