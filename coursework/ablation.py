@@ -36,8 +36,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from scipy import stats
 
-from poda_nb import Run
-from poda_nb.experiments.scoring import score_all
+from poda_nb import Run, score_all
 
 TUNE, TEST, DAY = "sim-night-tune", "sim-night", "day-test"
 
@@ -156,7 +155,7 @@ plan = [(arm, s) for arm in design(strengths, seeds) for s in (TUNE, TEST, DAY)]
 scored = score_all([(base.but(**arm), split) for arm, split in plan])
 scores = pd.DataFrame(
     arm | {"split": split, "miou": result.miou}
-    for (arm, split), (result, _) in zip(plan, scored)
+    for (arm, split), result in zip(plan, scored)
 )
 scores[scores["split"] == TUNE].round(1)
 

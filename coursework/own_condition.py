@@ -100,9 +100,9 @@ def the_result_is_a_different_image(my_condition):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    from poda_nb.data.streets import render_street
+    from poda_nb import Run
 
-    image = render_street(1).image / 255
+    image = Run().dataset["day-train"][1].image / 255
     given = image.clone()
     found = own(my_condition)(given, torch.Generator().manual_seed(0))
     assert close(given, image), "Return a new image; leave the given one alone."
@@ -116,9 +116,9 @@ def a_seed_gives_one_image(my_condition):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    from poda_nb.data.streets import render_street
+    from poda_nb import Run
 
-    image = render_street(1).image / 255
+    image = Run().dataset["day-train"][1].image / 255
     first, second = (
         own(my_condition)(image.clone(), torch.Generator().manual_seed(0))
         for _ in range(2)
@@ -135,13 +135,13 @@ def the_labels_stay_true(my_condition):
 
     from torch.nn.functional import avg_pool2d
 
-    from poda_nb.data.streets import render_street
+    from poda_nb import Run
 
     def edges(picture):
         slopes = torch.gradient(avg_pool2d(picture, 4), dim=(1, 2))
         return torch.hypot(*slopes).mean(0)
 
-    image = render_street(2).image / 255
+    image = Run().dataset["day-train"][2].image / 255
     found = own(my_condition)(image.clone(), torch.Generator().manual_seed(1))
     assert not close(found, image), "The image has not changed."
     before, after = edges(image), edges(found)
@@ -188,12 +188,12 @@ my_prompt = "driving under water"  # SOLUTION
 
 # %%
 def the_prompt_is_new(my_prompt):
-    from poda_nb.experiments.prompts import PROMPTS
+    from poda_nb.tools.coursework.checks import BOOK_PROMPTS
 
     assert isinstance(my_prompt, str), "Set my_prompt to some text."
     words = my_prompt.lower().strip(" .").split()
     assert 2 <= len(words) <= 30, "Use from 2 to 30 words."
-    assert " ".join(words) not in map(str.lower, PROMPTS.values()), (
+    assert " ".join(words) not in BOOK_PROMPTS, (
         "That prompt is one of the book's. Describe a condition of your own."
     )
 
@@ -414,7 +414,8 @@ def absent_classes_are_left_out(mean_iou):
 # ## 6. Compare fairly
 #
 # `base.but(NAME=VALUE)` is `base` with a setting changed. Write `arms_for`,
-# which returns a dictionary of three runs, all with the given seed:
+# which returns a dictionary of three runs, all with the given seed. `but`
+# refuses a setting that the run would ignore, such as a prompt for a control.
 #
 # | Key | Run |
 # |---|---|
@@ -454,13 +455,13 @@ def the_control_trains_as_long(arms_for):
 
     arms = own(arms_for)(Run("smoke", adapt_steps=7), "driving in smoke", 5)
     adapted, control = arms["adapted"].settings, arms["control"].settings
-    assert adapted.prompt == "driving in smoke", "Use the prompt given."
-    assert control.method != "source-only", (
+    assert adapted["prompt"] == "driving in smoke", "Use the prompt given."
+    assert control.run.method != "source-only", (
         "Source-only skips the fine-tuning, so it is no control for it."
     )
-    assert control.method == "control", "The control's method is 'control'."
-    assert adapted.adapt_steps == control.adapt_steps == 7, "Build on `base`."
-    assert adapted.seed == control.seed == 5, "Give both the same seed."
+    assert control.run.method == "control", "The control's method is 'control'."
+    assert adapted.adapt.steps == control.adapt.steps == 7, "Build on `base`."
+    assert adapted.run.seed == control.run.seed == 5, "Give both the same seed."
 
 
 # %%
@@ -471,8 +472,10 @@ def the_placebo_has_other_words(arms_for):
 
     arms = own(arms_for)(Run("smoke"), "driving in smoke", 5)
     placebo = arms["placebo"].settings
-    assert placebo.method == "poda", "The placebo keeps the method of `base`."
-    assert not {"driving", "smoke"} & set(placebo.prompt.lower().split()), (
+    assert placebo.run.method == "poda", (
+        "The placebo keeps the method of `base`."
+    )
+    assert not {"driving", "smoke"} & set(placebo["prompt"].lower().split()), (
         "Give the placebo a prompt about neither driving nor the condition."
     )
 
@@ -486,7 +489,7 @@ def the_arms_differ_in_one_thing(arms_for):
 
     base = Run("smoke", method="poda-plus", source_steps=9, styles=3)
     arms = own(arms_for)(base, "driving through a swarm", 2)
-    prompt = arms["placebo"].settings.prompt
+    prompt = arms["placebo"].settings["prompt"]
     assert prompt != "driving through a swarm", "The placebo needs other words."
     assert arms["adapted"].settings == (
         base.but(prompt="driving through a swarm", seed=2).settings
@@ -495,7 +498,7 @@ def the_arms_differ_in_one_thing(arms_for):
         base.but(prompt=prompt, seed=2).settings
     ), "The placebo must differ from the adapted run in its prompt alone."
     control = arms["control"].settings
-    assert (control.method, control.seed, control.source_steps) == (
+    assert (control.run.method, control.run.seed, control.source.steps) == (
         ("control", 2, 9)
     ), "The control must start from the same source model."
 

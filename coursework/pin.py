@@ -110,7 +110,7 @@ def a_flat_channel_has_a_deviation(style_of):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    from poda_nb.styles.pin import channel_statistics
+    from poda_nb import channel_statistics
 
     features = torch.arange(90.0).view(3, 2, 3, 5).square().sin()
     features[1, 0] = 2

@@ -115,10 +115,10 @@ def every_box_has_the_same_mass(saliency_of):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    from poda_nb.warp.saliency import instance_saliency
+    from poda_nb import instance_warp
 
     boxes = torch.tensor([[20.0, 30, 34, 60], [150, 40, 310, 170]])
-    wanted = instance_saliency([boxes], (200, 320), 20)[0]
+    wanted = instance_warp([boxes], (200, 320), 20).saliency[0]
     assert close(own(saliency_of)(boxes, (200, 320), 20), wanted, 1e-5), (
         "Each bell has variances s*w and s*h, a sum of 1 and its own constant."
     )

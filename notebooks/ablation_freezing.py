@@ -35,8 +35,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 
 import pandas as pd
-from poda_nb import report
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 
@@ -159,8 +158,7 @@ for frozen in (4, 1, 0):
 # describe features that the model no longer has.
 
 # %%
-from poda_nb import Run
-from poda_nb.errors import InputError
+from poda_nb import InputError, Run
 
 try:
     Run(method="poda", frozen_layers=0)

@@ -33,8 +33,7 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import report
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 
@@ -136,9 +135,7 @@ for both in ("1+2", "1+3", "1+4"):
 # positions.
 
 # %%
-from poda_nb.models.backbones import CHANNELS
-
-for layer, channels in CHANNELS.items():
+for layer, channels in poda_nb.Run().backbone.widths.items():
     positions = (352 // 2 ** (layer + 1)) ** 2
     print(f"layer {layer}: {2 * channels:4} numbers, {positions:4} positions")
 

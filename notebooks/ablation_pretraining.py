@@ -32,8 +32,7 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import report
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 
@@ -44,9 +43,10 @@ report.use_book_style()
 # features of a photograph, and the target is a photograph. Source training
 # supplies that, and a short, gentle fine-tuning keeps part of it.
 #
-# The paper gives no schedule for the new head. Ours takes the source model's
-# steps and learning rate, on the crops used for fine-tuning. Its control does
-# the same without styles. Outside `night`, the seeds share their mined styles.
+# The paper gives no schedule for the new head. Ours trains exactly as the
+# source model does, with the same steps, learning rate, crops, flips and colour
+# jitter, and with the styles added. Its control is therefore the source-only
+# model. Outside `night`, the seeds share their mined styles.
 #
 # ## The experiment
 
@@ -84,13 +84,13 @@ report.quote(by_day=report.paired(tuned, scratch))
 # %% [markdown]
 # **What agrees.** Source training first has the higher mean in all four
 # conditions. At dusk it leads by {glue:text}`pretrain_night`, against the
-# paper's *{glue:text}`pretrain_night_published`*, and the interval only just
-# excludes zero. By day, averaged over the prompts, it leads by
+# paper's *{glue:text}`pretrain_night_published`*, and on the game frames by
+# {glue:text}`pretrain_game`. By day, averaged over the prompts, it leads by
 # {glue:text}`by_day`.
 #
-# **What stays open.** In the other three conditions, three seeds leave the
-# interval across zero. Snow, where the paper's effect is largest, is our
-# smallest, at {glue:text}`pretrain_snow`.
+# **What stays open.** In snow and rain, three seeds leave the interval across
+# zero. Snow, where the paper's effect is largest, is our smallest, at
+# {glue:text}`pretrain_snow`.
 #
 # ## Limits and summary
 #
@@ -126,8 +126,9 @@ for condition in ("night", "snow", "rain", "game"):
     print(f"{condition:6}", report.paired(with_source, without))
 
 # %% [markdown]
-# At dusk the lead remains, so it is not the extra steps. Elsewhere the
-# intervals are very wide, since each holds the noise of four models.
+# Every mean still favours source training, but only on the game frames does the
+# interval leave out zero. The intervals are wide, since each holds the noise of
+# four models. So at dusk we cannot rule out that the extra steps explain it.
 #
 # ```{solution-end}
 # ```

@@ -37,9 +37,7 @@ chosen = poda_nb.parameters()
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-from poda_nb import load_clip, report
-from poda_nb.experiments.prompts import prompt_for, topic_of
-from poda_nb.experiments.sweep import results
+from poda_nb import load_clip, prompt_for, report, results
 
 report.use_book_style()
 
@@ -52,7 +50,7 @@ report.use_book_style()
 
 # %%
 rows = report.with_conditions(results("ablation_prompts", **chosen))
-topic = rows["prompt"].map(topic_of)
+topic = rows["prompt"].map(report.topic_of)
 in_table = (topic == rows["condition"]) | topic.isin(["irrelevant", "other"])
 comparison = report.Comparison(
     rows[in_table | (rows["condition"] == "source")],
@@ -101,7 +99,7 @@ report.show(
 # CLIP can say how close each prompt is to a condition's own prompt.
 
 # %%
-clip = load_clip(device=chosen["device"])
+clip = load_clip(device=device)
 vectors = {prompt: clip.embed_prompt(prompt) for prompt in matrix.index}
 own = {c: clip.embed_prompt(prompt_for(c)) for c in comparison.conditions}
 points = gains[gains["condition"].isin(list(own))].copy()
@@ -109,7 +107,7 @@ points["similarity"] = [
     float(vectors[p] @ own[c])
     for p, c in zip(points["prompt"], points["condition"])
 ]
-points["topic"] = points["prompt"].map(topic_of)
+points["topic"] = points["prompt"].map(report.topic_of)
 
 # %% tags=["hide-input"]
 colours = {
@@ -174,7 +172,9 @@ ours = report.book_records("ablation_prompts")
 report.quote_claims("ablation_prompts")
 
 # %% tags=["remove-cell"]
-irrelevant = [p for p in ours["prompt"].unique() if topic_of(p) == "irrelevant"]
+irrelevant = [
+    p for p in ours["prompt"].unique() if report.topic_of(p) == "irrelevant"
+]
 report.quote(
     irrelevant_game=report.gain_of(ours, prompt=irrelevant, condition="game"),
     irrelevant_night=report.gain_of(ours, prompt=irrelevant, condition="night"),
@@ -222,7 +222,7 @@ report.quote(
 # ```
 
 # %%
-topics = ours.assign(topic=ours["prompt"].map(topic_of))
+topics = ours.assign(topic=ours["prompt"].map(report.topic_of))
 driving = ["night", "snow", "rain", "game"]
 for condition in driving:
     rest = [name for name in driving if name != condition]

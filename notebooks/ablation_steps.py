@@ -39,8 +39,7 @@ del chosen["pictures"]
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-from poda_nb import Run, report
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, report, results
 
 report.use_book_style()
 
@@ -103,10 +102,10 @@ comparison.table()
 
 # %%
 run = Run(
-    chosen["profile"],
+    profile,
     dataset=pictures,
-    prompt=chosen["prompt"],
-    device=chosen["device"],
+    prompt=prompt,
+    device=device,
 )
 banks = {"own": run.but(mining_steps=0).styles(), "mined": run.styles()}
 
@@ -244,7 +243,7 @@ for count, group in both.groupby("mining_steps", sort=False):
 # ```
 
 # %%
-for count in (run.settings.mining_steps // 4, run.settings.mining_steps):
+for count in (run.settings["mining_steps"] // 4, run.settings["mining_steps"]):
     distance = (
         run.but(mining_steps=count).styles().mean - banks["own"].mean
     ).norm(dim=1)

@@ -35,8 +35,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
-from poda_nb import report
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 

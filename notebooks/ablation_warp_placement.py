@@ -35,9 +35,7 @@ chosen = poda_nb.parameters()
 del chosen["pictures"]
 
 import torch
-from poda_nb import Run, report
-from poda_nb.errors import InputError
-from poda_nb.experiments.sweep import results
+from poda_nb import InputError, Run, report, results
 from torchvision.ops import box_iou
 
 report.use_book_style()
@@ -84,9 +82,7 @@ placement.table()
 # share a box, and a car behind a pole gets two.
 
 # %% tags=["hide-input"]
-run = Run(
-    chosen["profile"], setup="instance-warp", dataset=pictures, device=device
-)
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
 frames = run.source_frames.thinned(16)
 true, from_masks = (
     list(run.but(box_source=s).boxed(frames)) for s in ("auto", "masks")

@@ -37,8 +37,7 @@ chosen = poda_nb.parameters()
 import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from poda_nb import instance_warp, report
-from poda_nb.experiments.sweep import results
+from poda_nb import instance_warp, report, results
 
 report.use_book_style()
 

@@ -34,14 +34,7 @@ chosen = poda_nb.parameters()
 
 import pandas as pd
 import torch
-from poda_nb import Run, pin, report
-from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.segment import segmentation_loss
-from poda_nb.data.crops import Crops
-from poda_nb.data.views import Views
-from poda_nb.experiments.scoring import score
-from poda_nb.models.heads import Features
+from poda_nb import Features, Run, Views, pin, report, score
 from scipy import stats
 from torch.nn.functional import cross_entropy
 
@@ -75,12 +68,7 @@ print(f"Seed {seed}, on {poda.device}.")
 
 # %%
 model, styles = poda.but(method="source-only").model(), poda.styles()
-crops = Crops(
-    poda.source_frames,
-    poda.settings.crop,
-    ("chapter", seed),
-    poda.sizing,
-)
+crops = poda.crops(poda.source_frames)
 views = Views.join([crops[0], crops[1]])
 images, labels = views.images, views.labels
 drawn = styles[[0, -1]]
@@ -112,8 +100,9 @@ def restyle(layer, features, generator):
     return pin(features, drawn.mean, drawn.std) if layer == 1 else features
 
 
-batch = next(live_batches(model, crops, Encoding(restyle), count=2, size=2))
-assert torch.isclose(segmentation_loss(model, batch), loss, rtol=0.01)
+features = model.encode_views(views, torch.Generator(), restyle)
+packaged = model.weighted_loss(features, labels.to(poda.device))
+assert torch.isclose(packaged, loss, rtol=0.01)
 
 loss.backward()
 learning = sum(w.numel() for w in model.parameters() if w.grad is not None)
@@ -290,7 +279,7 @@ print(f"from {means.min():+.1f} to {means.max():+.1f}")
 # not depend on `adapt_steps`, so they come from the store.
 
 # %%
-half = poda.but(adapt_steps=poda.settings.adapt_steps // 2)
+half = poda.but(adapt_steps=poda.settings.adapt.steps // 2)
 for method in ("control", "poda"):
     scores = score(half.but(method=method), splits[0])
     print(f"{method:8} {scores.miou:.1f}")

@@ -34,8 +34,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 
 import pandas as pd
-from poda_nb import report
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 
@@ -146,10 +145,10 @@ report.quote(
 # ```
 
 # %%
-from poda_nb.models.heads import HEADS
-
-for name, head in HEADS.items():
-    print(f"{name:8} {sum(w.numel() for w in head(11).parameters()):>11,}")
+run = poda_nb.Run()
+for name, kind in run.task.heads.items():
+    head = kind.build(len(run.classes), run.backbone)
+    print(f"{name:10} {sum(w.numel() for w in head.parameters()):>11,}")
 
 # %% [markdown]
 # DeepLabv3+ has over forty times the weights of the slim head. The slim one is

@@ -44,9 +44,7 @@ chosen = poda_nb.parameters()
 del chosen["pictures"]
 
 import pandas as pd
-from poda_nb import Run, report
-from poda_nb.experiments.stylised_frames import stylised_frames
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, report, results
 
 report.use_book_style()
 
@@ -82,15 +80,15 @@ report.use_book_style()
 
 # %%
 styler = Run(
-    chosen["profile"],
+    profile,
     method="clipstyler",
     dataset=pictures,
-    prompt=chosen["prompt"],
-    device=chosen["device"],
+    prompt=prompt,
+    device=device,
 )
 versions = {
     "source": styler.source_frames,
-    "CLIPstyler": stylised_frames(styler),
+    "CLIPstyler": styler.method.repainted(styler, styler.source_frames),
 }
 report.picture_grid(
     [

@@ -41,9 +41,7 @@ chosen = poda_nb.parameters()
 
 import pandas as pd
 import torch
-from poda_nb import report
-from poda_nb.experiments.records import read_records
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 
@@ -56,7 +54,7 @@ report.use_book_style()
 # that was scored on all the dusk frames. Those results suggested candidates.
 
 # %% tags=["hide-input"]
-search = report.with_gains(read_records("recipe_search"))
+search = report.with_gains(report.read_records("recipe_search"))
 words = {
     "mining_steps": "{} steps",
     "mining_rate": "rate {}",

@@ -36,10 +36,7 @@ chosen = poda_nb.parameters()
 
 import torch
 from PIL import Image, ImageDraw
-from poda_nb import Run, report
-from poda_nb.experiments.prompts import DIGIT_PROMPTS
-from poda_nb.experiments.scoring import score
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, report, results, score
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 report.use_book_style()
@@ -73,7 +70,8 @@ report.use_book_style()
 
 # %%
 rows = report.with_conditions(results("classification", **chosen))
-own = "+".join(DIGIT_PROMPTS)
+digit_prompts = ("Blue digit", "Red digit")  # for even digits, and for odd ones
+own = "+".join(digit_prompts)
 wording = {
     "class_prompts": lambda text: (
         "" if text == own else text.replace("+", " then ")
@@ -93,10 +91,10 @@ comparison.table()
 
 # %% tags=["hide-input"]
 run = Run(
-    chosen["profile"],
+    profile,
     task="classify",
     dataset="colored-mnist",
-    class_prompts=DIGIT_PROMPTS,
+    class_prompts=digit_prompts,
     device=device,
 )
 printed = [Image.new("RGB", (28, 28)) for _ in range(10)]
@@ -138,7 +136,7 @@ stated = (
     .set_index("method")["value"]
 )
 full, gentle = (
-    {"class_prompts": DIGIT_PROMPTS, "mining_steps": n} for n in ("", 10)
+    {"class_prompts": digit_prompts, "mining_steps": n} for n in ("", 10)
 )
 report.quote(
     paper_source=f"{stated['source-only']:.2f}",
@@ -223,7 +221,7 @@ print(f"{sum(kept) / len(kept):.0%} of the test digits kept their colour")
 
 # %%
 parity = torch.arange(10) % 2
-few = run.but(test_frames=min(200, run.settings.test_frames or 200))
+few = run.but(test_frames=min(200, run.settings.scoring.frames or 200))
 for name, method in (("control", "control"), ("PØDA", "poda")):
     counts = score(few.but(method=method), "random-test").confusion
     wrong = (counts.sum() - counts.trace()).clamp(min=1)

@@ -30,12 +30,11 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
+import open_clip
 import pandas as pd
 import seaborn as sns
 import torch
-from poda_nb import report
-from poda_nb.experiments.prompts import PROMPTS
-from poda_nb.models.text import sentences_for, tokenise
+from poda_nb import prompt_for, report
 
 report.use_book_style()
 run = poda_nb.Run(profile, dataset=dataset, prompt=prompt, device=device)
@@ -63,7 +62,7 @@ print(f"On {clip.device}.")
 # put into the templates that CLIP's authors wrote for ImageNet.
 
 # %%
-sentences = sentences_for(prompt)
+sentences = [fill(prompt) for fill in open_clip.OPENAI_IMAGENET_TEMPLATES]
 print(f"{len(sentences)} sentences, such as:", *sentences[:4], sep="\n")
 
 # %% [markdown]
@@ -72,8 +71,7 @@ print(f"{len(sentences)} sentences, such as:", *sentences[:4], sep="\n")
 # then a vector. The mean is scaled to length one after averaging.
 
 # %%
-tokens = tokenise(prompt)
-tokens = torch.nn.functional.pad(tokens, (0, 77 - tokens.shape[1]))
+tokens = open_clip.tokenize(sentences)
 vectors = clip.model.encode_text(tokens.to(clip.device))
 target = vectors.mean(0) / vectors.mean(0).norm()
 print(
@@ -123,7 +121,7 @@ report.picture_grid(
 # %%
 prompts = list(
     dict.fromkeys(
-        ["driving on a clear day", *(PROMPTS[c] for c in conditions), prompt]
+        ["driving on a clear day", *(prompt_for(c) for c in conditions), prompt]
     )
 )
 texts = torch.stack([clip.embed_prompt(text) for text in prompts])
@@ -146,7 +144,7 @@ report.show(
 )
 
 # %% tags=["remove-cell"]
-matches = sum(cosines.loc[PROMPTS[c]].idxmax() == c for c in conditions)
+matches = sum(cosines.loc[prompt_for(c)].idxmax() == c for c in conditions)
 report.quote(
     matches=matches,
     conditions=len(conditions),

@@ -38,8 +38,7 @@ chosen = poda_nb.parameters()
 del chosen["pictures"]
 
 import torch
-from poda_nb import Run, report
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, report, results
 from torchvision.ops import box_iou
 
 report.use_book_style()
@@ -137,7 +136,7 @@ report.gains_table(
 
 # %% tags=["hide-input"]
 run = Run(
-    chosen["profile"],
+    profile,
     task="detect",
     dataset="camvid" if pictures == "dawn" else pictures,
     device=device,

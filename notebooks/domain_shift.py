@@ -36,8 +36,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
 import torch
-from poda_nb import Run, channel_statistics, report
-from poda_nb.experiments.scoring import score
+from poda_nb import Run, channel_statistics, report, score
 
 report.use_book_style()
 source = Run(

@@ -33,9 +33,7 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from IPython.display import display
-from poda_nb import Run, report
-from poda_nb.report.explorer import Explorer
+from poda_nb import Explorer, Run, report
 
 report.use_book_style()
 
@@ -46,8 +44,7 @@ report.use_book_style()
 explorer = Explorer(
     Run(profile, method="poda-plus", dataset=dataset, seed=seed, device=device)
 )
-if is_live():
-    display(explorer.widget())
+explorer.show_widget()
 
 # %% [markdown]
 # ## Prompts that we ran
@@ -56,7 +53,7 @@ if is_live():
 # frame.
 
 # %%
-for prompt in prompts or [explorer.run.settings.prompt]:
+for prompt in prompts or [explorer.run.settings["prompt"]]:
     explorer.show(prompt, condition)
 
 # %% [markdown]

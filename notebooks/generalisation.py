@@ -33,8 +33,7 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import report
-from poda_nb.experiments.sweep import results
+from poda_nb import report, results
 
 report.use_book_style()
 

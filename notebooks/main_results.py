@@ -37,9 +37,7 @@ del chosen["pictures"]
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from poda_nb import Run, report
-from poda_nb.experiments.prompts import prompt_for
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, prompt_for, report, results
 
 report.use_book_style()
 
@@ -121,7 +119,7 @@ report.show(
 # control, and where it gains the fewest.
 
 # %%
-base = Run(chosen["profile"], dataset=pictures, device=chosen["device"])
+base = Run(profile, dataset=pictures, device=device)
 control = base.but(method="control").model()
 
 

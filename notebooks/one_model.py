@@ -35,8 +35,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
-from poda_nb import Run, report
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, prompt_for, report, results
 
 report.use_book_style()
 
@@ -102,8 +101,6 @@ report.intervals_table(
 # This section describes the committed records, whatever parameters you chose.
 
 # %% tags=["remove-cell"]
-from poda_nb.experiments.prompts import prompt_for
-
 ours = report.book_records("one_model")
 pool = ours[ours["more_prompts"] != ""]
 names = ["night", "fog", "rain", "snow"]
@@ -190,7 +187,7 @@ print("one model minus a random specialist:", report.paired(together, guessing))
 settings = Run("laptop").settings
 print(
     {
-        prompts: settings.frames * settings.copies // prompts
+        prompts: settings.frames.count * settings.views.copies // prompts
         for prompts in (1, 4, 8)
     }
 )

@@ -31,9 +31,7 @@ chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 import pandas as pd
-from poda_nb import report
-from poda_nb.experiments.bench.suite import benchmark
-from poda_nb.experiments.records import read_records
+from poda_nb import benchmark, report
 
 report.use_book_style()
 
@@ -61,11 +59,9 @@ report.use_book_style()
 # ## The ratios
 
 # %%
-rows = read_records("speed")
-if chosen["recompute"]:
-    rows = pd.concat(
-        benchmark(profile=chosen["profile"], device=device, record=False)
-    )
+rows = report.read_records("speed")
+if recompute:
+    rows = pd.concat(benchmark(profile=profile, device=device, record=False))
 usual = rows[rows["precision"] == "default"]
 on_cpu = usual[usual["profile"] != "gpu"].pivot_table(
     "value", "method", "metric", sort=False
@@ -211,13 +207,13 @@ report.Table(
 
 # %% tags=["remove-cell"]
 ours = (
-    read_records("speed")
+    report.read_records("speed")
     .query("precision == 'default' and profile == 'laptop'")
     .pivot_table("value", "method", "metric")
 )
 distance = ours["our_seconds"] / ours["floor_seconds"]
 older = (
-    read_records("speed")
+    report.read_records("speed")
     .query("precision == 'float32' and profile == 'laptop'")
     .pivot_table("value", "method", "metric")
     .loc["finetune"]

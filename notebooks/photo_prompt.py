@@ -37,8 +37,7 @@ del chosen["pictures"]
 
 import matplotlib.pyplot as plt
 import torch
-from poda_nb import Run, mine_styles, report
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, mine_styles, report, results
 
 report.use_book_style()
 
@@ -57,16 +56,16 @@ report.use_book_style()
 
 # %%
 run = Run(
-    chosen["profile"],
+    profile,
     method="poda-plus",
     dataset=pictures,
-    photo="target",
     prompt=prompt,
     device=device,
 )
-by_photo, by_text = run.styles(), run.but(photo=None).styles()
+with_photo = run.but(photo="target")
+by_photo, by_text = with_photo.styles(), run.styles()
 report.picture_grid(
-    [[run.photo, *run.style_images()[:3]]],
+    [[with_photo.style_photo(), *run.style_images()[:3]]],
     ["the photograph", "mined from"],
     caption="The photograph that serves as the prompt, and three of the crops "
     "that styles are mined from. The default scenes are simulated.",

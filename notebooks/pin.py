@@ -33,8 +33,7 @@ chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 import torch
-from poda_nb import report
-from poda_nb.experiments.prompts import prompt_for
+from poda_nb import prompt_for, report
 
 report.use_book_style()
 run = poda_nb.Run(profile, dataset=dataset, device=device)

@@ -39,8 +39,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 
 import pandas as pd
-from poda_nb import Run, report
-from poda_nb.experiments.scoring import score_all
+from poda_nb import Run, report, score
 
 report.use_book_style()
 
@@ -210,7 +209,7 @@ for name in ("control", "PØDA"):
 # ```
 
 # %%
-(ours, _), (plain, _) = score_all([(poda, target), (control, target)])
+ours, plain = score(poda, target), score(control, target)
 moved = pd.Series(ours.iou) - pd.Series(plain.iou)
 print(moved.sort_values(ascending=False).round(1).to_string())
 

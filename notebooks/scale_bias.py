@@ -40,14 +40,11 @@ import math
 import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from poda_nb import Run, report
-from poda_nb.data.views import Views
-from poda_nb.experiments.guidance import guide_for
-from poda_nb.experiments.sweep import results
-from poda_nb.warp import scale_bias
+from poda_nb import Run, Views, expansion_factor, report, results, size_classes
 from torchvision.ops import box_area
 
 report.use_book_style()
+SIZES = ("small", "medium", "large")
 
 # %% [markdown]
 # ## Three sizes
@@ -60,17 +57,14 @@ report.use_book_style()
 # person counts as one object, as in the paper's Appendix F.
 
 # %%
-run = Run(
-    chosen["profile"], setup="instance-warp", dataset=pictures, device=device
-)
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
 frames = run.boxed(run.source_frames.thinned(64))
 views = [Views.of(frame) for frame in frames]
-warps = [guide_for(run)(view) for view in views]
+warps = [run.guide(view) for view in views]
 
 size = views[0].size
-limits = [
-    side * scale_bias.threshold_scale(size) for side in scale_bias.COCO_SIDES
-]
+shrunk = min(1, math.sqrt(size[0] * size[1] / (720 * 1280)))
+limits = [32 * shrunk, 96 * shrunk]
 print(f"Objects: {', '.join(run.objects)}.")
 print(
     f"At {size[1]}×{size[0]}, the limits are {limits[0]:.0f} and "
@@ -85,7 +79,7 @@ for view, warp in list(zip(views, warps))[:3]:
         (top, view.images, view.boxes[0]),
         (bottom, warp(view.images), moved),
     ):
-        kinds = scale_bias.size_classes(boxes, view.size)
+        kinds = size_classes(boxes, view.size)
         row.append(report.boxed_picture(images[0], boxes, kinds))
 report.picture_grid(
     [top, bottom],
@@ -151,11 +145,12 @@ report.show(
 # $P = 256$, and a narrower bandwidth zooms in harder.
 
 # %%
-counts = sum(scale_bias.size_counts(v.boxes[0], v.size) for v in views).tolist()
+kinds = torch.cat([size_classes(v.boxes[0], v.size) for v in views])
+counts = kinds.bincount(minlength=3).tolist()
 small, medium, large = (max(count, 1) for count in counts)
 f = 2 ** max(math.floor(math.log2(small / medium + medium / large)), 0)
 
-assert f == scale_bias.expansion_factor([small, medium, large])
+assert f == expansion_factor([small, medium, large])
 print(f"small, medium, large: {counts}, so f = {f} and s = {256 / f:g}")
 
 # %% [markdown]
@@ -202,11 +197,11 @@ def recorded(metric, warp="none", condition="source"):
     return report.select(ours, metric=metric, warp=warp, condition=condition)
 
 
-shares = [recorded(f"source_share/{size}").mean() for size in scale_bias.SIZES]
+shares = [recorded(f"source_share/{size}").mean() for size in SIZES]
 report.quote(
     bias_small=shares[0],
     bias_large=shares[2],
-    bias_f=scale_bias.expansion_factor(shares),
+    bias_f=expansion_factor(shares),
     bias_small_warped=recorded("source_share/small", "instance").mean(),
     recall_small=recorded("object_recall/small"),
     recall_large=recorded("object_recall/large"),
@@ -261,7 +256,7 @@ report.quote(
 # removes it.
 
 # %%
-print(scale_bias.expansion_factor([1, 1, 1]))
+print(expansion_factor([1, 1, 1]))
 
 # %% [markdown]
 # ```{solution-end}
@@ -279,13 +274,8 @@ print(scale_bias.expansion_factor([1, 1, 1]))
 # ```
 
 # %%
-kinds = torch.cat([scale_bias.size_classes(v.boxes[0], v.size) for v in views])
 area = torch.zeros(3).index_add(0, kinds, box_area(plain))
-print(
-    pd.Series(area / area.sum(), scale_bias.SIZES)
-    .map("{:.0%}".format)
-    .to_string()
-)
+print(pd.Series(area / area.sum(), SIZES).map("{:.0%}".format).to_string())
 
 # %% [markdown]
 # By area the bias is reversed. Small objects are many, yet the loss hardly sees

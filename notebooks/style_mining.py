@@ -37,8 +37,8 @@ chosen = poda_nb.parameters()
 import matplotlib.pyplot as plt
 import torch
 from poda_nb import channel_statistics, pin, report
-from poda_nb.data.crops import shrink
 from torch.nn.functional import adaptive_avg_pool2d, cosine_similarity
+from torchvision.transforms.v2.functional import resize
 
 report.use_book_style()
 run = poda_nb.Run(
@@ -227,7 +227,7 @@ def picture_of(image, mean, std, steps):
     return pixels.detach()
 
 
-small, mined = shrink(images[:4], 0.5), styles[:4]
+small, mined = resize(images[:4], images.shape[-1] // 2), styles[:4]
 pictures = picture_of(small, mined.mean, mined.std, steps=mining_steps)
 report.picture_grid(
     [list(small), list(pictures)],

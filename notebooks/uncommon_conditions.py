@@ -34,9 +34,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 del chosen["pictures"]
 
-from poda_nb import Run, report
-from poda_nb.experiments.prompts import prompt_for
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, prompt_for, report, results
 
 report.use_book_style()
 
@@ -66,7 +64,7 @@ comparison.table()
 # Here is one frame of each condition, with the control and with its own prompt.
 
 # %%
-base = Run(chosen["profile"], dataset=pictures, device=chosen["device"])
+base = Run(profile, dataset=pictures, device=device)
 shown = [c for c in comparison.conditions if c in base.dataset.targets]
 frames = [base.test_frames(base.dataset.target(c))[0] for c in shown]
 models = {
@@ -164,11 +162,12 @@ for condition in ("fire", "sandstorm", "old-film"):
 
 # %%
 import torch
-from poda_nb.data.weather import simulate
 
-clear = base.test_frames(base.dataset.source_test)[0]
+streets = Run(profile, dataset="streets")
+clear = streets.test_frames("day-test")[0]
 for condition in ("fire", "sandstorm", "old-film"):
-    pairs = zip(clear.image, simulate(clear, condition, seed=0).image)
+    changed = streets.test_frames(f"sim-{condition}")[0]  # the same scene
+    pairs = zip(clear.image, changed.image)
     fits = [
         torch.stack(pair).flatten(1).float().corrcoef()[0, 1] ** 2
         for pair in pairs
@@ -176,8 +175,8 @@ for condition in ("fire", "sandstorm", "old-film"):
     print(f"{condition:10} {sum(fits) / 3:.0%} of the variance")
 
 # %% [markdown]
-# Old film, which is also where PØDA gains. But the sandstorm comes close and
-# shows no gain, so this fit alone does not predict where a prompt will help.
+# Old film, which is also where PØDA gains. But the sandstorm is not far behind
+# and shows no gain, so this fit alone does not predict where a prompt helps.
 #
 # ```{solution-end}
 # ```

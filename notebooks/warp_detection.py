@@ -38,14 +38,14 @@ del chosen["pictures"]
 
 import pandas as pd
 import torch
-from poda_nb import Run, report
-from poda_nb.adapt.diagnosis import detector_grad_cam
-from poda_nb.adapt.self_training.night_aug import night_aug
-from poda_nb.adapt.self_training.two_phase import (
+from poda_nb import (
+    Run,
+    detector_grad_cam,
+    night_aug,
+    report,
+    results,
     student_scale,
-    weighted_divergence,
 )
-from poda_nb.experiments.sweep import results
 
 report.use_book_style()
 
@@ -70,7 +70,7 @@ report.use_book_style()
 
 # %% tags=["hide-input"]
 run = Run(
-    chosen["profile"],
+    profile,
     setup="instance-warp",
     task="detect",
     night_aug=True,
@@ -156,8 +156,7 @@ report.gains_table(
 
 # %% tags=["hide-input"]
 steps = {
-    n: max(1, getattr(run.settings, n) // 2)
-    for n in ("source_steps", "adapt_steps")
+    n: max(1, run.settings[n] // 2) for n in ("source_steps", "adapt_steps")
 }
 models = {
     report.WARP_NAMES[w]: run.but(warp=w, **steps).model()
@@ -257,11 +256,11 @@ report.quote(
 # weights the term.
 
 # %%
-student = torch.tensor([[0.0, 4.0]])
-for name, teacher in (("sure", [4.0, 0.0]), ("unsure", [0.0, 0.0])):
-    print(
-        f"{name:7}{weighted_divergence(student, torch.tensor([teacher])):.2f}"
-    )
+student = torch.tensor([0.0, 4.0]).softmax(0)
+for name, logits in (("sure", [4.0, 0.0]), ("unsure", [0.0, 0.0])):
+    teacher = torch.tensor(logits).softmax(0)
+    loss = teacher.max() * (teacher * (teacher / student).log()).mean()
+    print(f"{name:7}{loss:.2f}")
 
 # %% [markdown]
 # ```{solution-end}
@@ -270,8 +269,9 @@ for name, teacher in (("sure", [4.0, 0.0]), ("unsure", [0.0, 0.0])):
 # ```{exercise} Implement: the student's schedule
 # :label: twophase-scale
 #
-# Find the student's mean scale at the start, middle and end of self-training.
-# How does shrinking target images sit with a warp that enlarges source objects?
+# `student_scale` draws the student's scale. Find its mean at the start, middle
+# and end of self-training. How does shrinking target images sit with a warp
+# that enlarges source objects?
 # ```
 #
 # ```{solution-start} twophase-scale

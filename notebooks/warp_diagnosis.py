@@ -37,9 +37,7 @@ del chosen["pictures"]
 
 import matplotlib.pyplot as plt
 import torch
-from poda_nb import Run, report
-from poda_nb.adapt.diagnosis import grad_cam
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, grad_cam, report, results
 
 report.use_book_style()
 
@@ -56,9 +54,7 @@ report.use_book_style()
 # For $y$ we sum the car logit over the pixels that really are cars.
 
 # %%
-run = Run(
-    chosen["profile"], setup="instance-warp", dataset=pictures, device=device
-)
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
 models = {
     report.WARP_NAMES[w]: run.but(warp=w).model() for w in ("none", "instance")
 }

@@ -32,8 +32,7 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import Run, report
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, report, results
 
 report.use_book_style()
 
@@ -44,7 +43,7 @@ report.use_book_style()
 
 # %%
 run = Run(
-    chosen["profile"],
+    profile,
     method="self-training",
     start_from="poda",
     warp="instance",
@@ -52,10 +51,12 @@ run = Run(
     prompt=prompt,
     device=device,
 )
-for stage in (run.earlier().earlier(), run.earlier(), run):
-    schedule, size = stage.schedule()
+for stage in run.stages:
+    schedule = stage.settings.schedule
     warped = ", warped" if stage.settings.warps else ""
-    print(f"{stage.settings.method}: {schedule.steps} steps of {size}{warped}")
+    print(
+        f"{stage.method.name}: {schedule.steps} steps of {schedule.batch}{warped}"
+    )
 
 # %% [markdown]
 # PØDA's styles belong to CLIP's own layers, so the trunk stays frozen, and only
@@ -192,7 +193,7 @@ print(report.paired(*gains))
 other = run.but(warp_product=128)
 for name, a, b in (
     ("self-training", run, other),
-    ("PØDA", run.earlier(), other.earlier()),
+    ("PØDA", run.earlier, other.earlier),
 ):
     print(
         f"{name}: "

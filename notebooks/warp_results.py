@@ -37,8 +37,7 @@ chosen = poda_nb.parameters()
 del chosen["pictures"]
 
 import pandas as pd
-from poda_nb import Run, report
-from poda_nb.experiments.sweep import results
+from poda_nb import Run, report, results
 
 report.use_book_style()
 
@@ -129,9 +128,7 @@ report.gains_table(
 # These follow the paper's Figures 7, 10 and 13.
 
 # %% tags=["hide-input"]
-run = Run(
-    chosen["profile"], setup="instance-warp", dataset=pictures, device=device
-)
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
 day, night = (
     run.test_frames(name)
     for name in (run.dataset.source_test, run.dataset.target("night"))
@@ -158,7 +155,7 @@ report.prediction_grid(
 # frames.
 
 # %% tags=["hide-input"]
-streets = Run(chosen["profile"], dataset="streets").source_frames.thinned(4)
+streets = Run(profile, dataset="streets").source_frames.thinned(4)
 report.picture_grid(
     [[frame.image for frame in streets]],
     caption="Four source frames of the simulated streets, seen from a car's "

@@ -37,12 +37,8 @@ del chosen["pictures"]
 
 import pandas as pd
 import torch
-from poda_nb import Run, report
-from poda_nb.adapt.self_training.daformer import masked
-from poda_nb.data.views import Views
-from poda_nb.experiments.records import read_records
-from poda_nb.experiments.sweep import results
-from poda_nb.models.segmenter import at_two_resolutions
+from poda_nb import Run, Views, report, results
+from torch.nn.functional import interpolate
 
 report.use_book_style()
 
@@ -66,17 +62,18 @@ report.use_book_style()
 # the whole frame, and call it `hrda-whole`.
 
 # %% tags=["hide-input"]
-run = Run(
-    chosen["profile"], setup="instance-warp", dataset=pictures, device=device
-)
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
 view, generator = (
     Views.of(run.source_frames[0]),
     torch.Generator().manual_seed(0),
 )
-hidden = masked(view.images / 255, (0.5, 0.5, 0.5), generator)
-seen = at_two_resolutions(
-    view, lambda part: {0: part.images}, "hrda", generator
-)
+# MIC hides 70% of the blocks, which are 32 pixels a side at 1024×512.
+side = 32 * (view.size[0] * view.size[1] / (512 * 1024)) ** 0.5
+grid = [round(length / side) for length in view.size]
+blocks = torch.rand(1, 1, *grid, generator=generator)
+hidden = view.images.masked_fill(interpolate(blocks, view.size) < 0.7, 128)
+hrda = run.but(resolutions="hrda").new_network()
+seen = hrda.features_of(view, lambda part: {0: part.images}, generator)
 report.picture_grid(
     [[view.images[0], hidden[0], seen.levels[0][0], seen.details[0][1][0][0]]],
     ["frame", "MIC", "HRDA's context", "HRDA's detail"],
@@ -119,7 +116,7 @@ report.Comparison(rows, paper, wording, report.UNWARPED).table()
 stated = (
     report.published("warp_table_11").set_index("strategy").apply(pd.to_numeric)
 )
-speed = read_records("speed").query(
+speed = report.read_records("speed").query(
     "profile == 'laptop' and precision == 'default'"
 )
 cost = speed[speed["method"].str.startswith("daformer")].pivot(
@@ -206,7 +203,7 @@ report.quote(
 # ```
 
 # %%
-tested = at_two_resolutions(view, lambda part: {0: part.images}, "hrda")
+tested = hrda.features_of(view, lambda part: {0: part.images}, None)
 passes = [tested.levels, *(levels for _, levels in tested.details)]
 pixels = sum(levels[0].numel() for levels in passes)
 print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")

@@ -33,20 +33,14 @@ recompute = False  # True measures again on this machine
 import poda_nb
 
 chosen = poda_nb.parameters()
-del chosen["pictures"]
+del chosen["pictures"], chosen["frame"], chosen["saliency_scale"]
 
 import math
 
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
-from poda_nb import Run, instance_warp, report
-from poda_nb.data.views import Views
-from poda_nb.experiments.sweep import results
-from poda_nb.warp import saliency as priors
-from poda_nb.warp.grid import Warp
-from poda_nb.warp.guides import pooled_saliency
-from poda_nb.warp.scale_bias import pixel_scale, size_classes
+from poda_nb import Run, Views, instance_warp, report, results, size_classes
 from torch.nn.functional import (
     avg_pool2d,
     conv1d,
@@ -70,14 +64,11 @@ report.use_book_style()
 # $s$ is in pixels, so we scale it with the frame.
 
 # %%
-index, s = chosen.pop("frame"), chosen.pop("saliency_scale")
-run = Run(
-    chosen["profile"], setup="instance-warp", dataset=pictures, device=device
-)
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
 frames = run.boxed(run.source_frames)
-view = Views.of(frames[index % len(frames)])
+view = Views.of(frames[frame % len(frames)])
 image, boxes, (height, width) = view.images / 255, view.boxes[0], view.size
-scale = s * pixel_scale(view.size)
+scale = saliency_scale * math.sqrt(height * width / (512 * 1024))
 
 ys, xs = torch.linspace(0, height, 31)[:, None], torch.linspace(0, width, 51)
 saliency = torch.zeros(31, 51) + max(len(boxes), 1) / 61**2
@@ -88,9 +79,8 @@ for x1, y1, x2, y2 in boxes:
     saliency += bell / (bell.sum() + 1e-5)
 saliency /= saliency.sum()
 
-assert torch.allclose(
-    saliency, priors.instance_saliency([boxes], view.size, scale)[0], atol=1e-6
-)
+warp = instance_warp([boxes], size=(height, width), scale=scale)
+assert torch.allclose(saliency, warp.saliency[0], atol=1e-6)
 print(f"{len(boxes)} boxes, s = {scale:.1f}, map {tuple(saliency.shape)}")
 
 # %% [markdown]
@@ -130,7 +120,6 @@ y = interpolate(
     knots(saliency.sum(1)), height, mode="linear", align_corners=True
 )
 
-warp = instance_warp([boxes], size=(height, width), scale=scale)
 assert torch.allclose(x[0], warp.x, atol=1e-4)
 assert torch.allclose(y[0], warp.y, atol=1e-4)
 print("x:", tuple(warp.x.shape), " y:", tuple(warp.y.shape))
@@ -222,18 +211,17 @@ report.picture_grid(
 # | Geometric, for segmentation | A cone around the centre | As in the released code, which uses no vanishing point here, although the paper says that it does |
 
 # %% tags=["hide-input"]
-static = pooled_saliency(run.survey(frames.thinned(64)), s)
-maps = {
-    "static": static,
-    "cone": priors.cone_saliency(static),
-    "two planes": priors.two_plane_saliency(view.vanishing_points, view.size),
-    "instance": saliency[None],
+static = run.but(warp="static", warp_product=saliency_scale, warp_expansion=1)
+warps = {
+    "static": static.guide(view),
+    "cone": static.but(warp="geometric").guide(view),
+    "two planes": run.but(warp="geometric", task="detect").guide(view),
+    "instance": warp,
 }
 heat, shown = [], []
-for chosen_map in maps.values():
-    own = Warp.of(chosen_map, view.size)
+for own in warps.values():
     large = interpolate(
-        chosen_map[None] / chosen_map.max(), view.size, mode="bilinear"
+        own.saliency[None] / own.saliency.max(), view.size, mode="bilinear"
     )
     heat.append(large[0].expand(3, -1, -1).clamp(0, 1))
     kinds = size_classes(boxes, view.size)
@@ -242,7 +230,7 @@ for chosen_map in maps.values():
     )
 report.picture_grid(
     [heat, shown],
-    list(maps),
+    list(warps),
     ["saliency", "warped"],
     caption="Four saliency maps and their warps. Boxes keep the colour of "
     "their size before the warp: small yellow, medium blue, large red.",

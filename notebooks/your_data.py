@@ -48,11 +48,8 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from poda_nb import report
-from poda_nb.cli import app
-from poda_nb.data.images import read_image
-from poda_nb.errors import InputError
-from poda_nb.inference.painting import class_colours, write_class_list
+from poda_nb import InputError, app, report
+from torchvision.io import decode_image
 from torchvision.transforms.v2.functional import to_pil_image
 
 report.use_book_style()
@@ -95,11 +92,12 @@ for name, split in splits.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             to_pil_image(picture).save(path)
 
-listing = folder / "classes.csv"
-write_class_list(listing, classes, class_colours(classes))
-with listing.open("a") as file:
-    file.write("255,void,#000000\n")  # black pixels are unlabelled
-print(listing.read_text("utf-8-sig"))
+names = dict(enumerate(classes)) | {255: "void"}  # black pixels are unlabelled
+colours = report.colourise(torch.tensor([list(names)]), classes)[:, 0].T
+listing = pd.DataFrame({"id": list(names), "name": list(names.values())})
+listing["color"] = [f"#{bytes(colour).hex()}" for colour in colours.tolist()]
+listing.to_csv(folder / "classes.csv", index=False)
+print((folder / "classes.csv").read_text("utf-8"))
 
 # %% [markdown]
 # {doc}`../book/manual/own-data` lists the other layouts and kinds of mask.
@@ -224,10 +222,10 @@ print(*sorted(path.name for path in (home / "night-results").iterdir()))
 # %% tags=["hide-input"]
 rows = [
     [
-        read_image(folder / f"night/images/{stem}.png"),
-        read_image(folder / f"night/labels/{stem}.png"),
-        read_image(home / f"day-results/overlays/{stem}.jpg"),
-        read_image(home / f"night-results/overlays/{stem}.jpg"),
+        decode_image(folder / f"night/images/{stem}.png"),
+        decode_image(folder / f"night/labels/{stem}.png"),
+        decode_image(home / f"day-results/overlays/{stem}.jpg"),
+        decode_image(home / f"night-results/overlays/{stem}.jpg"),
     ]
     for stem in ("000", f"{len(splits['night']) - 1:03}")
 ]
@@ -257,7 +255,7 @@ if find_spec("onnxruntime"):
 
     shell("poda-nb export night.safetensors --out night.onnx")
     runtime = onnxruntime.InferenceSession(home / "night.onnx")
-    images = read_image(folder / "night/images/000.png")[None].numpy()
+    images = decode_image(folder / "night/images/000.png")[None].numpy()
     (exported,) = runtime.run(["mask"], {"images": images})
     predicted = np.asarray(Image.open(home / "night-results/masks/000.png"))
     print(images.shape, "->", exported.shape)
@@ -300,7 +298,7 @@ else:
 # %%
 path = folder / "train/labels/000.png"
 original = path.read_bytes()
-mask = read_image(path)
+mask = decode_image(path)
 mask[:, 0, 0] = torch.tensor([1, 2, 3])
 to_pil_image(mask).save(path)
 try:

@@ -365,6 +365,10 @@ class Run:
         """The crop that each of `styles()` was mined from."""
         return style_bank.mined_images(self if self.method.mines else self.but(method=PODA))
 
+    def style_photo(self) -> Tensor | None:
+        """The image that stands in for the prompt, if `photo` is set."""
+        return style_bank.photo_of(self) if self.in_effect.get("photo") else None
+
     def model(self) -> Network:
         """The trained segmenter, detector or classifier, in evaluation mode."""
         state = dict(self.trained().tensors)

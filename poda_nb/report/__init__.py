@@ -1,5 +1,7 @@
 """Records to tables and figures, in one visual style. This is what chapters import."""
 
+from poda_nb.experiments.prompts import topic_of
+from poda_nb.experiments.records import read_records
 from poda_nb.report.comparison import Comparison
 from poda_nb.report.evidence import (
     DAWN_WEATHER,
@@ -83,12 +85,14 @@ __all__ = [
     "published",
     "quote",
     "quote_claims",
+    "read_records",
     "scores_table",
     "select",
     "show",
     "signed",
     "title_measured",
     "title_published",
+    "topic_of",
     "use_book_style",
     "with_conditions",
     "with_gains",

@@ -1,5 +1,6 @@
 """The prompt explorer: what a prompt is near, what it mines, and what it changes."""
 
+import os
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from poda_nb.engine.run import Run
 from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import PROMPTS, TABLE_4_PROMPTS
+from poda_nb.locations import READ_LOG_VARIABLE
 from poda_nb.methods.borrowed_styles import own_styles
 from poda_nb.report.figure import Figure, show
 from poda_nb.report.pictures import prediction_grid
@@ -71,6 +73,11 @@ class Explorer:
         display(self.nearest(prompt))
         self.plot_style(prompt)
         display(self.predictions(prompt, condition))
+
+    def show_widget(self) -> None:
+        """Only to a reader at the keyboard. A notebook that `poda-nb` saves has no kernel."""
+        if READ_LOG_VARIABLE not in os.environ:
+            display(self.widget())
 
     def widget(self) -> Any:
         """A text box, a choice of condition and a button, above the results."""

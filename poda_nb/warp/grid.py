@@ -90,11 +90,12 @@ class Warp:
     knots_x: Tensor  # N×51: the source position that each lattice column reads
     knots_y: Tensor  # N×31
     size: tuple[int, int]  # height, width
+    saliency: Tensor  # the maps that it was made from
 
     @classmethod
     def of(cls, saliency: Tensor, size: Sequence[int]) -> Self:
         """Eq. 3-4, for N×h×w saliency maps."""
-        return cls(_knots(saliency.sum(1)), _knots(saliency.sum(2)), (size[0], size[1]))
+        return cls(_knots(saliency.sum(1)), _knots(saliency.sum(2)), (size[0], size[1]), saliency)
 
     @property
     def x(self) -> Tensor:

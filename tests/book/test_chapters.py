@@ -1,3 +1,4 @@
+import ast
 import json
 import re
 from itertools import pairwise
@@ -6,8 +7,10 @@ from pathlib import Path
 import pytest
 from nbformat.v4 import new_output
 
+import poda_nb
+from poda_nb import report
+from poda_nb.engine.resolve import setting_names
 from poda_nb.experiments.parameters import Parameters
-from poda_nb.settings.recipe import Settings
 from poda_nb.tools.book.chapters import Chapter, all_chapters, is_install_cell
 from poda_nb.tools.book.execute import execute
 
@@ -89,6 +92,43 @@ def test_prose_has_exercises_and_no_typed_score(chapter):
     assert all(len(explanation.split()) >= 5 for explanation in solutions)
 
 
+def package_names(source):
+    """Each name that a notebook takes from the package, in full."""
+    for node in ast.walk(ast.parse(source.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            names = [re.sub(r"^report\.", "poda_nb.report.", ast.unparse(node))]
+        else:
+            continue
+        yield from (name for name in names if name.startswith("poda_nb."))
+
+
+@pytest.mark.parametrize("folder", ["notebooks", "coursework"])
+def test_notebooks_use_only_public_names(folder):
+    public = {f"{room.__name__}.{name}" for room in (poda_nb, report) for name in room.__all__}
+    used = {name for source in (ROOT / folder).glob("*.py") for name in package_names(source)}
+    assert used & public
+    if folder == "coursework":
+        used = {name for name in used if not name.startswith("poda_nb.tools.coursework.checks.")}
+    assert used - public <= {"poda_nb.report"}
+
+
+@every_chapter
+def test_each_parameter_is_stated_once(chapter):
+    """A later variable of the same name would spoil the set-up cell when it runs again."""
+    source = chapter.source.read_text("utf-8")
+    assert source.count("poda_nb.parameters()") == 1
+    assigned = [
+        node.id
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    ]
+    assert [name for name in chapter.defaults if assigned.count(name) != 1] == []
+
+
 @pytest.mark.parametrize("name", [name for name in CHAPTERS if name.startswith("ablation_")])
 def test_each_plot_of_an_ablation_offers_its_numbers(name):
     shown = [output.get("data", {}) for output in outputs_of(CHAPTERS[name].committed())]
@@ -122,4 +162,4 @@ def test_the_manual_lists_every_setting_and_parameter():
     used = {name for chapter in CHAPTERS.values() for name in chapter.defaults}
     assert used == set(Parameters.model_fields)
     manual = (ROOT / "book/manual/settings.md").read_text("utf-8")
-    assert [name for name in Settings.model_fields if f"| `{name}` |" not in manual] == []
+    assert [name for name in setting_names() if f"| `{name}` |" not in manual] == []

@@ -162,7 +162,7 @@ BORROWED = [
     (
         "own_condition",
         "confusion",
-        "from poda_nb.adapt.scores import confusion_matrix as count_pixels",
+        "from poda_nb.tasks.scores import confusion_matrix as count_pixels",
     ),
 ]
 

@@ -9,14 +9,17 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from poda_nb.experiments.prompts import PROMPTS
+
 # The package's own versions of what the assignments ask for.
 _READY_MADE = (
-    "poda_nb.adapt.scores",
     "poda_nb.data.weather",
     "poda_nb.report",
     "poda_nb.styles",
+    "poda_nb.tasks.scores",
     "poda_nb.warp",
 )
+BOOK_PROMPTS = tuple(prompt.lower() for prompt in PROMPTS.values())
 
 
 def own(function: Callable[..., Any] | None) -> Callable[..., Any]:
