@@ -20,10 +20,11 @@ from poda_nb.data.split import BadFiles
 from poda_nb.engine.saved_model import read_model
 from poda_nb.errors import InputError, printable
 from poda_nb.guard import Drafts, claim, protect_inputs
+from poda_nb.inference import video
 from poda_nb.inference.video import Frame
 from poda_nb.outputs import as_cell, write_errors
 from poda_nb.progress import progress
-from poda_nb.tasks import Task, painting, video
+from poda_nb.tasks import Task, painting
 from poda_nb.tasks.network import Network
 
 _LEGENDS = {LEGEND: painting.write_legend, CLASS_LIST: painting.write_class_list}
