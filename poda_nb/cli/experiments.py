@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _OPTIONS = {"dataset", "profile", "seed", "seeds", "device", "method", "source"}
+UpdateBook = Annotated[
+    bool, typer.Option("--update-book", help="For maintainers: rewrite the book's own records.")
+]
 store = typer.Typer(help="List and prune the run store.", no_args_is_help=True)
 commands.add_typer(store, name="store")
 
@@ -33,9 +36,7 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
-    update_book: Annotated[
-        bool, typer.Option("--update-book", help="For maintainers: rewrite the book's own records.")
-    ] = False,
+    update_book: UpdateBook = False,
 ) -> None:
     """Measure an experiment and add it to your records. Run it again to resume.
 
@@ -86,19 +87,21 @@ def bench(
     offline: Annotated[
         bool, typer.Option("--offline", help="Use random weights, and download nothing.")
     ] = False,
+    update_book: UpdateBook = False,
 ) -> None:
     """Time the default path beside a plain baseline, and record the ratios."""
     from poda_nb.experiments.records import records_file
-    from poda_nb.tools.bench.suite import OPERATIONS, benchmark
+    from poda_nb.tools.bench import OPERATIONS, benchmark
 
-    for rows in benchmark(operations or OPERATIONS, profile, device, precision, offline):
+    chosen = operations or OPERATIONS
+    for rows in benchmark(chosen, profile, device, precision, offline, update_book=update_book):
         for (name, work), own in rows.groupby(["method", "work"], sort=False):
             figures = ", ".join(f"{m} {value:g}" for m, value in zip(own["metric"], own["value"]))
             print(f"{name}: {work}\n    {figures}", flush=True)
-    smoke = profile == "smoke"
-    print(
-        "The smoke profile is never recorded." if smoke else f"Recorded in {records_file('speed')}."
-    )
+    if profile == "smoke":
+        print("The smoke profile is never recorded.")
+    else:
+        print(f"Recorded in {records_file('speed', update_book)}.")
 
 
 def _print_totals(files: "list[StoredFile]") -> None:

@@ -1,25 +1,27 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 from poda_nb import mine_styles
 from poda_nb.errors import InputError
-from poda_nb.tools.bench.races import RACES
-from poda_nb.tools.bench.suite import benchmark
-from poda_nb.tools.bench.timing import Race
-from poda_nb.experiments.records import read_records
-from poda_nb.models import segmenter
+from poda_nb.experiments.records import read_file, read_records
 from poda_nb.styles import mining
+from poda_nb.tasks import segment
+from poda_nb.tools.bench import benchmark
+from poda_nb.tools.bench.races import RACES
+from poda_nb.tools.bench.timing import Race
 
 
 def test_every_operation_runs_offline_and_agrees_with_its_baseline(monkeypatch):
     def refuse(*_, **__):
         raise AssertionError("downloaded")
 
-    for module in ("weights", "imagenet_weights"):
-        monkeypatch.setattr(f"poda_nb.models.{module}._download", refuse)
+    for module in ("backbones", "backbones.clip"):
+        monkeypatch.setattr(f"poda_nb.models.{module}.downloaded", refuse)
     found = {
         (row.method, row.metric): row.value
         for rows in benchmark(profile="smoke", offline=True)
@@ -28,6 +30,27 @@ def test_every_operation_runs_offline_and_agrees_with_its_baseline(monkeypatch):
     assert all(found[name, "difference"] <= found[name, "tolerance"] for name in RACES)
     assert found["daformer+hrda", "memory_mb"] != found["daformer", "memory_mb"]
     assert ("data-check", "growth") in found
+
+
+def test_a_benchmark_changes_the_books_records_only_when_asked(cli, tmp_path, monkeypatch):
+    for name in ("results", "notebooks"):
+        shutil.copytree(Path(__file__).parents[2] / name, tmp_path / name)
+    for name in ("_config.yml", "_toc.yml"):
+        shutil.copy(Path(__file__).parents[2] / name, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(RACES, "warp", lambda _: Race("a job", 6.0, 2.0, "the gap", 0, 1))
+    of_book, bench = Path("results/measured/speed.csv"), ("bench", "warp", "--device", "cpu")
+    before = read_file(of_book)
+
+    def speedup(file):
+        rows = read_file(file).query("method == 'warp' and precision == 'default'")
+        return rows.query("metric == 'speedup'")["value"].tolist()
+
+    assert cli(*bench).code == 0
+    assert speedup(Path("runs/measured/speed.csv")) == [3]
+    assert read_file(of_book).equals(before)
+    assert cli(*bench, "--update-book").code == 0
+    assert speedup(of_book) == [3]
 
 
 def test_outputs_that_disagree_give_no_figure():
@@ -72,7 +95,7 @@ def test_classes_found_a_few_at_a_time_are_the_argmax(monkeypatch):
     from poda_nb import Run
 
     model, image = Run("smoke", scale=1.0).new_network().eval(), torch.rand(1, 3, 70, 90)
-    monkeypatch.setattr(segmenter, "_LOGITS_AT_ONCE", 3 * 70 * 90)
+    monkeypatch.setattr(segment, "_LOGITS_AT_ONCE", 3 * 70 * 90)
     assert (model.predict(image) == model(image).argmax(1).cpu()).float().mean() > 0.999
 
 

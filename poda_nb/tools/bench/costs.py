@@ -7,17 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poda_nb.adapt.loop import train
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.check import for_each_split, take_census
 from poda_nb.data.streets import render_street
+from poda_nb.engine.loop import new_optimiser, train
 from poda_nb.engine.run import Run
-from poda_nb.experiments.feeding import batches_for
-from poda_nb.experiments.methods import prepare_method
 from poda_nb.inference.predict import predict_files
 from poda_nb.inference.saving import save_model
-from poda_nb.tools.bench.setting import Setting
-from poda_nb.tools.bench.timing import in_turn, timed
+from poda_nb.tools.bench.timing import Setting, in_turn, timed
 
 Rows = Iterator[tuple[str, str, dict[str, float]]]  # name, work in words, metrics
 
@@ -32,17 +29,16 @@ _STRATEGIES: dict[str, dict[str, Any]] = {
 class _Stepper:
     """Takes a run's training steps one at a time, so that several runs can take turns."""
 
-    def __init__(self, run: Run, steps: int) -> None:
+    def __init__(self, run: Run) -> None:
         self.model = run.new_network().train()
-        self.method = prepare_method(run, self.model, run.styles)
-        schedule, size = run.schedule()
-        self.batches = iter(batches_for(run, self.model, self.method, {}, size, range(steps)))
-        self.optimiser = schedule.new_optimiser(self.model)
+        self.training = run.method.prepare(run, self.model, run.plain_training())
+        self.batches = run.batches(self.model, self.training)
+        self.optimiser = new_optimiser(run.settings, self.model)
 
     @torch.enable_grad()
     def __call__(self) -> None:
         self.optimiser.zero_grad()
-        self.method.loss(self.model, next(self.batches)).backward()
+        self.training.loss(self.model, next(self.batches)).backward()
         self.optimiser.step()
 
     def kept_megabytes(self) -> float:
@@ -61,36 +57,35 @@ class _Stepper:
 def warp_step(setting: Setting) -> Rows:
     """Supervised steps, which the warp slows most: self-training warps a third of its passes."""
     rounds, common = setting.pick(1, 75, 75), {"setup": "instance-warp", "method": "source-only"}
-    runs = [setting.run(**common, frames=4, warp=warp) for warp in ("none", "instance")]
-    plain, warped = in_turn([_Stepper(run, rounds + 1) for run in runs], setting.device, rounds)
-    s = runs[0].settings
+    short = {"frames": 4, "source_steps": rounds + 1}
+    runs = [setting.run(**common, **short, warp=warp) for warp in ("none", "instance")]
+    plain, warped = in_turn([_Stepper(run) for run in runs], setting.device, rounds)
+    work = f"one step of {runs[0].backbone.name}, {runs[0].settings.source.batch} frames"
     metrics = {
         "overhead": 100 * (warped / plain - 1),
         "our_seconds": warped,
         "plain_seconds": plain,
     }
-    yield "warp-step", f"one step of {s.backbone}, {s.source_batch} frames", metrics
+    yield "warp-step", work, metrics
 
 
 def strategies(setting: Setting) -> Rows:
     rounds, image = setting.pick(1, 15, 15), render_street(0).image[None]
-    runs = [setting.run(setup="instance-warp", frames=4, **own) for own in _STRATEGIES.values()]
-    steppers = [_Stepper(run, rounds + 2) for run in runs]
+    common = {"setup": "instance-warp", "frames": 4, "adapt_steps": rounds + 2}
+    runs = [setting.run(**common, **own) for own in _STRATEGIES.values()]
+    steppers = [_Stepper(run) for run in runs]
     memory = [stepper.kept_megabytes() for stepper in steppers]
     steps = in_turn([*steppers], setting.device, rounds)
     predictions = [partial(stepper.model.eval().predict, image) for stepper in steppers]
     latencies = in_turn([*predictions], setting.device, rounds)
     for name, megabytes, step, latency in zip(_STRATEGIES, memory, steps, latencies):
         metrics = {"memory_mb": megabytes, "step_seconds": step, "inference_seconds": latency}
-        yield name, f"self-training {runs[0].settings.backbone}", metrics
+        yield name, f"self-training {runs[0].backbone.name}", metrics
 
 
 def _training(setting: Setting, steps: int, **changes: Any) -> Callable[[], Any]:
-    run = setting.run(frames=8, adapt_steps=steps, **changes)
-    model, (schedule, size) = run.new_network(), run.schedule()
-    method = prepare_method(run, model, run.styles)
-    batches = batches_for(run, model, method, run.inputs, size, range(steps))
-    return lambda: train(model, lambda first: batches, method.loss, schedule, "Timing")
+    ready = _Stepper(run := setting.run(frames=8, adapt_steps=steps, **changes))
+    return lambda: train(ready.model, lambda _: ready.batches, ready.training.loss, run.settings)
 
 
 def _prediction(setting: Setting, count: int) -> Callable[[], Any]:

@@ -8,30 +8,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.loop import train
-from poda_nb.adapt.scores import Scores
-from poda_nb.adapt.segment import segmentation_loss
-from poda_nb.adapt.tasks import evaluate
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.crops import Crops, shrink
 from poda_nb.data.streets import render_street
 from poda_nb.data.views import Views
+from poda_nb.engine.feeding import live_batches, shares_of
+from poda_nb.engine.loop import train
 from poda_nb.engine.run import Run
 from poda_nb.experiments.prompts import PROMPTS
 from poda_nb.experiments.scoring import score_all
-from poda_nb.experiments.workbench import forget_loaded_weights
-from poda_nb.models.heads import HEADS
-from poda_nb.models.weights import load_open_clip
+from poda_nb.models.published import forget_loaded_weights
+from poda_nb.models.weights import load_frozen
 from poda_nb.seeding import derive_seed, generator_for
 from poda_nb.styles.augment import RandomStyles
 from poda_nb.styles.mining import mine_styles
 from poda_nb.styles.pin import channel_statistics
-from poda_nb.tools.bench import plain_poda
-from poda_nb.tools.bench.plain_warp import warp_and_unwarp
-from poda_nb.tools.bench.setting import Setting
-from poda_nb.tools.bench.timing import Race, arithmetic_floor, in_turn, timed
+from poda_nb.tasks.scores import count_scores
+from poda_nb.tasks.segment import PixelScores
+from poda_nb.tools.bench.plain import BATCH, PlainSegmenter, Style, mine, warp_and_unwarp
+from poda_nb.tools.bench.timing import Race, Setting, arithmetic_floor, in_turn, timed
 from poda_nb.warp.grid import instance_warp
 
 _SWEPT = [PROMPTS[name] for name in ("night", "snow", "rain", "fog")]
@@ -45,8 +40,8 @@ def mining(setting: Setting) -> Race:
     images = torch.stack([scenes[number % len(scenes)] for number in range(count)])
 
     def plain(images: Tensor, steps: int) -> Tensor:
-        batches = images.split(plain_poda.BATCH)
-        return torch.cat([plain_poda.mine(clip.model, b, prompt, steps)[1] for b in batches])
+        batches = images.split(BATCH)
+        return torch.cat([mine(clip.model, b, prompt, steps)[1] for b in batches])
 
     def ours(images: Tensor, steps: int) -> Tensor:
         return mine_styles(clip, images, prompt, steps).loss
@@ -63,7 +58,7 @@ def mining(setting: Setting) -> Race:
 
 
 def _plain_batches(
-    crops: Crops, steps: int, size: int, styles: plain_poda.Style | None
+    crops: Crops, steps: int, size: int, styles: Style | None
 ) -> Iterator[tuple[Tensor, Tensor, Any]]:
     for step in range(steps):
         views = Views.join([crops[step * size + n] for n in range(size)])
@@ -80,21 +75,20 @@ def finetune(setting: Setting) -> Race:
     run = setting.run("paper", frames=8, adapt_steps=steps, adapt_batch=size)
     model, crops = run.new_network(), Crops(run.source_frames, side, ("bench",))
     model.head.aspp.project[-1].p = 0  # so that both ways compute the same loss
-    plain_model = plain_poda.PlainSegmenter(run.pretrained, model.head, dilate=True)
+    plain_model = PlainSegmenter(run.pretrained, model.head, dilate=True)
     mean, std = channel_statistics(run.clip.features(crops.images(range(8))))
-    encoding, schedule = Encoding(RandomStyles({1: (mean, std)})), run.schedule()[0]
+    training = run.plain_training().augmenting(RandomStyles({1: (mean, std)}))
+    rate = run.settings.adapt.rate
     losses: dict[str, float] = {}
 
     def plain() -> None:
-        optimiser = torch.optim.SGD(plain_model.head.parameters(), schedule.rate, 0.9, 0, 1e-4)
+        optimiser = torch.optim.SGD(plain_model.head.parameters(), rate, 0.9, 0, 1e-4)
         batches = _plain_batches(crops, steps, size, (mean[..., None, None], std[..., None, None]))
         losses.setdefault("plain", plain_model.fit(batches, optimiser, steps)[-1])
 
     def ours() -> None:
-        def batches(first: int) -> Any:
-            return live_batches(model, crops, encoding, steps * size, size)
-
-        found = train(model, batches, segmentation_loss, schedule, "Timing")
+        batches = live_batches(model, training, crops, shares_of(range(steps), size))
+        found = train(model, lambda _: batches, training.loss, run.settings)
         losses.setdefault("ours", float(found[-1]))
 
     slow, fast = (seconds / steps for seconds in in_turn([plain, ours], setting.device, 1))
@@ -106,6 +100,10 @@ def finetune(setting: Setting) -> Race:
     return Race(work, slow, fast, f"the relative gap in the loss at step {steps}", gap, 0.05, floor)
 
 
+def _miou(confusion: Tensor, classes: tuple[str, ...]) -> float:
+    return PixelScores(confusion, classes, 0).miou
+
+
 def evaluation(setting: Setting) -> Race:
     count, size = setting.pick((1, (64, 128)), (3, (1024, 2048)), (50, (1024, 2048)))
     split = open_dataset(setting.folder_of_streets(count, size))["all"]
@@ -113,13 +111,14 @@ def evaluation(setting: Setting) -> Race:
     short = {"frames": 4, "crop": 64 if setting.profile == "smoke" else 160, "source_steps": 8}
     run = setting.run("paper", method="source-only", source_rate=0.01, **short)
     model, device = run.model(), setting.device
-    plain_model = plain_poda.PlainSegmenter(run.pretrained, model.head, dilate=True)
+    plain_model = PlainSegmenter(run.pretrained, model.head, dilate=True)
 
-    floor = count * arithmetic_floor(lambda: evaluate([model], split.thinned(1)), device, run.dtype)
+    ours = partial(count_scores, [model], kind=PixelScores)
+    floor = count * arithmetic_floor(lambda: ours(split.thinned(1)), device, run.dtype)
     plain = partial(plain_model.confusion, split, len(split.classes), lambda images: images)
     slow, expected = timed(plain, device)
-    fast, (found,) = timed(lambda: evaluate([model], split), device)
-    gap = abs(found.miou - Scores(expected, split.classes, count).miou)
+    fast, (found,) = timed(lambda: ours(split), device)
+    gap = abs(_miou(found, split.classes) - _miou(expected, split.classes))
     work = f"{count} PNG frames of {size[1]}×{size[0]}, DeepLabv3+"
     return Race(work, slow, fast, "the gap in mIoU", gap, 0.5, floor)
 
@@ -151,22 +150,23 @@ def warp(setting: Setting) -> Race:
 def _plain_run(run: Run, splits: tuple[str, ...]) -> list[float]:
     """One prompt and seed, as a script of its own would run it. Only the frames are shared."""
     s, frames = run.settings, run.source_frames
-    clip: Any = load_open_clip(s.backbone, run.weights_file).to(run.device)
-    torch.manual_seed(derive_seed("head", s.seed))
-    head = HEADS[s.head](len(run.classes)).to(run.device)
-    model = plain_poda.PlainSegmenter(clip.visual, head, s.dilate)
+    clip = load_frozen(run.backbone.name, run.backbone.read, run.weights_file).to(run.device)
+    torch.manual_seed(derive_seed("head", s.run.seed))
+    head = run.task.new_head(s.model, run.backbone, len(run.classes)).to(run.device)
+    model = PlainSegmenter(run.backbone.image_tower(clip), head, s.model.dilate)
 
-    def fit(stage: str, styles: plain_poda.Style | None, **augmenting: Any) -> None:
-        steps, size, rate = (getattr(s, f"{stage}_{name}") for name in ("steps", "batch", "rate"))
-        crops = Crops(frames, s.crop, (stage, s.seed), run.sizing, **augmenting)
-        optimiser = torch.optim.AdamW(model.head.parameters(), rate, weight_decay=s.weight_decay)
-        model.fit(_plain_batches(crops, steps, size, styles), optimiser, steps)
+    def fit(stage: str, styles: Style | None, **augmenting: Any) -> None:
+        schedule, decay = getattr(s, stage), s.optimiser.weight_decay
+        crops = Crops(frames, s.views.crop, (stage, s.run.seed), run.sizing, **augmenting)
+        optimiser = torch.optim.AdamW(model.head.parameters(), schedule.rate, weight_decay=decay)
+        batches = _plain_batches(crops, schedule.steps, schedule.batch, styles)
+        model.fit(batches, optimiser, schedule.steps)
 
-    fit("source", None, jitter=s.jitter, flip=True)
-    fit("adapt", plain_poda.mine(clip, run.style_images(), s.prompt, s.mining_steps)[0])
-    prepare = partial(shrink, scale=s.scale)
+    fit("source", None, jitter=s.views.jitter, flip=True)
+    fit("adapt", mine(clip, run.style_images(), s["prompt"], s["mining_steps"])[0])
+    prepare = partial(shrink, scale=s.frames.scale)
     counts = (model.confusion(run.test_frames(n), len(run.classes), prepare) for n in splits)
-    return [Scores(confusion, run.classes, 0).miou for confusion in counts]
+    return [_miou(confusion, run.classes) for confusion in counts]
 
 
 def sweep(setting: Setting) -> Race:
@@ -189,9 +189,9 @@ def sweep(setting: Setting) -> Race:
     slow, expected = timed(lambda: [_plain_run(run, splits) for run in runs], setting.device)
     forget_loaded_weights()
     fast, found = timed(lambda: score_all(list(product(runs, splits))), setting.device)
-    ours = torch.tensor([scores.miou for scores, _ in found]).view(len(runs), -1)
+    ours = torch.tensor([scores.miou for scores in found]).view(len(runs), -1)
     gap = float((ours - torch.tensor(expected)).mean(0).abs().max())
-    work = f"{prompts} prompts × {seeds} seeds, {runs[0].settings.frames} frames, end to end"
+    work = f"{prompts} prompts × {seeds} seeds, {runs[0].settings.frames.count} frames, end to end"
     # The cache trains on fewer crops than the plain runs draw, so the models are not the same.
     return Race(work, slow, fast, "the gap in mean mIoU", gap, setting.pick(25, 5, 5))
 
