@@ -5,60 +5,109 @@ from base64 import b64decode
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from poda_nb.config import settings
 from poda_nb.config.fields import Validated
+from poda_nb.config.settings import as_text
+from poda_nb.engine.resolve import opened, resolve
 from poda_nb.experiments.parameters import Parameters
-from poda_nb.experiments.records import as_text
+from poda_nb.methods import METHODS, Method
+from poda_nb.models.backbones import BACKBONES
 from poda_nb.outputs import replacing
 from poda_nb.report.style import COLOUR_NAMES, COLOURS
-from poda_nb.settings import recipe
-from poda_nb.settings.profiles import make_settings
+from poda_nb.tasks import TASKS
 from poda_nb.tools.book.chapters import all_chapters, find_chapter
 from poda_nb.tools.book.execute import save
 from poda_nb.tools.book.site import read_config, repository, set_install_cell
 
 _GENERATED = re.compile(r"(<!-- generated: ([\w ,-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _PROFILES = ("paper", "gpu", "laptop", "smoke")
-_FIELDS = recipe.Settings.model_fields
 _MOST_CHAPTERS_NAMED = 6
 
+Line = Sequence[str | None]
 
-def _table(titles: Sequence[str], lines: Iterable[Sequence[str | None]]) -> str:
+
+def _table(titles: Sequence[str], lines: Iterable[Line]) -> str:
     rows = [titles, ["---"] * len(titles), *lines]
     return "\n".join(f"| {' | '.join(cell or '' for cell in row)} |" for row in rows)
 
 
-def _names(*groups: type[Validated]) -> list[str]:
-    return [name for group in groups for name in group.model_fields]
+def _code(names: Iterable[str]) -> list[str]:
+    return [f"`{name}`" for name in names]
 
 
-def _values(name: str, profiles: Sequence[recipe.Settings]) -> list[str]:
+def _defaults(profiles: Sequence[str], **asked: object) -> list[dict[str, str]]:
+    """Each profile's settings, by flat name."""
+    found = (resolve(opened({"profile": profile, **asked}))[0].flat() for profile in profiles)
+    return [{name: as_text(value) or "none" for name, value in flat.items()} for flat in found]
+
+
+def _values(name: str, profiles: Sequence[dict[str, str]]) -> list[str]:
     """The setting in each profile, left empty where it repeats the first."""
-    first, *rest = (as_text(getattr(settings, name)) or "none" for settings in profiles)
+    first, *rest = (values[name] for values in profiles)
     return [first, *("" if value == first else value for value in rest)]
 
 
-def _by_profile(*groups: type[Validated]) -> str:
-    profiles = [make_settings(profile) for profile in _PROFILES]
-    lines = ([f"`{n}`", _FIELDS[n].description, *_values(n, profiles)] for n in _names(*groups))
-    return _table(["Setting", "Meaning", *map("`{}`".format, _PROFILES)], lines)
+def _lines(groups: Iterable[type[Validated]], profiles: Sequence[dict[str, str]]) -> list[Line]:
+    declared = (pair for group in groups for pair in group.names().items())
+    return [[f"`{name}`", field.description, *_values(name, profiles)] for name, field in declared]
 
 
-def _with_defaults(names: Iterable[str]) -> str:
-    usual = [make_settings()]
-    lines = ([f"`{n}`", _FIELDS[n].description, *_values(n, usual)] for n in names)
-    return _table(["Setting", "Meaning", "Default"], lines)
+def _by_profile(*groups: type[Validated], **asked: object) -> str:
+    lines = _lines(groups, _defaults(_PROFILES, **asked))
+    return _table(["Setting", "Meaning", *_code(_PROFILES)], lines)
+
+
+def _with_defaults(*groups: type[Validated]) -> str:
+    return _table(["Setting", "Meaning", "Default"], _lines(groups, _defaults(["laptop"])))
+
+
+def _method_options() -> str:
+    """A table for each group of options, with the values of a method that changes none."""
+    users: dict[type[Validated], list[Method]] = {}
+    for method in METHODS.values():
+        for group in method.options:
+            users.setdefault(group, []).append(method)
+    parts = []
+    for group, methods in users.items():
+        plain = min(methods, key=lambda method: len(method.defaults({})))
+        parts.append(f"Options of {', '.join(_code(method.name for method in methods))}:")
+        parts.append(_by_profile(group, method=plain))
+    return "\n\n".join(parts)
 
 
 def _changed_by(setup: str, task: str) -> str:
-    usual = [make_settings(profile) for profile in _PROFILES[:3]]
-    changed = [make_settings(profile, setup=setup, task=task) for profile in _PROFILES[:3]]
-    names = [
-        name
-        for name in _FIELDS
+    profiles = _PROFILES[:3]
+    changed = _defaults(profiles, setup=setup, task=task)
+    # With the usual values of its method's options too.
+    of_method = _defaults(profiles, method=changed[0]["method"])
+    usual = [own | shared for own, shared in zip(of_method, _defaults(profiles))]
+    lines = (
+        [f"`{name}`", *_values(name, changed)]
+        for name in changed[0]
         if name not in ("setup", "task") and _values(name, usual) != _values(name, changed)
-    ]
-    lines = ([f"`{name}`", *_values(name, changed)] for name in names)
-    return _table(["Changed", *map("`{}`".format, _PROFILES[:3])], lines)
+    )
+    return _table(["Changed", *_code(profiles)], lines)
+
+
+def _yes_or_no(*facts: bool) -> list[str]:
+    return ["yes" if fact else "no" for fact in facts]
+
+
+def _backbones() -> str:
+    lines = (
+        [f"`{name}`", kind.description, *_yes_or_no(kind.is_clip, kind.can_dilate)]
+        for name, kind in BACKBONES.items()
+    )
+    return _table(["`backbone`", "Is", "Can mine styles", "Can `dilate`"], lines)
+
+
+def _heads() -> str:
+    lines = (
+        [*_code([name, task.name]), *_yes_or_no(head.cacheable)]
+        for task in TASKS.values()
+        for name, head in task.heads.items()
+    )
+    return _table(["`head`", "`task`", "Can use the cache"], lines)
 
 
 def _parameters() -> str:
@@ -84,13 +133,17 @@ def _colours() -> str:
 _TABLES: dict[str, Callable[[], str]] = {
     "colours": _colours,
     "parameters": _parameters,
-    "run": lambda: _with_defaults(recipe.Settings.__annotations__),
-    "source": lambda: _by_profile(*recipe.SHARED_GROUPS),
-    "mining": lambda: _by_profile(recipe.MiningSettings, recipe.StyleSettings),
-    "adapting": lambda: _by_profile(
-        recipe.AdaptSettings, recipe.ScoreSettings, recipe.StylerSettings
+    "run": lambda: _with_defaults(settings.RunSettings),
+    "model": lambda: _by_profile(settings.ModelSettings),
+    "frames": lambda: _by_profile(settings.FrameSettings, settings.ViewSettings),
+    "training": lambda: _by_profile(
+        settings.OptimiserSettings, settings.SourceSchedule, settings.AdaptSchedule
     ),
-    "warping": lambda: _with_defaults(_names(recipe.WarpSettings, recipe.SelfTrainingSettings)),
+    "scoring": lambda: _by_profile(settings.ScoreSettings),
+    "warping": lambda: _with_defaults(settings.WarpSettings),
+    "options": _method_options,
+    "backbones": _backbones,
+    "heads": _heads,
     "poda, detect": lambda: _changed_by("poda", "detect"),
     "poda, classify": lambda: _changed_by("poda", "classify"),
     "instance-warp, segment": lambda: _changed_by("instance-warp", "segment"),
