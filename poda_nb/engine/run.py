@@ -52,7 +52,7 @@ from poda_nb.methods.poda import PODA, PODA_PLUS
 from poda_nb.models.backbones import EMBEDDING
 from poda_nb.models.clip import Clip
 from poda_nb.models.hardware import choose_device, choose_dtype, mining_dtype
-from poda_nb.models.own_module import layers_of
+from poda_nb.models.own_module import WholeTrunk, layers_of
 from poda_nb.models.published import shared_clip, shared_network, shared_trunk
 from poda_nb.models.trunk import LayeredTrunk, Trunk
 from poda_nb.models.weights import weights_fingerprint
@@ -335,7 +335,11 @@ class Run:
         parents = [self.earlier.model_key] if self.earlier else []
         # Batch norms see only their own process's images.
         data = self._data | {"processes": process_count()}
-        return Key("model", self._stage_settings, parents, data, self._code)
+        # A warp of the scored frames alone is in the scores' key.
+        trains_unwarped = self.settings.stage == "source" and not self.settings.warps
+        unused = self.settings.warp.names() if trains_unwarped else ()
+        about = {name: v for name, v in self._stage_settings.items() if name not in unused}
+        return Key("model", about, parents, data, self._code)
 
     @cached_property
     def declared_key(self) -> Key:
@@ -381,7 +385,7 @@ class Run:
         if not isinstance(self.source, nn.Module):
             raise InputError("This run's source is not a module of your own. Use `model()`.")
         model = self.model()
-        return (model.trunk if hasattr(model.trunk, "module") else model.head).module
+        return (model.trunk if isinstance(model.trunk, WholeTrunk) else model.head).module
 
     def losses(self) -> Tensor:
         """The loss at each step of this run's last training stage."""
@@ -508,7 +512,7 @@ class Run:
 
 def Adaptation(profile: str | None = None, **settings: Any) -> Run:
     """What `poda-nb adapt` runs: a checked `Run` whose method is ours, unless the setup has one."""
-    has_own = "method" in profile_values(profile or "laptop", settings.get("setup"), "segment")
+    has_own = "method" in profile_values(profile or "laptop", settings.get("setup", ""), "segment")
     run = Run(profile, **({} if has_own else {"method": PODA_PLUS}) | settings)
     _ = run.classes, run.notes, check_split(run.dataset[run.dataset.source_train])
     return run.check()

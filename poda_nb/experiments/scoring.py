@@ -51,6 +51,8 @@ def provenance(hardware: str, seconds: float) -> dict[str, object]:
 
 def scores_key(run: Run, frames: Split) -> Key:
     settings = run.settings.scoring.model_dump(exclude={"frames"})
+    if run.settings.scoring.warp:
+        settings |= run.settings.warp.model_dump()
     return Key("scores", settings, [run.model_key], {"frames": frames.fingerprint}, [SCORING_CODE])
 
 
