@@ -94,6 +94,7 @@ def book(
     profile: Annotated[str | None, typer.Option(help="For the chapters executed.")] = None,
 ) -> None:
     """Execute the quickstart, print its scores and build the site in _build/html."""
+    from poda_nb.config.settings import RunSettings
     from poda_nb.guard import reserved
     from poda_nb.tools.book import execute as executor
     from poda_nb.tools.book.chapters import all_chapters
@@ -108,7 +109,7 @@ def book(
             given: dict[str, Any] = {}
             # Table chapters stand on CamVid's records; only their pictures follow --dataset.
             shown = "pictures" if "pictures" in chapter.defaults else "dataset"
-            if dataset and chapter.defaults.get(shown) == "streets":
+            if dataset and chapter.defaults.get(shown) == RunSettings().dataset:
                 given[shown] = dataset
             # An output that is stale, crashed or missing is never published.
             if given or execute in ("all", name) or chapter.fault():

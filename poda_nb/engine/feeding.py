@@ -49,7 +49,7 @@ def _loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[V
     workers = min(_MOST_WORKERS, spare) if on_gpu and not current_process().daemon else 0
     loader = torch.utils.data.DataLoader(
         crops,
-        batch_sampler=rows,  # type: ignore[arg-type]
+        batch_sampler=[list(indices) for indices in rows],
         collate_fn=Views.join,
         num_workers=max(workers, 0),
         pin_memory=on_gpu,
@@ -62,13 +62,14 @@ def live_batches(
 ) -> Iterator[Batch]:
     """Each share's views, passed through the trunk when they are asked for."""
     rows, device = [share[-1] for share in shares], model.trunk.device
-    sources, targets = _loaded(crops, rows, device), repeat(None)
+    sources = _loaded(crops, rows, device)
+    targets: Iterator[Views | None] = repeat(None)
     if training.targets is not None:
         stream = ("target", crops.stream[-1])
         unlabelled = replace(
             crops, split=training.targets, stream=stream, rare_classes=None, canvas=crops.size
         )
-        targets = _loaded(unlabelled, rows, device)  # type: ignore[assignment]
+        targets = _loaded(unlabelled, rows, device)
 
     def encoded(share: Share, views: Views, target: Views | None) -> Batch:
         step, part, number, _ = share

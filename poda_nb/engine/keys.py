@@ -121,7 +121,7 @@ def _parts(item: Any) -> Sequence[object]:
     """What an object is made of."""
     if isinstance(item, Tensor):
         flat = item.detach().cpu().flatten().contiguous().clone().view(torch.uint8)
-        return [item.dtype, *item.shape, hashlib.sha256(flat.numpy()).hexdigest()]
+        return [item.dtype, *item.shape, hashlib.sha256(flat.numpy().data).hexdigest()]
     if isinstance(item, np.ndarray) and not item.dtype.hasobject:
         return [str(item.dtype), *item.shape, hashlib.sha256(item.tobytes()).hexdigest()]
     if isinstance(item, dict):

@@ -18,7 +18,7 @@ from poda_nb.config.settings import (
     Settings,
     ViewSettings,
 )
-from poda_nb.data.catalogue import open_dataset
+from poda_nb.data.catalogue import name_or_folder, open_dataset
 from poda_nb.data.pytorch import from_pytorch
 from poda_nb.data.split import Dataset
 from poda_nb.engine.saved_model import SavedModel, read_model
@@ -56,7 +56,9 @@ def dataset_of(wanted: Any) -> Dataset:
     """A data set by its name or folder, or PyTorch's own."""
     if isinstance(wanted, Dataset):
         return wanted
-    return open_dataset(wanted) if isinstance(wanted, str | Path | None) else from_pytorch(wanted)
+    if isinstance(wanted, str | Path | None):
+        return open_dataset(name_or_folder(wanted))
+    return from_pytorch(wanted)
 
 
 def setting_names(*methods: Method) -> list[str]:

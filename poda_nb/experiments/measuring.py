@@ -47,8 +47,8 @@ class FrameMarks:
         marks = [self._of_split(run, *part) for part in parts]
         is_partial = any(part.whole_count not in (None, len(part)) for _, part, _ in parts)
         # A photograph that is not one of those frames.
-        photos = {run.used_settings().get("photo")} - {None, TARGET_PHOTO}
-        marks += [pooch.file_hash(Path(photo).expanduser()) for photo in photos]
+        if (photo := run.used_settings().get("photo")) and photo != TARGET_PHOTO:
+            marks.append(pooch.file_hash(Path(photo).expanduser()))
         return f"{PARTIAL if is_partial else 'f'}{digest([*dict.fromkeys(marks)])[:12]}"
 
     def _of_split(self, run: Run, role: str, split: Split, count: int | None) -> str:

@@ -11,8 +11,8 @@ from torch import Tensor
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.report.figure import Figure, finish
 from poda_nb.tasks.detect import Detector
+from poda_nb.tasks.network import Network
 from poda_nb.tasks.painting import class_colours, outlined
-from poda_nb.tasks.segment import Segmenter
 
 # Yellow, sky blue and vermilion, from Okabe and Ito's colour-blind-safe set.
 BOX_COLOURS = ((240, 228, 66), (86, 180, 233), (213, 94, 0))
@@ -64,7 +64,7 @@ def picture_grid(
 
 def prediction_grid(
     samples: Sequence[Sample],
-    models: Mapping[str, Segmenter | Sequence[Segmenter]],
+    models: Mapping[str, Network | Sequence[Network]],
     row_names: Sequence[str] = (),
     caption: str = "",
 ) -> Figure:

@@ -154,9 +154,10 @@ def _part(files: Files, home: Path, labels: Sequence[Path], coco: Sequence[Path]
     masks = found or [_masks_among_images(files, images)]
     own_coco = _coco_files(files, [home, images, *labels]) or coco
     boxes = [*map(files.name, own_coco), *_box_patterns(files, images, labels)]
+    box_choices: Sequence[str | None] = boxes[:3]
     choices = [
         Part(**{"images": files.name(images), **of_masks}, boxes=of_boxes)
-        for of_masks, of_boxes in product(masks, boxes[:3] or [None])
+        for of_masks, of_boxes in product(masks, box_choices or [None])
     ]
     if len(choices) > 1:
         rivals = [one["masks"] for one in masks] if len(masks) > 1 else boxes[:3]

@@ -73,9 +73,9 @@ def warp_meets_pin(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
     splits, live = splits_for(data, ["night"]), {"copies": None}
     styled = {"prompt": prompt, **SHARED_STYLES}
     trials = [*references(splits, **live), Trial("poda", splits, live | styled)]
-    for start in ("source-only", "poda"):
-        changes = live | {"start_from": start} | (styled if start == "poda" else {})
-        if start == "poda":  # the other control is among the references
+    for start, own in {"source-only": {}, "poda": styled}.items():
+        changes = live | {"start_from": start} | own
+        if own:  # the other control is among the references
             trials.append(Trial("control", splits, changes))
         for warp in ("none", "instance"):
             trials.append(

@@ -60,9 +60,9 @@ def warp_detection(
     shared: dict[str, Any] = {"task": "detect", "night_aug": condition == "night"}
     target = unlabelled_for(data, condition)
     return [
-        warped(method, splits, warp, **shared, **(target if method == "self-training" else {}))
+        warped(method, splits, warp, **shared, **own)
         for warp in dict.fromkeys(("none", *priors))
-        for method in ("source-only", "control", "self-training")
+        for method, own in {"source-only": {}, "control": {}, "self-training": target}.items()
     ]
 
 
