@@ -60,5 +60,6 @@ def test_private_names_stay_in_their_module():
 
 
 def test_every_public_name_is_where_type_checkers_are_told():
-    declared = {name: module for module, name in IMPORTS["poda_nb"]}
+    stub = ast.parse((PACKAGE / "__init__.pyi").read_text("utf-8"))
+    declared = {alias.name: f"poda_nb.{line.module}" for line in stub.body for alias in line.names}
     assert {name: getattr(poda_nb, name).__module__ for name in poda_nb.__all__} == declared

@@ -10,7 +10,7 @@ import pandas as pd
 from hatchling.builders.wheel import WheelBuilder
 from huggingface_hub.constants import HF_HOME
 
-from poda_nb.experiments.records import add_records, read_records
+from poda_nb.experiments.records import add_records, read_records, records_file
 from poda_nb.locations import data_command
 
 ROOT = Path(__file__).parents[2]
@@ -50,12 +50,13 @@ def test_the_wheel_runs_the_book_and_writes_only_to_the_working_folder_and_the_c
     assert [path for path in files_in(home) if "cache" not in str(path).lower()] == []
 
 
-def test_outside_a_clone_new_records_join_a_copy_of_the_books(tmp_path, monkeypatch):
+def test_outside_a_clone_new_records_are_read_beside_the_books(tmp_path, monkeypatch):
     committed = (ROOT / "results/measured/main.csv").read_bytes()
     monkeypatch.chdir(tmp_path)
     old = read_records("main")
-    new = old[:1].assign(recipe="another", value=1.0)
-    assert add_records("main", new) == tmp_path / "results/measured/main.csv"
+    new = old[:1].assign(recipe="r0123456789ab", value=1.0)
+    assert records_file("main") == tmp_path / "results/measured/main.csv"
+    add_records(records_file("main"), new)
     pd.testing.assert_frame_equal(read_records("main"), pd.concat([old, new], ignore_index=True))
     assert (ROOT / "results/measured/main.csv").read_bytes() == committed
 

@@ -6,10 +6,10 @@ from data_trees import coco, save, write
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from poda_nb.tasks.box_scores import BoxScores, Sighting, average_precisions
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.objects import for_detection, scored_objects
 from poda_nb.data.views import Views
+from poda_nb.tasks.box_scores import BoxScores, Sighting, average_precisions
 
 BOXES = [(1, [1, 1, 6, 6]), (2, [1, 10, 6, 6]), (1, [10, 0, 16, 18])]
 

@@ -16,10 +16,9 @@ from poda_nb.data.catalogue import find_split, open_dataset
 from poda_nb.data.check import check_dataset, take_census
 from poda_nb.data.crops import Crops
 from poda_nb.data.split import BadFiles
-from poda_nb.errors import InputError
 from poda_nb.engine.run import Run
+from poda_nb.errors import InputError
 from poda_nb.experiments.scoring import score
-from poda_nb.settings.profiles import make_settings
 
 
 def add_pair(images, labels, name="a", seed=0, **size):
@@ -242,10 +241,10 @@ def test_segmentation_needs_masks(tmp_path, check, image, held):
 
 def test_settings_take_a_name_or_a_folder(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    assert make_settings(dataset="train").dataset == str(folder.resolve() / "train")
+    assert Run(dataset="train").settings.run.dataset == str(folder.resolve() / "train")
     for wrong, message in (("citiscapes", "Did you mean 'cityscapes'"), ("a/b", "not a folder")):
         with pytest.raises(InputError, match=message):
-            make_settings(dataset=wrong)
+            Run(dataset=wrong)
 
 
 def test_camvid_with_colour_masks_gives_the_built_in_frames(camvid_folder, tmp_path):

@@ -23,14 +23,15 @@ from data_trees import (
     write,
 )
 
-from poda_nb.adapt.scores import Scores, confusion_matrix
 from poda_nb.data.catalogue import DATASETS, find_split, open_dataset, opener_of
 from poda_nb.data.check import check_dataset, take_census
 from poda_nb.data.published import Published
-from poda_nb.errors import InputError
 from poda_nb.engine.run import Run
+from poda_nb.errors import InputError
 from poda_nb.experiments.scoring import score
 from poda_nb.locations import data_folder
+from poda_nb.tasks.scores import confusion_matrix
+from poda_nb.tasks.segment import PixelScores
 
 BOOK = Path(__file__).parents[2]
 PUBLISHED = [name for name in DATASETS if isinstance(opener_of(name), Published)]
@@ -220,7 +221,7 @@ def test_miou_agrees_with_the_cityscapes_toolkit(data, monkeypatch):
     for option, value in {"evalInstLevelScore": False, "JSONOutput": False, "quiet": True}.items():
         monkeypatch.setattr(toolkit.args, option, value)
     theirs = toolkit.evaluateImgLists(predictions, list(map(str, truths)), toolkit.args)
-    ours = Scores(confusion, split.classes, len(split))
+    ours = PixelScores(confusion, split.classes, len(split))
     expected = {name: 100 * theirs["classScores"][name] for name in split.classes}
     assert ours.iou == pytest.approx(expected, nan_ok=True)
     assert ours.miou == pytest.approx(100 * theirs["averageScoreClasses"])

@@ -13,20 +13,21 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from poda_nb import Run
-from poda_nb.adapt import loop
-from poda_nb.errors import InputError
-from poda_nb.experiments import store as store_module
-from poda_nb.experiments.scoring import score
+from poda_nb.engine import loop
+from poda_nb.engine import store as store_module
 from poda_nb.engine.store import StoredCheckpoints, checkpoint_key
-from poda_nb.models.imagenet_weights import find_imagenet_weights
+from poda_nb.errors import InputError
+from poda_nb.experiments.scoring import score
+from poda_nb.models.backbones import BACKBONES
 
-QUICK = {"backbone": "resnet18", "device": "cpu", "source_steps": 5, "adapt_steps": 5}
+QUICK = {"backbone": "resnet18", "device": "cpu", "source_steps": 5}
+ADAPTED = QUICK | {"adapt_steps": 5}
 KINDS = {
-    "cached": {"method": "source-only"},
-    "dropout and SGD": {"method": "source-only", "head": "deeplab", "optimiser": "sgd"},
-    "DAFormer": {"setup": "instance-warp", "mic": True},
-    "cached detector": {"task": "detect", "method": "control"},
-    "2PCNet": {"setup": "instance-warp", "task": "detect", "night_aug": True},
+    "cached": QUICK | {"method": "source-only"},
+    "dropout and SGD": QUICK | {"method": "source-only", "head": "deeplab", "optimiser": "sgd"},
+    "DAFormer": ADAPTED | {"setup": "instance-warp", "mic": True},
+    "cached detector": ADAPTED | {"task": "detect", "method": "control"},
+    "2PCNet": ADAPTED | {"setup": "instance-warp", "task": "detect", "night_aug": True},
 }
 
 
@@ -44,7 +45,7 @@ def a_checkpoint_every_step(monkeypatch):
 def test_resumed_training_matches_bit_for_bit(
     changes, empty_store, a_checkpoint_every_step, monkeypatch
 ):
-    run, save, saved = Run("smoke", **QUICK | changes), StoredCheckpoints.save, []
+    run, save, saved = Run("smoke", **changes), StoredCheckpoints.save, []
     whole = {name: tensor.clone() for name, tensor in run.trained().tensors.items()}
     run.store.path(run.model_key).unlink()
 
@@ -64,7 +65,7 @@ def test_resumed_training_matches_bit_for_bit(
 
 
 def in_a_process(script, store):
-    prelude = f"from poda_nb import Run\nrun = Run('smoke', method='control', **{QUICK})\n"
+    prelude = f"from poda_nb import Run\nrun = Run('smoke', method='control', **{ADAPTED})\n"
     variables = os.environ | {"PODA_NB_CACHE": str(store), "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-c", prelude + script]
     return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
@@ -72,8 +73,8 @@ def in_a_process(script, store):
 
 DIE_WHILE_WRITING = """
 import os, signal
-from poda_nb.adapt import loop
-from poda_nb.experiments import store
+from poda_nb.engine import loop
+from poda_nb.engine import store
 loop.SECONDS_PER_CHECKPOINT, loop.STEPS_PER_CHECK, save = 0, 1, store.write_checksummed
 def save_or_die(path, tensors, metadata):
     save(path, tensors, metadata)
@@ -84,9 +85,9 @@ store.write_checksummed = save_or_die
 run.trained()
 """
 COUNT_STEPS = """
-from poda_nb.adapt.schedule import Schedule
-rate_at, steps = Schedule.rate_at, []
-Schedule.rate_at = lambda own, step: steps.append((own.rate, step)) or rate_at(own, step)
+from poda_nb.engine import loop
+rate_at, steps = loop.rate_at, []
+loop.rate_at = lambda own, step: steps.append((own.stage, step)) or rate_at(own, step)
 print(run.losses().tolist(), len(dict.fromkeys(steps)), sep=";")
 """
 
@@ -124,7 +125,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(empty_store, a_checkpoint_every_s
 
 def test_changed_weights_never_give_a_stale_result(tmp_path, monkeypatch):
     weights, file = (
-        load_file(find_imagenet_weights("resnet18")),
+        load_file(BACKBONES["resnet18"].find_weights()),
         tmp_path / "resnet18/model.safetensors",
     )
     file.parent.mkdir()
@@ -148,7 +149,7 @@ def test_a_changed_image_never_gives_a_stale_result(tmp_path, changed):
 
     def result():
         own = {"method": "self-training", "dataset": tmp_path, "source_steps": 20}
-        run = Run("smoke", **QUICK | own)
+        run = Run("smoke", **ADAPTED | own)
         return run.losses().tolist(), score(run, "val").confusion.tolist()
 
     for folder in ("train/images", "train/labels", "val/images", "val/labels", "target"):

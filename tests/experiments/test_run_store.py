@@ -6,9 +6,10 @@ import pytest
 import torch
 from safetensors import safe_open
 
+from poda_nb.engine import store as store_module
+from poda_nb.engine.keys import Key
+from poda_nb.engine.store import Entry, Store
 from poda_nb.errors import InputError
-from poda_nb.experiments import store as store_module
-from poda_nb.engine.store import Entry, Key, Store
 
 KEY = Key("model", {"seed": 0})
 
@@ -86,11 +87,13 @@ def test_concurrent_runs_make_an_entry_once(tmp_path):
     assert made == [1]
 
 
-def test_a_new_stage_version_renews_that_stage_and_later_ones(monkeypatch):
-    keys = [Key(stage, {}) for stage in ("styles", "features", "scores")]
-    before = [key.hash for key in keys]
-    monkeypatch.setitem(store_module.STAGE_VERSIONS, "features", 99)
-    assert [key.hash == old for key, old in zip(keys, before)] == [True, False, False]
+def test_new_code_renews_its_stage_and_later_ones():
+    def hashes(model_code):
+        styles = Key("styles", {}, code=["mining"])
+        model = Key("model", {}, [styles], code=[model_code])
+        return [key.hash for key in (styles, model, Key("scores", {}, [model]))]
+
+    assert [old == new for old, new in zip(hashes("old"), hashes("new"))] == [True, False, False]
 
 
 def test_only_features_are_dropped_past_the_budget(tmp_path, monkeypatch):

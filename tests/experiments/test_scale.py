@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 from poda_nb import Run
 from poda_nb.errors import InputError
 from poda_nb.experiments import cluster
-from poda_nb.experiments.catalogue import plan
+from poda_nb.experiments.catalogue import find_experiment, plan
 from poda_nb.experiments.measuring import measure
 from poda_nb.experiments.sweep import sweep
 
@@ -61,7 +61,9 @@ def test_a_sweep_on_two_workers_survives_losing_one(empty_store, tmp_path, monke
         assert (tmp_path / "died").exists()
         assert len(written) == len(set(written))
         assert sum(line.startswith("model") for line in written) == 2 * 3
-        assert rows.equals(measure("main", plan("main", **OPTIONS)))
+        again = measure("main", plan("main", **OPTIONS), find_experiment("main").metrics)
+        assert rows.drop(columns="origin").equals(again.drop(columns="origin"))
+        assert (set(rows["origin"]), set(again["origin"])) == ({"computed"}, {"stored"})
 
         monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / "elsewhere"))
         with pytest.raises(InputError, match="same shared folder"):
@@ -78,11 +80,10 @@ TWO_PROCESSES = """
 import json, os, sys
 import torch
 from poda_nb import Run
-from poda_nb.adapt import loop
-from poda_nb.adapt.tasks import evaluate
 from poda_nb.distributed import average_gradients, process_number
-from poda_nb.experiments import run as runs
+from poda_nb.engine import loop, run as runs
 from poda_nb.experiments.scoring import score
+from poda_nb.tasks.scores import count_scores
 
 rank, found, train = process_number(), {}, runs.train
 weight = torch.zeros(2, requires_grad=True)
@@ -102,8 +103,8 @@ runs.train, loop.SECONDS_PER_CHECKPOINT, loop.STEPS_PER_CHECK = watched, 0, 1
 options = dict(source_batch=4, adapt_batch=4, test_frames=3, device="cpu")
 run = Run("smoke", setup="instance-warp", **options)
 found["pixels"] = score(run, "day-test").confusion.sum(1).tolist()
-(one,) = evaluate([run.model()], run.test_frames("day-test").thinned(1))
-found["one frame"] = int(one.confusion.sum())
+(one,) = count_scores([run.model()], run.test_frames("day-test").thinned(1), run.task.scores)
+found["one frame"] = int(one.sum())
 detector = Run("smoke", task="detect", backbone="resnet18", method="control", **options)
 found["boxes"] = score(detector, "day-test").precision.nan_to_num().tolist()
 open(f"{sys.argv[1]}/{rank}.json", "w").write(json.dumps(found))
@@ -138,5 +139,5 @@ def test_two_processes_train_one_model_and_count_each_image_once(empty_store, tm
 def test_a_batch_that_cannot_be_shared_is_refused(monkeypatch):
     for name, value in {"WORLD_SIZE": "3", "LOCAL_RANK": "0", "RANK": "0"}.items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(InputError, match="3 processes cannot share a batch of 8"):
-        Run("laptop", device="cpu").schedule()
+    with pytest.raises(InputError, match="3 processes or parts cannot share a batch of 8"):
+        Run("laptop", device="cpu").check()

@@ -5,17 +5,12 @@ from safetensors.torch import save_file
 from torchvision.models import vgg19
 
 from poda_nb import Run, channel_statistics
-from poda_nb.adapt.baselines.clipstyler import directional_loss, total_variation
-from poda_nb.adapt.baselines.content_loss import vgg_content_loss
-from poda_nb.adapt.baselines.darken import darken
-from poda_nb.adapt.baselines.sm_ppm import SmPpm
-from poda_nb.adapt.baselines.style_net import StyleNet
-from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.segment import segmentation_loss
-from poda_nb.data.crops import Crops
 from poda_nb.experiments.scoring import score
-from poda_nb.experiments.stylised_frames import stylised_frames
+from poda_nb.methods.clipstyler import CLIPSTYLER
+from poda_nb.methods.clipstyler.networks import StyleNet, vgg_content_loss
+from poda_nb.methods.clipstyler.training import directional_loss, total_variation
+from poda_nb.methods.darken import darken
+from poda_nb.methods.sm_ppm import OneShot
 from poda_nb.seeding import generator_for
 
 
@@ -28,16 +23,16 @@ def test_darkening_never_brightens_and_leaves_features_alone():
 
 def test_sm_ppm_moves_styles_towards_its_target_and_at_most_doubles_the_loss():
     run = Run("smoke", method="source-only")
-    model, night = run.model(), run.target_frames[0].image
-    shot = SmPpm(model, night)
+    model, night = run.model(), run.target_frames()[0].image
+    shot = OneShot(model, night)
     assert shot.prototypes.shape == (2048, 32)
 
     day = run.source_frames[0].image[None].expand(16, -1, -1, -1).to(run.device) / 255
     mixed = channel_statistics(shot.augment(0, day, generator_for(0)))[0].mean()
     assert night.float().mean() / 255 < mixed < day.mean()
 
-    batch = next(live_batches(model, Crops(run.source_frames, 64, (0,)), Encoding(), 2, 2))
-    assert 1 < shot.loss(model, batch) / segmentation_loss(model, batch) <= 2
+    batch = next(run.but(copies=None).batches(model, run.plain_training()))
+    assert 1 < shot.loss(model, batch) / model.loss(batch) <= 2
 
 
 def test_clipstyler_losses():
@@ -67,7 +62,8 @@ def test_vgg_content_loss_taps_the_relus_after_conv4_2_and_conv5_2():
 
 def test_clipstyler_repaints_each_frame_and_keeps_its_labels():
     run = Run("smoke", method="clipstyler", styler_networks=2)
-    for new, old in zip(stylised_frames(run), run.source_frames, strict=True):
+    repainted = CLIPSTYLER.repainted(run, run.source_frames)
+    for new, old in zip(repainted, run.source_frames, strict=True):
         assert torch.equal(new.label, old.label)
         assert new.image.shape == old.image.shape
         assert not torch.equal(new.image, old.image)

@@ -5,11 +5,10 @@ from safetensors.torch import save_file
 
 import poda_nb
 from poda_nb.errors import InputError
-from poda_nb.models import weights
-from poda_nb.models.attention_pool import attention_pool
+from poda_nb.models.backbones.clip_resnet import RN50, attention_pool
 from poda_nb.models.hardware import choose_device
 from poda_nb.models.text import sentences_for, tokenise
-from poda_nb.models.trunk import normalise_for_clip
+from poda_nb.models.trunk import normalise_for
 from poda_nb.seeding import generator_for
 
 IMAGES = torch.rand(2, 3, 224, 224, generator=generator_for("images"))
@@ -23,7 +22,7 @@ def test_attention_pool_equals_open_clips(clip):
 
 @pytest.mark.parametrize("layer", [1, 2, 3, 4])
 def test_splitting_at_any_layer_gives_open_clips_embedding(clip, layer):
-    expected = clip.model.encode_image(normalise_for_clip(IMAGES), normalize=True)
+    expected = clip.model.encode_image(normalise_for(RN50, IMAGES), normalize=True)
     embedded = clip.embed_features(clip.features(IMAGES, layer), layer)
     torch.testing.assert_close(embedded, expected, atol=1e-4, rtol=0)
 
@@ -61,7 +60,7 @@ def test_the_longest_prompt_that_fits_is_kept_whole():
 
 
 def test_weights_load_from_a_local_file_without_moving_the_seed(clip, tmp_path):
-    (tmp_path / "mine.safetensors").symlink_to(weights.find_weights("RN50"))
+    (tmp_path / "mine.safetensors").symlink_to(RN50.find_weights())
     torch.manual_seed(0)
     state = torch.get_rng_state()
     local = poda_nb.load_clip("RN50", weights=tmp_path / "mine.safetensors", device="cpu")
@@ -73,7 +72,7 @@ def test_missing_or_partial_weights_never_leave_random_ones(tmp_path, monkeypatc
     with pytest.raises(InputError, match="no weights file"):
         poda_nb.load_clip("RN50", weights=tmp_path / "absent.safetensors")
     save_file({"logit_scale": torch.ones(())}, tmp_path / "partial.safetensors")
-    with pytest.raises(InputError, match="does not hold CLIP RN50"):
+    with pytest.raises(InputError, match="does not hold the weights of RN50"):
         poda_nb.load_clip("RN50", weights=tmp_path / "partial.safetensors")
     monkeypatch.setenv("PODA_NB_WEIGHTS", str(tmp_path))
     with pytest.raises(InputError, match=r"RN50\.safetensors"):

@@ -8,7 +8,7 @@ import torch
 
 import poda_nb
 from poda_nb.data.images import read_image
-from poda_nb.models.trunk import Trunk
+from poda_nb.models.trunk import LayeredTrunk
 
 CASES = json.loads((Path(__file__).parents[1] / "reference/pin.json").read_text())["cases"]
 pytestmark = pytest.mark.parametrize("case", CASES, ids=lambda case: case["prompt"])
@@ -34,7 +34,7 @@ def test_layer1_statistics(clip, image, case):
 
 
 def test_dilated_layer4(clip, image, case):
-    last = Trunk(clip.model.visual, torch.float32, dilate=True)(image)[4][0]
+    last = LayeredTrunk(clip.backbone, clip.model.visual, torch.float32, dilate=True)(image)[4][0]
     assert list(last.shape) == case["dilated_layer4_shape"]
     assert_starts_with(last.mean((1, 2)), case["dilated_layer4_channel_means_first8"])
 

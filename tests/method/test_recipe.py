@@ -8,13 +8,12 @@ from poda_nb import Run
 from poda_nb.errors import InputError
 from poda_nb.report.explorer import Explorer
 from poda_nb.seeding import generator_for
-from poda_nb.settings.profiles import make_settings
 from poda_nb.styles.augment import RandomStyles
 
 
 @pytest.mark.parametrize("profile", ["laptop", "gpu", "paper"])
 def test_the_recipe_mines_a_quarter_as_long_and_trains_the_same(profile):
-    plain, plus = (make_settings(profile, method=m).model_dump() for m in ("poda", "poda-plus"))
+    plain, plus = (Run(profile, method=m).settings.flat() for m in ("poda", "poda-plus"))
     changed = {name for name in plain if plain[name] != plus[name]}
     assert changed == {"method", "mining_steps", "mining_rate", "style_mixing"}
     assert 4 * plus["mining_steps"] == plain["mining_steps"]
@@ -52,7 +51,7 @@ def test_a_photo_is_known_by_its_pixels_and_saved_without_its_path(cli, tmp_path
     assert len(keys) == 2
     command = ["adapt", "--dataset", "streets", "--profile", "smoke", "--out", tmp_path / "m"]
     assert "missing.png" in cli(*command, "--photo", tmp_path / "missing.png").err
-    assert "takes the place" in cli(*command, "--photo", photo, "--prompt", "fog").err
+    assert "'photo' takes its place" in cli(*command, "--photo", photo, "--prompt", "fog").err
     assert cli(*command, "--photo", photo).code == 0
     settings = poda_nb.read_model(tmp_path / "m").card.settings
     assert (settings["photo"], "prompt" in settings) == ("dusk.png", False)
@@ -63,7 +62,7 @@ def test_self_training_can_start_from_a_prompted_model():
     run = start.but(
         method="self-training", start_from="poda-plus", warp="instance", warp_stages="adapt"
     )
-    assert run.earlier().model_key.hash == start.model_key.hash
+    assert run.earlier.model_key.hash == start.model_key.hash
     assert run.model_key.hash != run.but(prompt="snow").model_key.hash
     assert run.losses().isfinite().all()
 

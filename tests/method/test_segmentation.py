@@ -7,15 +7,11 @@ from hypothesis import strategies as st
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
 from poda_nb import Run
-from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.caching import build_cache, cached_batches
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.scores import Scores, confusion_matrix
-from poda_nb.adapt.segment import PointKeeper, mean_cross_entropy
-from poda_nb.adapt.tasks import evaluate
 from poda_nb.data.crops import Crops
 from poda_nb.data.sample import IGNORE
 from poda_nb.seeding import generator_for
+from poda_nb.tasks.scores import confusion_matrix, count_scores
+from poda_nb.tasks.segment import PixelScores, mean_cross_entropy
 
 
 @given(st.integers(2, 19), st.integers(0, 100))
@@ -23,13 +19,13 @@ def test_miou_matches_torchmetrics(classes, seed):
     predicted, labels = torch.randint(classes, (2, 20, 30), generator=generator_for(seed))
     labels[:3] = IGNORE
     names = tuple(map(str, range(classes)))
-    ours = Scores(confusion_matrix(predicted, labels.byte(), classes), names, 1)
+    ours = PixelScores(confusion_matrix(predicted, labels.byte(), classes), names, 1)
     theirs = multiclass_jaccard_index(predicted, labels, classes, "macro", ignore_index=IGNORE)
     assert ours.miou == pytest.approx(100 * float(theirs), abs=1e-3)
 
 
 def test_a_class_neither_present_nor_predicted_is_left_out():
-    scores = Scores(torch.tensor([[3, 1, 0], [0, 0, 0], [0, 0, 0]]), ("a", "b", "c"), 1)
+    scores = PixelScores(torch.tensor([[3, 1, 0], [0, 0, 0], [0, 0, 0]]), ("a", "b", "c"), 1)
     assert math.isnan(scores.iou["c"])
     assert scores.miou == (75 + 0) / 2
 
@@ -39,12 +35,10 @@ def test_a_batch_with_no_labels_has_zero_loss():
 
 
 def test_cached_points_give_the_dense_heads_logits_and_labels():
-    run = Run("smoke", precision="float32", device="cpu")
-    model, crops = run.new_network().eval(), Crops(run.source_frames, 96, ("test",))
-    dense = next(live_batches(model, crops, Encoding(), 1, 1))
-    keeper = PointKeeper(crops.size, 50)
-    cache = build_cache(model, crops, Encoding(), keeper, 1)
-    sparse = next(iter(cached_batches(cache, keeper, range(1), 1, "test", run.device)))
+    one_crop = {"frames": 1, "crop": 96, "points": 50}
+    run = Run("smoke", method="source-only", precision="float32", device="cpu", **one_crop)
+    model, training = run.new_network().eval(), run.plain_training()
+    sparse, dense = (next(r.batches(model, training)) for r in (run, run.but(copies=None)))
 
     columns, rows = ((sparse.features.points[0, :, 0] + 1) / 2 * 24).long().T
     expected = model.head(dense.features)[0][:, rows, columns]
@@ -61,9 +55,9 @@ def test_heads_predict_at_an_odd_images_own_size(head):
 def test_scoring_together_equals_scoring_alone():
     run = Run("smoke")
     models, frames = [run.model(), run.but(method="control").model()], run.test_frames("day-test")
-    for together, model in zip(evaluate(models, frames), models):
-        assert torch.equal(together.confusion, evaluate([model], frames)[0].confusion)
-        assert together.confusion.sum() == sum((f.label != IGNORE).sum() for f in frames)
+    for together, model in zip(count_scores(models, frames, PixelScores), models):
+        assert torch.equal(together, count_scores([model], frames, PixelScores)[0])
+        assert together.sum() == sum((f.label != IGNORE).sum() for f in frames)
 
 
 def test_crops_keep_labels_on_their_pixels_and_reflect_past_the_edge():

@@ -8,10 +8,10 @@ from PIL import Image
 from torchvision.transforms.v2.functional import pil_to_tensor
 
 import poda_nb
-from poda_nb.adapt.scores import confusion_matrix
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.errors import InputError
 from poda_nb.experiments.scoring import score
+from poda_nb.tasks.scores import confusion_matrix
 
 SMOKE = ("--profile", "smoke", "--device", "cpu")
 NIGHT = ("--prompt", "driving at night")
@@ -111,7 +111,7 @@ def test_set_changes_any_setting(cli, own_folder, tmp_path):
         ((*NIGHT, "--source", "absent"), "no model file"),
         ((*NIGHT, "--styles", "absent"), "no styles file"),
         ((*NIGHT, "--mine-from", "."), "no images to mine"),
-        (("--method", "control", "--mine-from", "."), "Only 'poda' and"),
+        (("--method", "control", "--mine-from", "."), "would ignore 'mine_from'"),
     ],
 )
 def test_mistakes_are_named_before_any_work(
@@ -140,13 +140,16 @@ def test_bad_files_are_named_before_any_work(cli, own_folder, empty_store, tmp_p
 def test_a_source_model_must_fit(own_run, source_file, own_folder, tmp_path):
     with pytest.raises(InputError, match="has head 'slim'"):
         own_run.but(source=source_file, head="fpn")
-    with pytest.raises(InputError, match="take no source model"):
-        own_run.but(source=source_file, method="source-only")
+    with pytest.raises(InputError, match="there can be no source model"):
+        own_run.but(source=source_file, pretrain=False)
+    unchanged = own_run.but(source=source_file, method="source-only").model()
+    given = poda_nb.load_model(source_file, "cpu")
+    torch.testing.assert_close(unchanged.state_dict(), given.state_dict(), rtol=0, atol=0)
     folder = shutil.copytree(own_folder, tmp_path / "copy")
     listing = folder / "classes.csv"
     listing.write_text(listing.read_text().replace("pole", "post"))
     with pytest.raises(InputError, match="class 2 is 'pole' in the model and 'post'"):
-        own_run.but(source=source_file, dataset=folder)
+        own_run.but(source=source_file, dataset=folder).check()
     with pytest.raises(InputError, match="class 2 is 'pole' in the model and 'post'"):
         poda_nb.evaluate_model(source_file, folder)
 

@@ -127,7 +127,7 @@ def test_adapting_goes_on_from_a_checkpoint(checkpoint, network, write_folder, s
     before, after = network.classifier.classifier[3].weight, weights["head.classifier.3.weight"]
     assert 0 < (after - before).abs().max() < 0.01
     with pytest.raises(InputError, match=r"layer3\.0\.bn1\.bias is not CLIP RN50's"):
-        run.but(layers=3)
+        run.but(layers=3).check()
 
 
 def test_bad_checkpoints_are_errors_and_run_nothing(checkpoint, tmp_path):

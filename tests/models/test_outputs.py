@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -16,9 +17,10 @@ import poda_nb
 from poda_nb import guard
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.class_list import read_class_list
+from poda_nb.engine.keys import Key
+from poda_nb.engine.store import Entry, Store
 from poda_nb.errors import InputError
-from poda_nb.engine.store import Entry, Key, Store
-from poda_nb.inference import predict
+from poda_nb.tasks.segment import Segmenter
 
 SMOKE = ("--profile", "smoke", "--device", "cpu", "--prompt", "driving at night")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs links or SIGKILL")
@@ -247,14 +249,14 @@ def test_a_file_that_appears_during_the_work_is_kept():
 def test_an_interrupted_prediction_changes_nothing(model_file, monkeypatch):
     make("photos/a.png", "photos/b.png")
     poda_nb.predict_files(model_file, "photos", "earlier")
-    before, segment = everything(), predict.WRITERS["segment"]
+    before, outputs, stops = everything(), Segmenter.outputs, cycle([False, True])
 
-    def interrupt(model, image, colours, file):
-        if file.name == "b.png":
+    def interrupt_the_second(model, image, colours):
+        if next(stops):
             raise KeyboardInterrupt
-        return segment(model, image, colours, file)
+        return outputs(model, image, colours)
 
-    monkeypatch.setitem(predict.WRITERS, "segment", interrupt)
+    monkeypatch.setattr(Segmenter, "outputs", interrupt_the_second)
     for out in ("earlier", "new/results"):
         with pytest.raises(KeyboardInterrupt):
             poda_nb.predict_files(model_file, "photos", out, overwrite=True)

@@ -16,8 +16,8 @@ from PIL import Image
 import poda_nb
 from poda_nb.data.images import read_image
 from poda_nb.errors import InputError
-from poda_nb.tasks import painting
 from poda_nb.inference.video import read_video
+from poda_nb.tasks import painting
 
 
 def noise(height, width, seed=0):

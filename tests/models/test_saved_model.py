@@ -42,13 +42,13 @@ def test_a_trunk_that_trained_is_saved(own_run, images, tmp_path, clip):
     poda_nb.save_model(run, tmp_path / "m")
     saved = poda_nb.read_model(tmp_path / "m")
     assert not torch.equal(saved.weights["backbone.conv1.weight"], clip.model.visual.conv1.weight)
-    assert torch.equal(saved.segmenter("cpu")(images), run.model()(images))
+    assert torch.equal(saved.model("cpu")(images), run.model()(images))
 
 
 def test_the_card_describes_the_model_and_names_no_path(model_file, own_run, own_folder):
     card = poda_nb.read_model(model_file).card
     assert card.colours == own_run.dataset.colours
-    assert (card.architecture.head, card.preprocessing.scale) == ("slim", own_run.settings.scale)
+    assert (card.architecture.head, card.preprocessing.scale) == ("slim", own_run.settings["scale"])
     assert (card.settings["dataset"], card.settings["prompt"]) == ("my frames", "driving at night")
     assert own_folder.parent.name not in card.model_dump_json()
 

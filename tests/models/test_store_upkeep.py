@@ -4,71 +4,50 @@ import pytest
 import torch
 
 import poda_nb
-from poda_nb.adapt.segment import PointKeeper
-from poda_nb.experiments import feature_cache
-from poda_nb.engine.store import Entry, Key, Store
-from poda_nb.models.backbones import CHANNELS
+from poda_nb.engine import feeding
+from poda_nb.engine.keys import Key
+from poda_nb.engine.store import Entry, Store
 
 
 @pytest.mark.parametrize("method", ["source-only", "darken"])
-def test_a_cache_past_the_budget_trains_the_same_model(clip, tmp_path, monkeypatch, method):
+def test_a_cache_in_many_shards_trains_the_same_model(tmp_path, monkeypatch, method):
     def trained(store):
         monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / store))
         changes = {"method": method, "pretrain": False, "frames": 5, "copies": 2}
-        return (
-            poda_nb.Adaptation("smoke", source_steps=6, device="cpu", **changes).trained().tensors
-        )
+        return poda_nb.Run("smoke", source_steps=6, device="cpu", **changes).trained().tensors
 
-    in_memory = trained("roomy")
-    monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 1)
+    whole = trained("roomy")
+    monkeypatch.setattr(feeding, "SHARD_PIXELS", 1)
     # With no room on disk either, the store drops each shard while it is still in use.
     if method == "darken" and os.name == "posix":
         monkeypatch.setattr("poda_nb.engine.store.FEATURE_BUDGET_BYTES", 1)
-    torch.testing.assert_close(trained("tight"), in_memory, rtol=0, atol=0)
+    torch.testing.assert_close(trained("tight"), whole, rtol=0, atol=0)
     assert len(list(tmp_path.glob("roomy/features/*.safetensors"))) == 1
     kept = len(list(tmp_path.glob("tight/features/*.safetensors")))
     assert kept == (1 if method == "darken" and os.name == "posix" else 3)
 
 
-def test_no_more_than_the_budget_is_built_at_once(empty_store, monkeypatch):
-    monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 20 * 8)
-    built = []
+def test_no_more_than_a_shard_is_built_at_once(monkeypatch):
+    run, built = poda_nb.Run("smoke"), []
+    monkeypatch.setattr(feeding, "SHARD_PIXELS", 10 * 64 * 64)
 
-    def build(first, stop):
-        built.append(stop - first)
-        return {"labels": torch.arange(first, stop)}
+    def stored(rows, make):
+        built.append(len(rows))
+        return {"labels": torch.tensor(rows)}
 
-    cache = feature_cache.feature_cache(Store(), Key("features", {}), build, 101, row_bytes=8)
-    rows = torch.randperm(101)
-    assert torch.equal(cache["labels"].index_select(0, rows), rows)
+    cache = feeding.feature_cache(None, None, run.crops(run.source_frames), None, 101, stored)
+    assert torch.stack(cache["labels"]).tolist() == list(range(101))
     assert (sum(built), max(built)) == (101, 8)
 
 
-def test_a_damaged_shard_is_made_again(empty_store, monkeypatch):
-    monkeypatch.setattr(feature_cache, "MEMORY_BUDGET_BYTES", 20 * 8)
+def test_a_damaged_shard_is_made_again(empty_store):
+    def mapped():
+        return Store().mapped(Key("features", {}), lambda: Entry({"labels": torch.arange(1, 31)}))
 
-    def build(first, stop):
-        return {"labels": torch.arange(first, stop) + 1}
-
-    feature_cache.feature_cache(Store(), Key("features", {}), build, 30, row_bytes=8)
-    for shard in empty_store.glob("features/*.safetensors"):
-        shard.write_bytes(shard.read_bytes()[:-16] + bytes(16))
-    cache = feature_cache.feature_cache(Store(), Key("features", {}), build, 30, row_bytes=8)
-    assert cache["labels"].index_select(0, torch.arange(30)).tolist() == list(range(1, 31))
-
-
-def test_the_size_of_a_cached_crop_is_foreseen(empty_store):
-    run = poda_nb.Run("smoke", method="source-only", source_steps=1)
-    run.trained()
-    (file,) = empty_store.glob("features/*.safetensors")
-    settings = run.settings
-    foreseen = (
-        PointKeeper((settings.crop, settings.crop), settings.points).row_values(
-            CHANNELS, settings.dilate
-        )
-        * run.dtype.itemsize
-    )
-    assert file.stat().st_size == pytest.approx(settings.frames * foreseen, rel=0.05)
+    mapped()
+    (shard,) = empty_store.glob("features/*.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-16] + bytes(16))
+    assert mapped()["labels"].tolist() == list(range(1, 31))
 
 
 def test_list_and_prune_touch_only_the_stores_own_files(cli, empty_store):

@@ -10,8 +10,8 @@ from poda_nb.data.catalogue import open_dataset
 from poda_nb.errors import InputError
 from poda_nb.experiments.prompts import DIGIT_PROMPTS
 from poda_nb.experiments.scoring import score
-from poda_nb.experiments.style_bank import class_benches
-from poda_nb.styles.augment import StylesByClass
+from poda_nb.methods import style_bank
+from poda_nb.styles.augment import by_class
 
 
 def is_blue(sample):
@@ -39,12 +39,19 @@ def test_all_of_mnist_names_its_download(tmp_path, monkeypatch):
         len(open_dataset("colored-mnist-full")["train"])
 
 
-def test_each_prompts_styles_come_from_its_own_digits_and_go_to_them():
+def test_each_prompts_styles_come_from_its_own_digits_and_go_to_them(monkeypatch):
     run = Run("smoke", dataset="colored-mnist", task="classify", class_prompts=DIGIT_PROMPTS)
-    found = [(b.settings.prompt, {is_blue(s) for s in b.source_frames}) for b in class_benches(run)]
+    found, mine = [], style_bank.mined_styles
+
+    def watched(*arguments, frames, prompt):
+        found.append((prompt, {is_blue(sample) for sample in frames}))
+        return mine(*arguments, frames=frames, prompt=prompt)
+
+    monkeypatch.setattr(style_bank, "mined_styles", watched)
+    run.method.prepare(run, run.new_network(), run.plain_training())
     assert found == [("Blue digit", {False}), ("Red digit", {True})]
-    by_class = StylesByClass([lambda _, x, g: x + 1, lambda _, x, g: x + 2])
-    styled = by_class.given(torch.tensor([4, 7, 0]))(1, torch.zeros(3, 1), None)
+    groups = [lambda _, x, g: x + 1, lambda _, x, g: x + 2]
+    styled = by_class(groups, torch.tensor([4, 7, 0]))(1, torch.zeros(3, 1), None)
     assert styled.flatten().tolist() == [1, 2, 1]
     assert score(run, "random-test").confusion.sum() == 2
 

@@ -12,18 +12,13 @@ from pycocotools.cocoeval import COCOeval
 
 import poda_nb
 from poda_nb import Run
-from poda_nb.adapt.batches import live_batches
-from poda_nb.tasks.box_scores import BoxScores, Sighting, average_precisions
-from poda_nb.adapt.caching import build_cache, cached_batches
-from poda_nb.tasks.detect import BoxKeeper, detection_loss
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.self_training import two_phase
-from poda_nb.adapt.self_training.night_aug import night_aug
-from poda_nb.data.crops import Crops
 from poda_nb.experiments.scoring import score
-from poda_nb.tasks import painting, predict
-from poda_nb.models.detection_heads import DETECTION_HEADS, uniform_matches
+from poda_nb.methods.night_aug import night_aug
+from poda_nb.methods.self_training import two_phase
+from poda_nb.models.detection_heads import uniform_matches
 from poda_nb.seeding import generator_for
+from poda_nb.tasks import TASKS, detect, painting
+from poda_nb.tasks.box_scores import BoxScores, Sighting, average_precisions
 
 
 def random_objects(count, generator):
@@ -81,35 +76,33 @@ def test_finding_nothing_scores_zero():
     assert BoxScores(average_precisions([sighting], 3), tuple("abc"), 1).map50 == 0
 
 
-@pytest.mark.parametrize("head", DETECTION_HEADS)
+@pytest.mark.parametrize("head", TASKS["detect"].heads)
 def test_every_head_trains_on_frames_without_boxes_and_predicts_inside_the_frame(head):
-    run = Run("smoke", head=head, method="source-only", backbone="resnet18")
-    model, crops = (
-        run.new_network().train(),
-        Crops(run.boxed(run.source_frames), None, (0,), run.sizing),
-    )
-    batch = next(live_batches(model, crops, Encoding(), 2, 2))
+    run = Run("smoke", head=head, method="source-only", backbone="resnet18", copies=None)
+    model = run.new_network().train()
+    batch = next(run.batches(model, run.plain_training()))
     for kept in ((0, 0), (0, 99)):
         boxes, classes = (
             [part[:n] for part, n in zip(parts, kept)]
             for parts in (batch.views.boxes, batch.views.box_classes)
         )
         views = replace(batch.views, boxes=boxes, box_classes=classes)
-        assert 0 < detection_loss(model, replace(batch, views=views)) < math.inf
+        assert 0 < model.loss(replace(batch, views=views)) < math.inf
     (found,) = model.eval().predict(torch.rand(1, 3, 51, 333))
     assert ((found["boxes"] >= 0) & (found["boxes"] <= torch.tensor([333.01, 51.01] * 2))).all()
     assert set(found["labels"].tolist()) <= {0, 1, 2}
 
 
 def test_the_cache_returns_each_frames_own_features_and_boxes():
-    run = Run("smoke", task="detect")
-    model, crops = run.new_network(), Crops(run.boxed(run.source_frames), None, (0,), run.sizing)
-    keeper, live = BoxKeeper(crops.size, 60), next(live_batches(model, crops, Encoding(), 1, 1))
-    cache = build_cache(model, crops, Encoding(), keeper, 1)
-    cached = next(cached_batches(cache, keeper, range(1), 1, 0, run.device))
+    run = Run("smoke", task="detect", method="source-only", frames=2)
+    model = run.new_network()
+    cached, live = (next(r.batches(model, r.plain_training())) for r in (run, run.but(copies=None)))
     assert cached.views.size == live.views.size
-    assert torch.equal(cached.views.boxes[0], live.views.boxes[0])
-    assert torch.equal(cached.features.levels[3], live.features.levels[3])
+    assert not torch.equal(*live.views.boxes)
+    # The cache is shuffled.
+    order = [0, 1] if torch.equal(cached.views.boxes[0], live.views.boxes[0]) else [1, 0]
+    assert all(torch.equal(cached.views.boxes[n], b) for n, b in zip(order, live.views.boxes))
+    assert torch.equal(cached.features.levels[3][order], live.features.levels[3])
 
 
 def test_a_detector_learns_to_find_the_boxes_that_it_trains_on():
@@ -145,7 +138,7 @@ def test_2pcnets_parts():
 def test_2pcnet_warps_only_its_burn_in_and_learns_from_the_target(monkeypatch, empty_store):
     monkeypatch.setattr(two_phase, "CONFIDENT", 0.1)  # so that an untrained teacher gives boxes
     run = Run("smoke", setup="instance-warp", task="detect", warp="geometric", night_aug=True)
-    assert (run.earlier().settings.warps, run.settings.warps) == (True, False)
+    assert (run.earlier.settings.warps, run.settings.warps) == (True, False)
     assert run.losses()[0] > run.but(method="control").losses()[0]
 
 
@@ -173,7 +166,7 @@ def test_the_commands_on_a_users_boxes(cli, tmp_path, monkeypatch):
     assert "none of the classes" in cli("evaluate", model, "--dataset", "streets").err
     assert "task is 'detect'" in cli("export", model, "--out", tmp_path / "m.onnx").err
 
-    monkeypatch.setattr(predict, "LEAST_LISTED_SCORE", 0)
+    monkeypatch.setattr(detect, "LEAST_LISTED_SCORE", 0)
     monkeypatch.setattr(painting, "LEAST_DRAWN_SCORE", 0)
     assert (
         cli("predict", model, folder / "val", "--out", tmp_path / "out", "--task", "detect").code

@@ -5,20 +5,15 @@ import torch
 
 import poda_nb
 from poda_nb import Run
-from poda_nb.adapt.batches import live_batches
-from poda_nb.adapt.encoding import Encoding
-from poda_nb.adapt.schedule import Schedule
-from poda_nb.adapt.self_training import daformer
-from poda_nb.adapt.self_training.teacher import follow, teacher_of
-from poda_nb.data import catalogue
-from poda_nb.data.crops import Crops
+from poda_nb.data.streets import StreetFrame
+from poda_nb.engine.loop import rate_at
 from poda_nb.errors import InputError
-from poda_nb.experiments.guidance import guide_for, source_size_counts
 from poda_nb.experiments.scoring import score, score_all
+from poda_nb.methods.self_training import daformer
+from poda_nb.methods.self_training.teacher import follow, teacher_of
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.seeding import generator_for
-from poda_nb.settings.profiles import make_settings
-from poda_nb.warp.scale_bias import expansion_factor
+from poda_nb.warp.scale_bias import expansion_factor, size_table
 
 
 def warped(**changes):
@@ -30,10 +25,11 @@ def test_pseudo_labels_share_one_weight_and_skip_the_scaled_margins():
     logits[:, 1, :, :2], logits[:, 1, :, 2:4] = 3.5, 3.3  # 0.971 and 0.964
     real = torch.ones(1, 128, 8, dtype=torch.bool)
     real[..., 4:] = False
-    labels, weights = daformer.pseudo_labels(logits, real)
+    labels, weights = daformer.pseudo_labels(logits, real, (15 / 512, 120 / 512))
     assert labels[..., :4].all()
     assert weights[0, :, 0].tolist() == [0] * 4 + [0.5] * 94 + [0] * 30
     assert not weights[..., 4:].any()
+    assert (daformer.pseudo_labels(logits, real)[1][..., :4] == 0.5).all()
 
 
 def test_class_mix_takes_half_of_the_batchs_labels():
@@ -65,14 +61,14 @@ def test_the_teacher_trails_the_model_and_takes_no_gradient():
 
 
 def test_target_labels_cannot_reach_the_model(empty_store, monkeypatch, tmp_path):
-    honest, load = warped().trained().tensors, catalogue.StreetFrame.load
+    honest, load = warped().trained().tensors, StreetFrame.load
 
     def with_wrong_labels(frame):
         sample = load(frame)
         spoilt = replace(sample, label=sample.label.flip(0), boxes=sample.boxes / 2)
         return sample if frame.condition == "day" else spoilt
 
-    monkeypatch.setattr(catalogue.StreetFrame, "load", with_wrong_labels)
+    monkeypatch.setattr(StreetFrame, "load", with_wrong_labels)
     monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path))
     again = warped().trained().tensors
     assert all(torch.equal(honest[name], again[name]) for name in honest)
@@ -105,7 +101,7 @@ def test_each_option_trains_and_changes_the_loss(changes):
 
 def test_stages_are_shared_where_they_can_be():
     plain = warped(warp="none", method="source-only").model_key.hash
-    assert warped(warp_stages="adapt", warp_product=1).earlier().model_key.hash == plain
+    assert warped(warp_stages="adapt", warp_product=1).earlier.model_key.hash == plain
     tested = warped(warp="static", warp_test=True)
     assert tested.model_key.hash == warped(warp="static").model_key.hash
     assert not torch.equal(
@@ -117,21 +113,20 @@ def test_one_model_scored_under_two_warps_is_warped_by_each(empty_store):
     static = warped(method="source-only", warp="static", warp_stages="adapt", warp_test=True)
     geometric = static.but(warp="geometric")
     assert static.model_key.hash == geometric.model_key.hash
-    (first, _), (second, _) = score_all([(static, "day-test"), (geometric, "day-test")])
+    first, second = score_all([(static, "day-test"), (geometric, "day-test")])
     assert not torch.equal(first.confusion, second.confusion)
 
 
 def test_the_expansion_factor_can_come_from_the_data():
     run = warped(warp_expansion=None)
-    assert guide_for(run).scale == 256 / expansion_factor(source_size_counts(run))
+    sizes = size_table((s.boxes, s.image.shape[1:]) for s in run.boxed(run.source_frames))
+    assert run.guide.scale == 256 / expansion_factor(sizes.sum(0).tolist())
 
 
 def test_hrdas_detail_crop_is_warped_by_its_own_boxes():
     run, seen = warped(resolutions="hrda", short_side=128), []
-    crops = Crops(run.boxed(run.source_frames), None, (0,), run.sizing)
-    guide = guide_for(run)
-    encoding = Encoding(guide=lambda views: seen.append(views) or guide(views))
-    batch = next(live_batches(run.new_network(), crops, encoding, 2, 2))
+    watched = replace(run.plain_training(), guide=lambda v: seen.append(v) or run.guide(v))
+    batch = next(run.batches(run.new_network(), watched))
     top, left = (round(s * n) for s, n in zip(batch.features.details[0][0], batch.views.size))
     assert torch.equal(seen[0].boxes[0], batch.views.cropped(top, left, seen[0].size).boxes[0])
 
@@ -170,11 +165,11 @@ def test_mit_b5_loads_from_a_folder_and_takes_a_step(tmp_path, monkeypatch):
 
 
 def test_the_paper_profile_has_daformers_schedule():
-    s = make_settings("paper", setup="instance-warp")
-    assert (s.backbone, s.head, s.source_steps, s.pretrain) == ("mit-b5", "daformer", 40_000, False)
-    assert s.source_rate * s.trunk_rate_factor == pytest.approx(6e-5)
-    schedule = Schedule(40_000, 1.0, rate_decay=s.rate_decay, warmup_steps=s.warmup_steps)
-    rates = [schedule.rate_at(step) for step in (0, 750, 20_000)]
+    s = Run("paper", setup="instance-warp").settings
+    assert (s.model.backbone, s.model.head) == ("mit-b5", "daformer")
+    assert (s.source.steps, s.run.pretrain) == (40_000, False)
+    assert s.source.rate * s.optimiser.trunk_rate_factor == pytest.approx(6e-5)
+    rates = [rate_at(s, step) / s.source.rate for step in (0, 750, 20_000)]
     assert rates == pytest.approx([1e-6, 0.5 * (1 - 750 / 40_000), 0.5], rel=1e-4)
 
 
@@ -184,7 +179,7 @@ def test_the_paper_profile_has_daformers_schedule():
         ({"warp_target": True}, "no boxes"),
         ({"method": "poda"}, "CLIP's backbones"),
         ({"warp": "instanse"}, "Did you mean 'instance'"),
-        ({"task": "detect", "mic": True}, "Only a segmenter"),
+        ({"task": "detect", "mic": True}, "ignore 'mic': only a segmenter"),
         ({"task": "detect", "head": "one-stage"}, "Faster R-CNN"),
         ({"task": "detect", "head": "slim"}, "does not detect"),
     ],
