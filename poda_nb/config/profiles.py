@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from poda_nb.config.setups import SETUPS
+from poda_nb.config.setups import SETUPS, SOURCES
 from poda_nb.errors import unknown
 
 _LAPTOP: dict[str, Any] = {
@@ -20,6 +20,7 @@ _LAPTOP: dict[str, Any] = {
     "styles": 8,
     "mining_crop": 352,
     "mining_batch": 8,
+    "pool_first": True,
     "adapt_steps": 200,
     "adapt_rate": 0.002,
     "styler_networks": 1,
@@ -55,6 +56,7 @@ PROFILES: dict[str, dict[str, Any]] = {
         "source_steps": 2_500,
         "source_batch": 8,
         "mining_crop": 352,
+        "pool_first": True,
         "adapt_steps": 500,
         "styler_networks": 8,
         "styler_size": 352,
@@ -79,11 +81,12 @@ _WITHOUT_CACHE: dict[str, dict[str, Any]] = {
 _BY_HEAD = {("laptop", "poda", "fpn"): {"source_rate": 0.001, "adapt_rate": 0.0002}}
 
 
-def profile_values(profile: str, setup: str, task: str) -> dict[str, Any]:
+def profile_values(profile: str, setup: str, task: str, source: str = "") -> dict[str, Any]:
     """Where the profile departs from PØDA's paper, by flat name."""
     if not isinstance(profile, str) or profile not in PROFILES:
         raise unknown("profile", profile, PROFILES)
-    return PROFILES[profile] | SETUPS.get((str(setup), task), {}).get(profile, {})
+    of_setup = SETUPS.get((str(setup), task), {}).get(profile, {})
+    return PROFILES[profile] | of_setup | SOURCES.get((profile, str(setup), task, source), {})
 
 
 def values_for_model(wanted: Mapping[str, Any], can_cache: bool) -> dict[str, Any]:

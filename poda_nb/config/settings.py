@@ -16,7 +16,7 @@ from poda_nb.errors import InputError
 Group = TypeVar("Group", bound=Validated)
 _Fraction = Annotated[fields.Rate, Field(le=1)]
 _Batch = Annotated[fields.Count, Field(ge=2)]
-_RateDecay = Annotated[str, one_of("rate decay", ("polynomial", "linear", "drop", "constant"))]
+_DECAYS = ("polynomial", "linear", "drop", "early-drop", "constant")
 
 
 def setting(default: Any, description: str, name: str | None = None) -> Any:
@@ -73,6 +73,12 @@ class FrameSettings(Validated):
 
 class ViewSettings(Validated):
     crop: fields.Pixels = setting(768, "Side of a training crop")
+    stretch: Annotated[float, Field(ge=0.5, le=2.25)] | None = setting(
+        None, "Stretch whole training frames until their width is this many times their height"
+    )
+    least_scale: _Fraction | None = setting(
+        None, "Shrink each batch of whole frames by a random factor, from this to 1"
+    )
     copies: fields.Count | None = setting(
         None, "Cached crops of each frame; none trains without a cache"
     )
@@ -84,6 +90,9 @@ class ViewSettings(Validated):
         None, "Signal-to-noise ratio of noise on layer 1's statistics, while a new head trains"
     )
     night_aug: bool = setting(False, "A detector also trains on NightAug copies of its frames")
+    night_aug_exact: bool = setting(
+        False, "NightAug restores patches as its authors' code does, a quarter as often as ours"
+    )
     rare_classes: bool = setting(False, "Adapt on frames drawn by DAFormer's rare-class sampling")
 
 
@@ -94,10 +103,20 @@ class OptimiserSettings(Validated):
     weight_decay: fields.Weight = setting(1e-4, "Weight decay")
     decay_norms: bool = setting(True, "Weight decay also acts on normalisation layers")
     trunk_rate_factor: fields.Rate = setting(1e-3, "The trunk's learning rate over the head's")
-    rate_decay: _RateDecay = setting(
-        "polynomial", "`polynomial` (power 0.9), `linear`, `constant`, or `drop` to a tenth at 7/8"
+    frozen_norms: Annotated[str, one_of("choice of norms", ("none", "statistics", "all"))] = (
+        setting(
+            "none", "What the trunk's batch norms keep: their `statistics`, or `all` their values"
+        )
+    )
+    head_first: bool = setting(False, "The trunk stays frozen until the source stage is over")
+    rate_decay: Annotated[str, one_of("rate decay", _DECAYS)] = setting(
+        "polynomial",
+        "`polynomial` (power 0.9), `linear`, `constant`, or a fall to a tenth: `drop` at 7/8 of "
+        "the steps, `early-drop` at 2/5",
     )
     warmup_steps: fields.Steps = setting(0, "Steps over which each stage's rate rises")
+    warm_up_once: bool = setting(False, "Fine-tuning does not warm up again")
+    clip_norm: fields.Rate | None = setting(None, "The largest norm that a gradient may have")
     accumulate: fields.Count | None = setting(
         None, "Cut each batch into this many parts and add up their gradients, to save memory"
     )
@@ -217,14 +236,20 @@ class Settings(Validated):
     def idle(self) -> dict[str, str]:
         """The settings that have no effect on this stage, each with the reason."""
         new_head = (*SourceSchedule.names(), "jitter", "style_noise_db")
+        fine_tuning = (*AdaptSchedule.names(), "start_from", "warm_up_once")
+        of_trunk = ("trunk_rate_factor", "frozen_norms", "head_first")
         rules = [
             (self.fine_tunes, new_head, "no new head is trained"),
-            (not self.fine_tunes, (*AdaptSchedule.names(), "start_from"), "nothing is fine-tuned"),
+            (not self.fine_tunes, fine_tuning, "nothing is fine-tuned"),
+            (self.stage != "source", ("head_first",), "there is no source stage"),
             (self.stage == "source", ("pretrain", "live", "rare_classes"), "nothing is adapted"),
             (self.frames.short_side, ("scale", "crop"), "'short_side' takes its place"),
+            (not self.frames.short_side, ("stretch", "least_scale"), "there is no 'short_side'"),
+            (self.is_cached, ("least_scale",), "the cache holds one size"),
+            (not self.views.night_aug, ("night_aug_exact",), "'night_aug' is off"),
             (self.views.copies is None, ("live",), "there is no cache"),
             (not self.is_cached, ("copies", "points"), "there is no cache"),
-            (self.model.frozen_layers == 4, ("trunk_rate_factor",), "the whole trunk is frozen"),
+            (self.model.frozen_layers == 4, of_trunk, "the whole trunk is frozen"),
             (not self.has_warp, WarpSettings.names(), "nothing is warped"),
         ]
         return {name: reason for holds, names, reason in rules if holds for name in names}

@@ -48,6 +48,8 @@ class Crops(torch.utils.data.Dataset[Views]):
     flip: bool = False
     rare_classes: RareClasses | None = None  # draws the frames, in place of the rounds
     canvas: tuple[int, int] | None = None  # takes the place of the first frame's size
+    stretch: float | None = None  # the width over the height that every whole frame is given
+    least_scale: float | None = None
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -71,12 +73,20 @@ class Crops(torch.utils.data.Dataset[Views]):
                 view = replace(view, images=changed)
         return view
 
+    def drawn_size(self, generator: torch.Generator) -> tuple[int, int]:
+        """A batch is resized as a whole, since padding its frames would distort their styles."""
+        if self.least_scale is None:
+            return self.size
+        factor = float(torch.empty(()).uniform_(self.least_scale, 1, generator=generator))
+        return Sizing(factor, multiple=self.sizing.multiple).of(self.size)
+
     def images(self, indices: range) -> Tensor:
         return torch.cat([self[index].images for index in indices])
 
     @cached_property
     def _first_size(self) -> tuple[int, int]:
-        return self.sizing.of(self.split[0].image.shape[1:])
+        height, width = self.split[0].image.shape[1:]
+        return self.sizing.of((height, round(height * self.stretch) if self.stretch else width))
 
     @cached_property
     def _remembered(self) -> dict[int, Views]:
@@ -87,7 +97,7 @@ class Crops(torch.utils.data.Dataset[Views]):
             return self._remembered[number]
         frame = Views.of(self.split[number])
         frame = frame.cropped(*self.sizing.window(frame.size))
-        size = self.sizing.of(frame.size)
+        size = self.size if self.stretch else self.sizing.of(frame.size)
         if self.side is None:
             fit = min(1, self.size[0] / size[0], self.size[1] / size[1])
             frame = frame.resized([max(1, round(n * fit)) for n in size]).padded(self.size)

@@ -74,6 +74,8 @@ def live_batches(
     def encoded(share: Share, views: Views, target: Views | None) -> Batch:
         step, part, number, _ = share
         generator = generator_for(crops.stream, "augment", number)
+        size = crops.drawn_size(generator)
+        views, target = views.resized(size), target and target.resized(size)
         return Batch(training.encode(model, views, generator), views, step, generator, target, part)
 
     return map(encoded, shares, sources, targets)

@@ -20,8 +20,8 @@ SECONDS_PER_CHECKPOINT = 60.0
 # Reading the loss makes a GPU wait, so it is checked only this often.
 STEPS_PER_CHECK = 25
 POLYNOMIAL_POWER = 0.9
-# PØDA's detector drops to a tenth for the last of its eight epochs.
-_DROP_AT, _DROP_TO = 7 / 8, 0.1
+# PØDA's detectors drop to a tenth after 7 of 8 epochs or, on Diverse Weather, 8 of 20.
+_DROP_AT, _EARLY_DROP_AT, _DROP_TO = 7 / 8, 8 / 20, 0.1
 _WARMUP_START = 1e-6
 _NORMS = (nn.BatchNorm2d, nn.GroupNorm, nn.LayerNorm)
 
@@ -32,9 +32,10 @@ def rate_at(settings: Settings, step: int) -> float:
         "polynomial": (1 - done) ** POLYNOMIAL_POWER,
         "linear": 1 - done,
         "drop": _DROP_TO if done >= _DROP_AT else 1.0,
+        "early-drop": _DROP_TO if done >= _EARLY_DROP_AT else 1.0,
         "constant": 1.0,
     }[settings.optimiser.rate_decay]
-    if step < warmup:
+    if step < warmup and not (settings.fine_tunes and settings.optimiser.warm_up_once):
         factor *= _WARMUP_START + (1 - _WARMUP_START) * step / warmup
     return settings.schedule.rate * factor
 
@@ -65,6 +66,18 @@ def new_optimiser(settings: Settings, model: Network) -> torch.optim.Optimizer:
     return optimiser
 
 
+def _set_what_trains(model: Network, settings: Settings) -> None:
+    options = settings.optimiser
+    model.train()
+    if options.head_first and settings.stage == "source":
+        model.trunk.eval().requires_grad_(False)
+    for module in model.trunk.modules():
+        if isinstance(module, nn.BatchNorm2d) and options.frozen_norms != "none":
+            module.eval()
+            if options.frozen_norms == "all":
+                module.requires_grad_(False)
+
+
 def _weights_of(optimiser: torch.optim.Optimizer) -> list[Tensor]:
     return [weight for group in optimiser.param_groups for weight in group["params"]]
 
@@ -93,6 +106,7 @@ def train(
     """
     device, label = model.trunk.device, f"Training {settings.run.method}"
     steps, rate, parts = settings.schedule.steps, settings.schedule.rate, settings.optimiser.parts
+    _set_what_trains(model, settings)
     optimiser = new_optimiser(settings, model)
     weights = _weights_of(optimiser)
     scaler = torch.amp.GradScaler(device.type, enabled=model.trunk.dtype == torch.float16)
@@ -107,7 +121,6 @@ def train(
         losses[:first] = saved["losses"]
     saved_at = time.monotonic()
 
-    model.train()
     with torch.enable_grad():
         for step in progress(range(first, steps), label):
             for group in optimiser.param_groups:
@@ -122,6 +135,9 @@ def train(
                 scaler.scale(loss / parts).backward()
                 losses[step] += loss.detach().reshape(()) / parts
             average_gradients(weights)
+            if settings.optimiser.clip_norm:
+                scaler.unscale_(optimiser)
+                nn.utils.clip_grad_norm_(weights, settings.optimiser.clip_norm)
             scaler.step(optimiser)
             scaler.update()
 

@@ -117,7 +117,7 @@ def before(given: Given, settings: Settings) -> dict[str, Any]:
     """What is asked of the stage whose model this one fine-tunes."""
     asked = {**given, **dict.fromkeys(_LAST_STAGE_ONLY, False)}
     del asked["live"]  # that stage's own method decides it
-    asked |= {"method": given.get("start_from", SOURCE_ONLY), "start_from": SOURCE_ONLY}
+    asked |= {"method": given.get("start_from", settings.run.start_from), "start_from": SOURCE_ONLY}
     return asked | ({"warp": "none"} if settings.warp.stages == "adapt" else {})
 
 
@@ -129,7 +129,7 @@ def resolve(given: Given) -> tuple[Settings, Method, Task, Backbone]:
         asked["task"] = task_of(asked["head"]).name
     chosen = {name: asked.get(name, _DEFAULTS[name]) for name in ("profile", "setup", "task")}
     task = TASKS[chosen["task"]]
-    values = _DEFAULTS | profile_values(**chosen) | chosen
+    values = _DEFAULTS | profile_values(**chosen, source=given["dataset"].name) | chosen
     asked = {name: value for name, value in asked.items() if name not in task.lacks}
     values |= {name: _DEFAULTS[name] for name in task.lacks}
 

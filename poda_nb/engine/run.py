@@ -413,7 +413,8 @@ class Run:
             kept = balanced_subset(counts, settings.frames.balanced_share)
             frames = replace(frames, frames=tuple(frames.frames[index] for index in kept))
         guide = self.guide if settings.warps else None
-        loss = partial(with_night_copies, guide=guide) if settings.views.night_aug else None
+        at_night = partial(with_night_copies, guide=guide, exact=settings.views.night_aug_exact)
+        loss = at_night if settings.views.night_aug else None
         training = Training(frames, loss or self.task.network.loss, guide)
         if (decibels := self.in_effect.get("style_noise_db")) is not None:
             return training.augmenting(StyleNoise(decibels, self.backbone.rectified))
@@ -433,6 +434,8 @@ class Run:
             self.in_effect.get("jitter", 0.0),
             settings.in_this_stage(settings.views.flips),
             rare,
+            stretch=self.in_effect.get("stretch"),
+            least_scale=self.in_effect.get("least_scale"),
         )
 
     def batches(self, model: Network, training: Training, first: int = 0) -> Iterator[Batch]:
@@ -479,7 +482,8 @@ class Run:
                 training.teacher,
                 StoredCheckpoints(self.store, self.model_key),
             )
-        learned = {name: tensor.clone() for name, tensor in model.learned_state().items()}
+        kept = training.result or model
+        learned = {name: tensor.clone() for name, tensor in kept.learned_state().items()}
         return Entry(learned | {"losses": losses}, {"seconds": time.perf_counter() - started})
 
     def _check_batches(self) -> None:

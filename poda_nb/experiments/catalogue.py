@@ -1,7 +1,7 @@
 """The experiments by name, and the trials that each one asks for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
@@ -12,6 +12,7 @@ from poda_nb.experiments.trial import Trial, seeds_of, spread
 
 _OVERALL = ("miou", "accuracy", "mean_accuracy")
 _BOXES = ("map50", "map", "map75", "ap50")
+_ALL_STRATEGIES = {"strategies": tuple(instance_warp.STRATEGIES)}
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Experiment:
     # The metrics recorded, by their names up to any slash. Tables show the first.
     metrics: tuple[str, ...] = ("miou",)
     dataset: str = "camvid"
+    # The grid of the `paper` profile, where the paper's table is not the usual grid.
+    paper: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def grid(self) -> list[str]:
@@ -41,25 +44,25 @@ EXPERIMENTS = {
         Experiment(poda.main_results, seeds=5, metrics=("miou", "iou")),
         Experiment(poda.ablation_prompts, seeds=3),
         Experiment(poda.ablation_layers, seeds=5),
-        Experiment(poda.ablation_style_count, seeds=5),
+        Experiment(poda.ablation_style_count, seeds=5, paper={"counts": (1, 10, 100, 1_000, None)}),
         Experiment(poda.ablation_init, seeds=5),
         Experiment(poda.ablation_steps, seeds=5),
         Experiment(poda.ablation_freezing, seeds=3),
         Experiment(poda.ablation_pretraining, seeds=3),
         Experiment(poda.generalisation, seeds=3),
-        Experiment(poda.architectures, seeds=3),
-        Experiment(poda.baselines, seeds=5),
+        Experiment(poda.architectures, seeds=3, paper=poda.TABLE_9),
+        Experiment(poda.baselines, seeds=5, paper=poda.TABLES_2_AND_3),
         Experiment(poda.uncommon_conditions, seeds=3),
         Experiment(instance_warp.scale_bias, 3, ("miou", "object_recall", "source_share")),
         Experiment(instance_warp.warping, 3, ("miou", "source_zoom")),
         Experiment(instance_warp.warp_results, 3, (*_OVERALL, "iou", "object_recall")),
         Experiment(instance_warp.ablation_warp_pu, 3, _OVERALL),
         Experiment(instance_warp.ablation_warp_placement, 3, _OVERALL),
-        Experiment(instance_warp.warp_strategies, 3, ("miou", "iou")),
+        Experiment(instance_warp.warp_strategies, 3, ("miou", "iou"), paper=_ALL_STRATEGIES),
         Experiment(instance_warp.warp_diagnosis, 3, ("miou", "focus", "region_accuracy")),
         Experiment(tasks.detection, 3, _BOXES),
         Experiment(tasks.detection_boxes, 3, _BOXES, dataset="streets"),
-        Experiment(tasks.warp_detection, 3, _BOXES),
+        Experiment(tasks.warp_detection, 3, _BOXES, paper={"priors": instance_warp.PRIORS}),
         Experiment(tasks.classification, 3, ("accuracy", "class_accuracy"), "colored-mnist"),
         Experiment(poda.precision, 3),
         Experiment(beyond.better_recipe, 5),
@@ -95,6 +98,8 @@ def plan(
     for parameter in grid:
         if parameter not in experiment.grid:
             raise unknown("parameter", parameter, experiment.grid)
+    if profile == "paper":
+        grid = {**experiment.paper, **grid}
     if "profile" in signature(experiment.trials).parameters:
         grid["profile"] = profile
     if not (trials := experiment.trials(data, **grid)):

@@ -4,9 +4,10 @@ from functools import partial
 
 import torch
 
+from poda_nb.config.fields import Validated
 from poda_nb.data.split import Split
 from poda_nb.methods import METHODS, Method
-from poda_nb.methods.context import Context, Training, require_layers
+from poda_nb.methods.context import Context, TargetOptions, Training, require_layers
 from poda_nb.methods.style_bank import StyleOptions, drawn_from, style_crops, style_places
 from poda_nb.models.hardware import autocast
 from poda_nb.models.trunk import Trunk
@@ -25,7 +26,7 @@ def own_styles(run: Context, trunk: Trunk, frames: Split, layer: int) -> Styles:
 
 
 class SourceStyles(Method):
-    own_options = (StyleOptions,)
+    own_options: tuple[type[Validated], ...] = (StyleOptions,)
 
     def check(self, run: Context) -> None:
         require_layers(run, run.settings.option(StyleOptions).layers[-1])
@@ -38,8 +39,10 @@ class SourceStyles(Method):
 
 
 class TargetStyles(SourceStyles):
+    own_options = (StyleOptions, TargetOptions)
+
     def targets(self, run: Context) -> Split:
-        return run.target_frames()
+        return run.target_frames(run.settings["target_split"])
 
 
 METHODS.add(SourceStyles("source-styles", label="other source styles"))

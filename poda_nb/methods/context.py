@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from poda_nb.config.settings import Settings
+from poda_nb.config.fields import Validated
+from poda_nb.config.settings import Settings, setting
 from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Dataset, Split
 from poda_nb.data.survey import Survey
@@ -27,6 +28,10 @@ Loss = Callable[[Any, Batch], Tensor]  # from the model and a batch
 Tensors = dict[str, Tensor]
 
 
+class TargetOptions(Validated):
+    target_split: str | None = setting(None, "The unlabelled images; none is the tuning split")
+
+
 @dataclass(frozen=True)
 class Training:
     """One stage of training. A method changes its frames, its features or its loss."""
@@ -38,6 +43,7 @@ class Training:
     class_augments: tuple[Augment, ...] = ()  # for a classifier, one for each group of classes
     targets: Split | None = None  # unlabelled frames that come with each batch
     teacher: Network | None = None
+    result: Network | None = None  # the model that is kept, if not the one that trains
 
     def augmenting(self, augment: Augment) -> "Training":
         return replace(self, augment=in_turn(self.augment, augment))

@@ -10,7 +10,7 @@ from torch.nn.functional import avg_pool2d, interpolate, normalize
 from poda_nb.data.split import Split
 from poda_nb.errors import InputError
 from poda_nb.methods import METHODS, Method
-from poda_nb.methods.context import Context, Training, require_layers
+from poda_nb.methods.context import Context, TargetOptions, Training, require_layers
 from poda_nb.seeding import derive_seed
 from poda_nb.styles.augment import mix_with_own_style
 from poda_nb.styles.pin import channel_statistics, pin
@@ -56,13 +56,15 @@ class OneShot:
 
 
 class SmPpm(Method):
+    own_options = (TargetOptions,)
+
     def check(self, run: Context) -> None:
         if run.task.network is not Segmenter:
             raise InputError("Only a segmenter can use SM-PPM, which weights each pixel's loss.")
         require_layers(run, 4)
 
     def targets(self, run: Context) -> Split:
-        return run.target_frames()
+        return run.target_frames(run.settings["target_split"])
 
     def prepare(self, run: Context, model: Network, training: Training) -> Training:
         targets = self.targets(run)

@@ -44,7 +44,7 @@ class MiningOptions(fields.Validated):
     rate: fields.Rate = setting(1.0, "Their learning rate", "mining_rate")
     start: fields.Start = setting("source", "`source`, `identity` or `random`", "mining_start")
     batch: fields.Count = setting(128, "Styles mined, and stored, together", "mining_batch")
-    pool_first: bool = setting(True, "Pool once before mining, not at every step")
+    pool_first: bool = setting(False, "Pool once before mining, not at every step")
 
 
 class StyleOptions(fields.Validated):
@@ -56,6 +56,8 @@ class StyleOptions(fields.Validated):
     layers: fields.Layers = setting((1,), "Layers restyled, such as `1+3`")
     mixing: bool = setting(False, "Blend each style with the image's own", "style_mixing")
     unstyled: fields.Share = setting(0.0, "The share of images that keep their own style")
+    per_batch: bool = setting(False, "A batch's images all take one style", "style_per_batch")
+    skip_relu: bool = setting(False, "No ReLU follows PIN, even in a backbone that has them")
 
 
 def check_mining(run: Context) -> None:
@@ -203,7 +205,8 @@ def drawn_from(run: Context, styles_of: Callable[[int], Styles]) -> RandomStyles
         {layer: (styles.mean, styles.std) for layer, styles in banks.items()},
         options.mixing,
         options.unstyled,
-        run.backbone.rectified,
+        run.backbone.rectified and not options.skip_relu,
+        options.per_batch,
     )
 
 

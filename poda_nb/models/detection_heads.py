@@ -183,8 +183,15 @@ def faster_rcnn(classes: int, channels: Channels) -> nn.Module:
 
 def faster_rcnn_c5(classes: int, channels: Channels) -> nn.Module:
     """2PCNet's: no pyramid, and layer 4 dilated."""
-    anchors = AnchorGenerator((_ANCHORS,), (_SHAPES,))
-    return TwoStageHead(_LastLevel(), channels[4], classes, rpn_anchor_generator=anchors)
+    return TwoStageHead(
+        _LastLevel(),
+        channels[4],
+        classes,
+        rpn_anchor_generator=AnchorGenerator((_ANCHORS,), (_SHAPES,)),
+        # detectron2's counts. torchvision's own are meant for each level of a pyramid.
+        rpn_pre_nms_top_n_train=12_000,
+        rpn_pre_nms_top_n_test=6_000,
+    )
 
 
 def faster_rcnn_light(classes: int, channels: Channels) -> nn.Module:

@@ -33,12 +33,14 @@ class RandomStyles:
     mixing: bool = False
     unstyled: float = 0.0  # the chance that an image keeps its own style
     relu: bool = True
+    per_batch: bool = False  # one draw serves all the images
 
     def __call__(self, layer: int, features: Tensor, generator: torch.Generator) -> Tensor:
         if layer not in self.banks:
             return features
         means, stds = self.banks[layer]
-        chosen = torch.randint(len(means), (len(features),), generator=generator)
+        draws = 1 if self.per_batch else len(features)
+        chosen = torch.randint(len(means), (draws,), generator=generator)
         mean, std = means[chosen], stds[chosen]
         if self.mixing:
             mean, std = mix_with_own_style(features, mean, std, generator)

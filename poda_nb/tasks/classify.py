@@ -77,7 +77,10 @@ class Classification(Task):
         ),
         "linear": Head.of(lambda classes, channels: Probe(channels[4], classes), cacheable=True),
     }
-    lacks = ("resolutions", "rare_classes", "points", "night_aug", "warp", "balanced_share")
+    lacks = (
+        *("resolutions", "rare_classes", "points", "night_aug", "warp", "balanced_share"),
+        *("stretch", "least_scale"),
+    )
     columns = ("class", "score")
     writes_overlays = False
 

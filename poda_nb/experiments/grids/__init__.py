@@ -34,5 +34,15 @@ def from_synthetic_side(data: Dataset) -> tuple[str, tuple[str, ...]]:
     return synthetic.name, (f"{data.name}/{data.source_test}", synthetic.source_test)
 
 
+def unlabelled_for(data: Dataset, condition: str) -> dict[str, str]:
+    """The setting that names a condition's unlabelled images. They are never its test frames."""
+    if condition == "night":
+        return {}
+    if condition not in data.unlabelled:
+        data.target(condition)  # names the conditions that it has
+        raise NotInData(f"{data.name} has no unlabelled images for {condition!r}.")
+    return {"target_split": data.unlabelled[condition]}
+
+
 def references(splits: tuple[str, ...], **changes: Any) -> list[Trial]:
     return [Trial("source-only", splits, changes), Trial("control", splits, changes)]

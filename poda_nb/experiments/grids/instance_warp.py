@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
+from poda_nb.config.profiles import profile_values
 from poda_nb.data.split import Dataset
 from poda_nb.errors import unknown
 from poda_nb.experiments.grids import (
     Conditions,
-    NotInData,
     from_synthetic_side,
     or_available,
     splits_for,
+    unlabelled_for,
 )
 from poda_nb.experiments.trial import Trial
 
@@ -30,16 +31,6 @@ def warped(method: str, splits: tuple[str, ...], warp: str, **changes: Any) -> T
     return Trial(method, splits, {"setup": "instance-warp", "warp": warp, **changes})
 
 
-def unlabelled_for(data: Dataset, condition: str) -> dict[str, str]:
-    """The setting that names a condition's unlabelled images. They are never its test frames."""
-    if condition == "night":
-        return {}
-    if condition not in data.unlabelled:
-        data.target(condition)  # names the conditions that it has
-        raise NotInData(f"{data.name} has no unlabelled images for {condition!r}.")
-    return {"target_split": data.unlabelled[condition]}
-
-
 def _synthetic_to_real(data: Dataset) -> tuple[tuple[str, ...], dict[str, Any]]:
     if "real" in data.targets:
         return splits_for(data, ["real"]), unlabelled_for(data, "real")
@@ -47,17 +38,13 @@ def _synthetic_to_real(data: Dataset) -> tuple[tuple[str, ...], dict[str, Any]]:
     return splits, {"dataset": synthetic, "target_split": f"{data.name}/{data.source_train}"}
 
 
-def _has_synthetic_side(data: Dataset) -> bool:
-    return "game" in data.targets or "real" in data.targets
-
-
 def _usual_condition(data: Dataset) -> str:
     """The paper adapts to all of ACDC, where the data has it."""
     return "adverse" if "adverse" in data.targets else "night"
 
 
-def _usual(data: Dataset) -> tuple[tuple[str, ...], dict[str, str]]:
-    condition = _usual_condition(data)
+def _usual(data: Dataset, chosen: str | None = None) -> tuple[tuple[str, ...], dict[str, str]]:
+    condition = chosen or _usual_condition(data)
     return splits_for(data, [condition]), unlabelled_for(data, condition)
 
 
@@ -72,14 +59,15 @@ def warping(data: Dataset, priors: Sequence[str] = PRIORS) -> list[Trial]:
 
 
 def warp_results(
-    data: Dataset, priors: Sequence[str] = PRIORS, conditions: Conditions = None
+    data: Dataset, profile: str, priors: Sequence[str] = PRIORS, conditions: Conditions = None
 ) -> list[Trial]:
     """Tables 5, 6, 9, 10, 15 and 18: three priors, before and after self-training."""
     main = _usual_condition(data)
     if conditions is None:
         fog = "foggy-cityscapes" if "foggy-cityscapes" in data.targets else "fog"
         conditions = or_available(data, None, (main, "dark-zurich", fog))
-        if _has_synthetic_side(data):
+        # The paper's synthetic sources are whole data sets, not the part that PØDA trains on.
+        if "real" in data.targets or ("game" in data.targets and profile != "paper"):
             conditions = [*conditions, "real"]
     trials = []
     for condition in conditions:
@@ -100,6 +88,7 @@ def warp_results(
 
 def ablation_warp_pu(
     data: Dataset,
+    profile: str,
     products: Sequence[float] = (128.0, 256.0, 512.0),
     amplitudes: Sequence[float] = (0.5, 0.75, 1.0),
     shares: Sequence[float] = (0.25, 0.5, 1.0),
@@ -107,15 +96,19 @@ def ablation_warp_pu(
 ) -> list[Trial]:
     """Table 7: the saliency's product P and amplitude U, and undersampling in place of a warp."""
     splits, target = _usual(data)
-    # Every cell goes on from the one unwarped supervised model.
+    usual = profile_values(profile, "instance-warp", "segment")
+    # Where there is a supervised stage, every cell goes on from the one unwarped model.
+    stages = {"warp_stages": "adapt"} if usual["pretrain"] else {}
     trials = [warped("self-training", splits, "none", **target)]
     for p, u in product(products, amplitudes):
         if p != 256 and u != 1 and not corners:  # the paper varies one at a time
             continue
-        changes = {"warp_product": p, "warp_amplitude": u, "warp_stages": "adapt"}
+        changes = {"warp_product": p, "warp_amplitude": u, **stages}
         trials.append(warped("self-training", splits, "instance", **target, **changes))
     for share, warp in product(shares, PAIR):
-        trials.append(warped("source-only", splits, warp, balanced_share=share))
+        # The authors shorten training along with the data.
+        steps = {"source_steps": round(share * usual["source_steps"])} if profile == "paper" else {}
+        trials.append(warped("source-only", splits, warp, balanced_share=share, **steps))
     return trials
 
 
@@ -137,9 +130,11 @@ def ablation_warp_placement(
     return trials + [warped("self-training", splits, "instance", **target, **s) for s in sources]
 
 
-def warp_strategies(data: Dataset, strategies: Sequence[str] = ("daformer",)) -> list[Trial]:
+def warp_strategies(
+    data: Dataset, strategies: Sequence[str] = ("daformer",), condition: str | None = None
+) -> list[Trial]:
     """Tables 12 to 14: the warp together with MIC and HRDA."""
-    splits, target = _usual(data)
+    splits, target = _usual(data, condition)
     for name in strategies:
         if name not in STRATEGIES:
             raise unknown("strategy", name, STRATEGIES)

@@ -12,6 +12,7 @@ from poda_nb.experiments.grids import (
     or_available,
     references,
     splits_for,
+    unlabelled_for,
 )
 from poda_nb.experiments.prompts import PROMPTS, SAME_CONDITION, TABLE_4_PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
@@ -20,6 +21,8 @@ PAPER_CONDITIONS = ("night", "snow", "rain", "game")
 UNCOMMON_CONDITIONS = ("fire", "sandstorm", "old-film")
 BASELINE_METHODS = ("poda", "clipstyler", "sm-ppm", "darken", "source-styles", "target-styles")
 ARCHITECTURES = ("RN50/slim", "RN50/fpn", "RN50/deeplab")
+TABLES_2_AND_3 = {"methods": ("poda", "clipstyler", "sm-ppm"), "conditions": None}
+TABLE_9 = {"models": ("RN50/fpn", "RN101/deeplab"), "conditions": None}
 
 
 def _poda(splits: tuple[str, ...], prompt: str, **changes: Any) -> Trial:
@@ -155,15 +158,35 @@ def architectures(
 
 
 def baselines(
-    data: Dataset, methods: Sequence[str] = BASELINE_METHODS, prompt: str = NIGHT
+    data: Dataset,
+    methods: Sequence[str] = BASELINE_METHODS,
+    prompt: str = NIGHT,
+    conditions: Conditions = ("night",),
 ) -> list[Trial]:
     """Tables 2, 3 and 8: CLIPstyler, SM-PPM, and the controls that the paper lacks."""
-    splits = splits_for(data, or_available(data, None, ("night", "deep-night")))
-    changes: dict[str, dict[str, Any]] = {
-        "poda": {"prompt": prompt},
-        "clipstyler": {"prompt": prompt, **SHARED_STYLES},
-    }
-    return references(splits) + [Trial(name, splits, changes.get(name, {})) for name in methods]
+    if conditions is None:
+        conditions = or_available(data, None, PAPER_CONDITIONS)
+        conditions = [*conditions, *["real"] * ("game" in conditions)]
+    trials = []
+    for condition in conditions:
+        source: dict[str, str] = {}
+        if condition == "real":
+            source["dataset"], splits = from_synthetic_side(data)
+        else:
+            darker = or_available(data, None, ["deep-night"]) if condition == "night" else ()
+            splits = splits_for(data, [condition, *darker])
+        trials += references(splits, **source)
+        for name in methods:
+            changes: dict[str, Any] = dict(source)
+            if name in ("poda", "clipstyler"):
+                changes["prompt"] = prompt if condition == "night" else prompt_for(condition)
+            if name == "clipstyler":
+                changes |= SHARED_STYLES
+            if name in ("sm-ppm", "target-styles"):
+                own = {"target_split": f"{data.name}/{data.source_train}"}
+                changes |= own if source else unlabelled_for(data, condition)
+            trials.append(Trial(name, splits, changes))
+    return trials
 
 
 def uncommon_conditions(data: Dataset, conditions: Conditions = UNCOMMON_CONDITIONS) -> list[Trial]:

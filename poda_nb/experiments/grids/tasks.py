@@ -6,13 +6,21 @@ from typing import Any
 
 from poda_nb.data.split import Dataset
 from poda_nb.errors import InputError, unknown
-from poda_nb.experiments.grids import SHARED_STYLES, Conditions, or_available, references
-from poda_nb.experiments.grids.instance_warp import PAIR, unlabelled_for, warped
+from poda_nb.experiments.grids import (
+    SHARED_STYLES,
+    Conditions,
+    or_available,
+    references,
+    unlabelled_for,
+)
+from poda_nb.experiments.grids.instance_warp import PAIR, warped
 from poda_nb.experiments.prompts import DIGIT_PROMPTS, PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
 
 DETECTION_CONDITIONS = ("night", "fog", "rain", "snow", "sandstorm")
 DETECTORS = ("faster-rcnn", "one-stage")
+# Instance-Warp self-trains for fewer steps on its two small targets, DENSE and ACDC.
+_PAPER_STEPS = {"fog": 5_000, "adverse": 10_000}
 
 
 def detection_splits(data: Dataset, conditions: Sequence[str]) -> tuple[str, ...]:
@@ -34,7 +42,9 @@ def detection(
     for name in detectors:
         if name not in DETECTORS:
             raise unknown("detector", name, DETECTORS)
-    usual = (*DETECTION_CONDITIONS, "night-rain", "foggy-cityscapes")
+    usual: Sequence[str] = (*DETECTION_CONDITIONS, "night-rain")
+    if "foggy-cityscapes" in data.targets:  # the paper's only target for this source
+        usual = ("foggy-cityscapes",)
     conditions = or_available(data, conditions, usual)
     trials = references(detection_splits(data, conditions))
     for name in conditions:
@@ -53,16 +63,18 @@ def detection_boxes(data: Dataset, profile: str) -> list[Trial]:
 
 
 def warp_detection(
-    data: Dataset, priors: Sequence[str] = PAIR, condition: str = "night"
+    data: Dataset, profile: str, priors: Sequence[str] = PAIR, condition: str = "night"
 ) -> list[Trial]:
     """Instance-Warp's Tables 1 to 4, 16 and 17: 2PCNet with and without the warp."""
     splits = detection_splits(data, [*dict.fromkeys((condition, *data.box_targets))])
     shared: dict[str, Any] = {"task": "detect", "night_aug": condition == "night"}
-    target = unlabelled_for(data, condition)
+    is_shorter = profile == "paper" and condition in _PAPER_STEPS
+    steps: dict[str, Any] = {"adapt_steps": _PAPER_STEPS[condition]} if is_shorter else {}
+    taught = steps | unlabelled_for(data, condition)
     return [
         warped(method, splits, warp, **shared, **own)
         for warp in dict.fromkeys(("none", *priors))
-        for method, own in {"source-only": {}, "control": {}, "self-training": target}.items()
+        for method, own in (("source-only", {}), ("control", steps), ("self-training", taught))
     ]
 
 

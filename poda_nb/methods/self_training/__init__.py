@@ -13,7 +13,7 @@ from poda_nb.data.catalogue import owner_of
 from poda_nb.data.split import Split, without_labels
 from poda_nb.errors import InputError
 from poda_nb.methods import METHODS, Method
-from poda_nb.methods.context import Context, Training
+from poda_nb.methods.context import Context, TargetOptions, Training
 from poda_nb.methods.self_training.daformer import DAFormer
 from poda_nb.methods.self_training.teacher import teacher_of
 from poda_nb.methods.self_training.two_phase import TwoPhase
@@ -23,15 +23,15 @@ from poda_nb.tasks.segment import Segmenter
 
 
 class SelfTrainingOptions(fields.Validated):
-    target_split: str | None = setting(None, "The unlabelled images; none is the tuning split")
     teacher_rate: fields.Share = setting(0.999, "What the teacher keeps of itself at each step")
+    keep_teacher: bool = setting(False, "The teacher, not the student, is the adapted model")
     feature_distance: fields.Weight = setting(0.005, "Weight of DAFormer's feature distance")
     mic: bool = setting(False, "Add MIC's loss on masked images")
     warp_target: bool = setting(False, "Warp target images too, by a fixed prior")
 
 
 class SelfTraining(Method):
-    own_options = (SelfTrainingOptions,)
+    own_options = (TargetOptions, SelfTrainingOptions)
 
     def check(self, run: Context) -> None:
         head = run.task.heads.get(run.settings.model.head)
@@ -62,31 +62,38 @@ class SelfTraining(Method):
     def prepare(self, run: Context, model: Network, training: Training) -> Training:
         options = run.settings.option(SelfTrainingOptions)
         guide = run.guide if options.warp_target else None
-        taught = replace(training, targets=without_labels(self.targets(run)))
-        if isinstance(model, Detector):
+        teacher = teacher_of(model)
+        taught = replace(
+            training,
+            targets=without_labels(self.targets(run)),
+            teacher=teacher,
+            result=teacher if options.keep_teacher else None,
+        )
+        if isinstance(teacher, Detector):
             steps = run.settings.schedule.steps
-            phases = TwoPhase(teacher_of(model), options.teacher_rate, steps, guide)
+            phases = TwoPhase(teacher, options.teacher_rate, steps, guide)
 
             def loss(model: Detector, batch: Batch) -> Tensor:
                 return training.loss(model, batch) + phases.target_loss(model, batch)
 
-            return replace(taught, loss=loss, teacher=phases.teacher)
+            return replace(taught, loss=loss)
 
-        assert isinstance(model, Segmenter)
+        assert isinstance(teacher, Segmenter)
+        target_set = owner_of(
+            run.dataset, run.settings["target_split"] or run.dataset.target_tune or ""
+        )
         anchored = self.uses_objects(run)
         recipe = DAFormer(
-            teacher_of(model),
+            teacher,
             options.teacher_rate,
             run.frozen_trunk() if anchored else None,
             tuple(map(run.classes.index, run.objects)) if anchored else (),
             options.feature_distance,
             guide,
             options.mic,
-            owner_of(
-                run.dataset, options.target_split or run.dataset.target_tune or ""
-            ).unreliable_rows,
+            target_set.unreliable_rows,
         )
-        return replace(taught, loss=recipe.loss, teacher=recipe.teacher)
+        return replace(taught, loss=recipe.loss)
 
 
 SELF_TRAINING = METHODS.add(SelfTraining("self-training", cacheable=False))
