@@ -58,7 +58,11 @@ PRECISIONS = ("auto", "fastest", "float32")
 
 Profile = Annotated[str, one_of("profile", PROFILES)]
 Precision = Annotated[str, one_of("precision", PRECISIONS)]
-Resolutions = Annotated[str, one_of("choice of resolutions", ("single", "hrda", "hrda-whole"))]
+# HRDA as versions 0.1.0 to 0.3.0 had it, for their saved models.
+EARLY_HRDA = {"hrda": "early-hrda", "hrda-whole": "early-hrda-whole"}
+Resolutions = Annotated[
+    str, one_of("choice of resolutions", ("single", *EARLY_HRDA, *EARLY_HRDA.values()))
+]
 Warp = Annotated[str, one_of("warp", ("none", "static", "geometric", "instance")), _NONE_AS_TEXT]
 Stages = Annotated[
     str, one_of("choice of stages", ("none", "source", "adapt", "both")), _NONE_AS_TEXT

@@ -14,6 +14,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from poda_nb.config.fields import EARLY_HRDA
 from poda_nb.engine.authors_checkpoint import read_authors_checkpoint
 from poda_nb.engine.model_card import ModelCard
 from poda_nb.errors import InputError
@@ -145,6 +146,15 @@ def _check_weights(path: Path, card: ModelCard, weights: dict[str, Tensor]) -> N
         )
 
 
+def _with_early_hrda(card: ModelCard, weights: dict[str, Tensor]) -> ModelCard:
+    """Up to version 0.3.0, HRDA's attention was a second head, and its crops had another shape."""
+    early = EARLY_HRDA.get(card.architecture.resolutions)
+    if early is None or any(name.startswith("head.attention.weigh.") for name in weights):
+        return card
+    built = card.architecture.model_copy(update={"resolutions": early})
+    return card.model_copy(update={"architecture": built})
+
+
 def read_model(file: str | Path) -> SavedModel:
     """A model from `save_model` or, by the ending .pth or .pt, a checkpoint of the authors'."""
     path = Path(file).expanduser()
@@ -154,6 +164,7 @@ def read_model(file: str | Path) -> SavedModel:
         card, weights = read_authors_checkpoint(path)
     else:
         card, weights = read_described(path, "model", ModelCard)
+        card = _with_early_hrda(card, weights)
     _check_weights(path, card, weights)
     return SavedModel(card, weights)
 

@@ -45,6 +45,7 @@ def _has_changed(run: Run) -> bool:
         or run.dataset.version not in _DATA_VERSIONS
         or run.dataset.scored_classes is not None
         or settings.stage == "both"  # the new head had no jitter or flips
+        or settings.model.resolutions != "single"  # HRDA had other crops and attention
         or settings.model.head == "faster-rcnn-c5"  # it had fewer proposals
         or (settings.views.live and settings.views.copies is not None)
         or ("mic" in run.in_effect and not any(run.dataset.unreliable_rows))  # the bonnet's mask

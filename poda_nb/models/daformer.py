@@ -58,6 +58,22 @@ class DAFormerHead(nn.Module):
         return self.classifier(torch.cat([branch(joined) for branch in self.branches], 1))
 
 
+class AttentionHead(nn.Module):
+    """HRDA's scale attention: DAFormer's head, with one 1×1 convolution in place of its ASPP."""
+
+    def __init__(self, classes: int, channels: Channels, width: int = 256) -> None:
+        super().__init__()
+        self.project = _projections(channels, width)
+        self.weigh = nn.Sequential(
+            Conv2dNormActivation(width * len(channels), width, 1),
+            nn.Dropout2d(_DROPOUT),
+            nn.Conv2d(width, classes, 1),
+        )
+
+    def forward(self, features: Features) -> Tensor:
+        return self.weigh(torch.cat(_at_stride_4(self.project, features), 1))
+
+
 def cells_of(window: Window, maps: Tensor) -> Tensor:
     """The part of `maps` that the window covers."""
     height, width = maps.shape[-2:]

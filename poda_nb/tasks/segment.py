@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate
 
+from poda_nb.config.fields import EARLY_HRDA
 from poda_nb.config.settings import ModelSettings, Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.legend import MAX_MASK_CLASSES
@@ -18,7 +19,7 @@ from poda_nb.data.split import Split
 from poda_nb.data.survey import Survey
 from poda_nb.data.views import Views, resize_labels
 from poda_nb.models.backbones import Backbone
-from poda_nb.models.daformer import DAFormerHead, HrdaHead, SegFormerHead, cells_of
+from poda_nb.models.daformer import AttentionHead, DAFormerHead, HrdaHead, SegFormerHead, cells_of
 from poda_nb.models.heads import DeepLabHead, Features, SemanticFpnHead, SlimHead
 from poda_nb.models.images import check_images
 from poda_nb.models.trunk import Levels
@@ -44,12 +45,12 @@ def at_two_resolutions(
     resolutions: str,
     generator: torch.Generator | None = None,
 ) -> Features:
-    """HRDA's passes: the halved frame, and detail crops at full resolution.
+    """HRDA's passes: the halved frame, and square detail crops at full resolution.
 
     With a `generator` there is one random crop; without, half-overlapping ones cover the frame.
     """
-    half = Sizing(0.5).of(views.size)
-    size = half if resolutions == "hrda" else views.size
+    half, side = Sizing(0.5).of(views.size), min(views.size)
+    size = {"hrda": (side, side), EARLY_HRDA["hrda"]: half}.get(resolutions, views.size)
     spare = [max(0, whole - part) for whole, part in zip(views.size, size)]
     if generator is None:
         starts = [sorted({0, room // 2, room}) for room in spare]
@@ -219,7 +220,9 @@ class Segmentation(Task):
         one = self.heads[model.head].build
         if model.resolutions == "single":
             return one(classes, backbone)
-        return HrdaHead(one(classes, backbone), one(classes, backbone))
+        if model.resolutions in EARLY_HRDA.values():
+            return HrdaHead(one(classes, backbone), one(classes, backbone))
+        return HrdaHead(one(classes, backbone), AttentionHead(classes, backbone.channels))
 
 
 TASKS.add(Segmentation())

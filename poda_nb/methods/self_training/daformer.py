@@ -22,6 +22,7 @@ JITTER, JITTER_CHANCE = 0.2, 0.8
 BLUR_SIGMAS, BLUR_CHANCE = (0.15, 1.15), 0.5
 OBJECT_SHARE = 0.75  # of a cell, for the feature distance to count it
 MASKED_SHARE, MASK_BLOCK = 0.7, 32
+HRDA_MARGIN = 15 / 1024  # of the width, at each side, whose pseudo-labels HRDA drops too
 
 
 def pseudo_labels(
@@ -143,6 +144,10 @@ class DAFormer:
         )
         real = target.labels.to(logits.device) != IGNORE
         labels, weights = pseudo_labels(logits, real, self.unreliable_rows)
+        if self.teacher.viewing.resolutions != "single" and any(self.unreliable_rows):
+            width = target.size[1]
+            margin = round(HRDA_MARGIN * width)
+            weights[..., :margin] = weights[..., width - margin :] = 0
         return labels.to(torch.uint8), weights
 
     def _feature_distance(self, batch: Batch) -> Tensor | float:
