@@ -23,6 +23,12 @@ def shared_store(tmp_path_factory):
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory):
+    """pytest's own names, such as test_training0, would make their parent look like a data set."""
+    return tmp_path_factory.mktemp("case")
+
+
+@pytest.fixture
 def empty_store(tmp_path, monkeypatch):
     monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / "store"))
     return tmp_path / "store"

@@ -19,7 +19,9 @@ TREES = {
     for file in PACKAGE.rglob("*.py")
 }
 # Every gain is taken against these two, so a report picks out their rows.
-REFERENCES = {SOURCE_ONLY.name, CONTROL.name}
+ALLOWED = dict.fromkeys((SOURCE_ONLY.name, CONTROL.name), "report/")
+# These also name conditions, which is what a grid looks up in its data set's `targets`.
+ALLOWED |= dict.fromkeys(("dark-zurich", "foggy-cityscapes", "colored-mnist"), "experiments/grids/")
 
 
 def compared(tree):
@@ -63,7 +65,7 @@ def test_only_its_own_file_compares_a_name(names, room):
         (file, name)
         for file, tree in TREES.items()
         for name in set(compared(tree)) & set(names)
-        if file != own_file(name, room) and not (file.startswith("report/") and name in REFERENCES)
+        if file != own_file(name, room) and not file.startswith(ALLOWED.get(name, ()))
     ]
     assert found == []
 

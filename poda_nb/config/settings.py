@@ -248,7 +248,8 @@ class Settings(Validated):
             (self.is_cached, ("least_scale",), "the cache holds one size"),
             (not self.views.night_aug, ("night_aug_exact",), "'night_aug' is off"),
             (self.views.copies is None, ("live",), "there is no cache"),
-            (not self.is_cached, ("copies", "points"), "there is no cache"),
+            (not self.is_cached, ("points",), "there is no cache"),
+            (self.views.copies and not self.is_cached, ("copies",), "'live' takes its place"),
             (self.model.frozen_layers == 4, of_trunk, "the whole trunk is frozen"),
             (not self.has_warp, WarpSettings.names(), "nothing is warped"),
         ]

@@ -401,6 +401,8 @@ class Run:
         return pd.DataFrame(rows, columns=["stage", "step", "loss", "rate"])
 
     def trained(self) -> Entry:
+        if self.source is not None and not self.settings.fine_tunes:
+            return self._train()  # it takes no step, so the store would only hold a copy
         return self.store.get_or_make_together(self.model_key, self._train)
 
     def plain_training(self) -> Training:

@@ -72,7 +72,7 @@ def test_missing_or_partial_weights_never_leave_random_ones(tmp_path, monkeypatc
     with pytest.raises(InputError, match="no weights file"):
         poda_nb.load_clip("RN50", weights=tmp_path / "absent.safetensors")
     save_file({"logit_scale": torch.ones(())}, tmp_path / "partial.safetensors")
-    with pytest.raises(InputError, match="does not hold the weights of RN50"):
+    with pytest.raises(InputError, match="does not hold the weights of CLIP RN50"):
         poda_nb.load_clip("RN50", weights=tmp_path / "partial.safetensors")
     monkeypatch.setenv("PODA_NB_WEIGHTS", str(tmp_path))
     with pytest.raises(InputError, match=r"RN50\.safetensors"):

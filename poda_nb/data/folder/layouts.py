@@ -153,11 +153,10 @@ def _part(files: Files, home: Path, labels: Sequence[Path], coco: Sequence[Path]
     found = [_mask_patterns(files, images, f) for f in labels if _pictures(files, f)]
     masks = found or [_masks_among_images(files, images)]
     own_coco = _coco_files(files, [home, images, *labels]) or coco
-    boxes = [*map(files.name, own_coco), *_box_patterns(files, images, labels)]
-    box_choices: Sequence[str | None] = boxes[:3]
+    boxes: list[str | None] = [*map(files.name, own_coco), *_box_patterns(files, images, labels)]
     choices = [
         Part(**{"images": files.name(images), **of_masks}, boxes=of_boxes)
-        for of_masks, of_boxes in product(masks, box_choices or [None])
+        for of_masks, of_boxes in product(masks, boxes[:3] or [None])
     ]
     if len(choices) > 1:
         rivals = [one["masks"] for one in masks] if len(masks) > 1 else boxes[:3]
