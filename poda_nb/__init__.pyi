@@ -29,7 +29,7 @@ from .styles.saved_styles import load_styles as load_styles
 from .styles.saved_styles import save_styles as save_styles
 from .tasks.diagnosis import detector_grad_cam as detector_grad_cam
 from .tasks.diagnosis import grad_cam as grad_cam
-from .tools.bench.suite import benchmark as benchmark
+from .tools.bench import benchmark as benchmark
 from .tools.book import parameters as parameters
 from .warp.grid import Warp as Warp
 from .warp.grid import instance_warp as instance_warp

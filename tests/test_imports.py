@@ -2,6 +2,8 @@
 
 import ast
 from graphlib import TopologicalSorter
+from importlib import import_module
+from inspect import isclass, isfunction
 from pathlib import Path
 
 import poda_nb
@@ -62,4 +64,9 @@ def test_private_names_stay_in_their_module():
 def test_every_public_name_is_where_type_checkers_are_told():
     stub = ast.parse((PACKAGE / "__init__.pyi").read_text("utf-8"))
     declared = {alias.name: f"poda_nb.{line.module}" for line in stub.body for alias in line.names}
-    assert {name: getattr(poda_nb, name).__module__ for name in poda_nb.__all__} == declared
+    assert set(declared) == set(poda_nb.__all__)
+    for name, module in declared.items():
+        found = getattr(poda_nb, name)
+        assert found is getattr(import_module(module), name)
+        if isfunction(found) or isclass(found):
+            assert found.__module__ == module

@@ -124,7 +124,7 @@ def test_bad_rows_are_named(rows, cause):
 def test_the_caption_counts_only_the_origins_that_occur():
     rows = ROWS.assign(origin=["recorded"] * 4 + ["stored"] * 2)
     caption = report.Comparison(rows_of(rows, rows.assign(metric="iou/car"))).table().caption
-    assert caption.endswith("Scores: 4 read from the book's records, 2 kept from an earlier run.")
+    assert caption.endswith("Scores: 4 read from the records, 2 kept from an earlier run.")
     caption = report.Comparison(ROWS.assign(origin="computed")).table().caption
     assert caption.endswith("Scores: 6 computed just now.")
 

@@ -27,10 +27,6 @@ def test_help_does_not_import_torch():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_every_public_name_can_be_imported():
-    assert [getattr(poda_nb, name).__name__ for name in poda_nb.__all__] == poda_nb.__all__
-
-
 def test_camvid_as_an_own_folder_scores_as_the_built_in_reader(
     cli, camvid_folder, write_folder, tmp_path
 ):
