@@ -135,7 +135,7 @@ for both in ("1+2", "1+3", "1+4"):
 # positions.
 
 # %%
-for layer, channels in enumerate(poda_nb.Run().backbone.widths, start=1):
+for layer, channels in enumerate(poda_nb.Run().backbone.widths[:4], start=1):
     positions = (352 // 2 ** (layer + 1)) ** 2
     print(f"layer {layer}: {2 * channels:4} numbers, {positions:4} positions")
 
