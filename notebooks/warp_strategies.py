@@ -50,8 +50,8 @@ report.use_book_style()
 # to use context.
 #
 # **HRDA** {cite:p}`hoyer2022hrda` runs the network on the halved frame, for
-# context, and on a crop at full resolution, for detail. A second head learns a
-# weight $a$ for each class and place:
+# context, and on a square crop at full resolution, for detail. A second head
+# learns a weight $a$ for each class and place:
 #
 # $$
 # \hat{y} = a\, \hat{y}_\text{detail} + (1 - a)\, \hat{y}_\text{context}.
@@ -209,7 +209,7 @@ pixels = sum(levels[0].numel() for levels in passes)
 print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")
 
 # %% [markdown]
-# One halved frame and nine overlapping crops. HRDA pays that for every frame
+# One halved frame and three overlapping crops. HRDA pays that for every frame
 # that it is ever shown, whereas the warp is gone after training.
 #
 # ```{solution-end}
