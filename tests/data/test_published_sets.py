@@ -235,7 +235,7 @@ def test_the_paper_profile_runs_from_cityscapes_to_acdc(data):
     steps = {"source_steps": 2, "mining_steps": 2, "adapt_steps": 2, "adapt_batch": 2}
     run = Run("paper", dataset="cityscapes", crop=64, mining_crop=64, device="cpu", **steps)
     scores = score(run, run.dataset.target("night"))
-    assert (run.settings.method, run.settings.head) == ("poda", "deeplab")
+    assert (run.settings.run.method, run.settings.model.head) == ("poda", "deeplab")
     assert run.losses().isfinite().tolist() == [True, True]
     per_class = dict(zip(scores.classes, scores.confusion.sum(1).tolist()))
     assert per_class == dict.fromkeys(scores.classes, 0) | dict.fromkeys(

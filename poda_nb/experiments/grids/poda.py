@@ -16,6 +16,8 @@ from poda_nb.experiments.grids import (
 )
 from poda_nb.experiments.prompts import PROMPTS, SAME_CONDITION, TABLE_4_PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
+from poda_nb.methods import METHODS
+from poda_nb.methods.clipstyler import CLIPSTYLER
 
 PAPER_CONDITIONS = ("night", "snow", "rain", "game")
 UNCOMMON_CONDITIONS = ("fire", "sandstorm", "old-film")
@@ -178,11 +180,12 @@ def baselines(
         trials += references(splits, **source)
         for name in methods:
             changes: dict[str, Any] = dict(source)
-            if name in ("poda", "clipstyler"):
+            options = {option for group in METHODS[name].options for option in group.names()}
+            if "prompt" in options:
                 changes["prompt"] = prompt if condition == "night" else prompt_for(condition)
-            if name == "clipstyler":
+            if METHODS[name] is CLIPSTYLER:
                 changes |= SHARED_STYLES
-            if name in ("sm-ppm", "target-styles"):
+            if "target_split" in options:
                 own = {"target_split": f"{data.name}/{data.source_train}"}
                 changes |= own if source else unlabelled_for(data, condition)
             trials.append(Trial(name, splits, changes))
