@@ -67,5 +67,6 @@ class ClipResNet(OpenAiClip):
         layer4[-1].conv2.dilation = layer4[-1].conv2.padding = (2, 2)
 
 
-RN50 = BACKBONES.add(ClipResNet("RN50", "CLIP's ResNet-50", (256, 512, 1024, 2048, 1024)))
+RN50 = ClipResNet("RN50", "CLIP's ResNet-50", (256, 512, 1024, 2048, 1024))
+BACKBONES.add(RN50)
 BACKBONES.add(ClipResNet("RN101", "CLIP's ResNet-101", (256, 512, 1024, 2048, 512)))
