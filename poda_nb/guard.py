@@ -170,8 +170,8 @@ def _protect_data_sets(outputs: Collection[Path], given: list[Path]) -> None:
 
 def protect_inputs(outputs: Collection[Path], inputs: Inputs) -> None:
     """Refuse an output that is an input or the book's own, or that a data set would read."""
-    for output in outputs:
-        check_output(output, overwrite=True)
+    for path in outputs:
+        check_output(path, overwrite=True)
     given = [Path(path).expanduser() for path in inputs if path]
     existing = {_identity(path): path for path in outputs if os.path.isfile(path)}  # noqa: PTH113
     for path in (file for source in given for file in _read_from(source)) if existing else ():
