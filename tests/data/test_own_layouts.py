@@ -53,6 +53,7 @@ def follow(root, choice=0):
     ("names", "labels"),
     [
         (["{}/a.jpg", "{}/a_mask.png"], "masks"),
+        (["{}/a.jpg", "{}/a.png"], "masks"),
         (["{}/a.jpg", "{}/a-truth.png"], "masks"),
         (["{}/7_sat.jpg", "{}/7_mask.png"], "masks"),
         (["{}/img/image_1.jpg", "{}/gt/gt_1.png"], "masks"),
@@ -78,6 +79,7 @@ def test_standard_layouts(tmp_path, names, labels):
         ("old/b.jpg", "reads old/b.jpg"),
         ("val/labels/spare.png", "reads val/labels/spare.png"),
         ("val/images/phone.heic", "phone.heic: this format is not read"),
+        ("settings/data.yaml", "reads settings/data.yaml"),
         ("grades.csv", "reads grades.csv"),
         ("val/labels/a.npy", "reads val/labels/a.npy"),
     ],
@@ -87,6 +89,24 @@ def test_a_file_that_is_not_read_is_named_until_it_is_skipped(tmp_path, name, me
     assert message in follow(tmp_path)
     assert outline(tmp_path) == {"train": (1, "masks"), "val": (1, "masks")}
     assert open_dataset(tmp_path).notes == (f"Left out as `skip` says: {name}.",)
+
+
+@pytest.mark.parametrize("other", ["eval", "holdout"])
+def test_a_folder_beside_train_is_never_trained_on(tmp_path, other):
+    for split in ("train", other):
+        tree(tmp_path, f"images/{split}/a.jpg", f"labels/{split}/a.png")
+    assert outline(tmp_path) == {"train": (1, "masks"), other: (1, "masks")}
+
+
+def test_ignoring_boxes(tmp_path):
+    write(tree(tmp_path, "a.jpg") / "a.xml", voc(CAR, ("bus", 1, 1, 5, 5)))
+    for ignored, classes in (("0", ("bus", "car")), ("Bus", ("car",))):
+        write(tmp_path / "dataset.yaml", f"ignore: {ignored}")
+        split = open_dataset(tmp_path)["all"]
+        assert (split.classes, len(split[0].boxes)) == (classes, len(classes))
+    write(tmp_path / "dataset.yaml", "ignore: [bus, car]")
+    with pytest.raises(InputError, match="no box to train on"):
+        open_dataset(tmp_path)
 
 
 def test_the_output_of_predict_is_not_taken_for_data(tmp_path):
@@ -160,6 +180,7 @@ def test_a_description_states_any_layout(tmp_path):
         ("skip: *.json", "line 1.*in quotes"),
         ("train_on: day", "Unknown split 'day'"),
         ("classes: !!python/object/apply:len [[]]", "list of names"),
+        ("splits: {a: []}", "at least 1"),
         ("- a", "key: value"),
     ],
 )

@@ -136,6 +136,14 @@ def _box_notes(name: str, entries: list[Entry], legend: Legend, painted: bool) -
             yield f"In {name}, the class {written!r} is read as {legend.classes[index]!r}."
 
 
+def _require_a_box(entries: list[Entry], legend: Legend, where: str) -> None:
+    boxes = (box for entry in entries if entry.drawing for box in entry.drawing.boxes)
+    names = {box.name for box in boxes if box.has_area and not box.crowd}
+    if names <= {name for name, index in legend.indices_of(names).items() if index is None}:
+        problems = [problem for entry in entries for problem in entry.problems]
+        raise BadFiles(problems or [f"{where} has no box to train on. Label some."])
+
+
 def _dataset(pairing: Pairing, entries: Entries) -> Dataset:
     files, description = pairing.files, pairing.description
     rows = listed_rows(files, description)
@@ -158,6 +166,8 @@ def _dataset(pairing: Pairing, entries: Entries) -> Dataset:
         painted = "masks" in splits[name].labels and _has_outlines(of_split)
         notes += _box_notes(name, of_split, legend, painted)
     dataset = by_roles(str(files.root), splits, description.train_on, description.score_on)
+    if (train := splits.get(dataset.source_train)) and train.labels == ("boxes",):
+        _require_a_box(entries[train.name], legend, f"{files.root}: {train.name!r}")
     return replace(dataset, colours=legend.colours, notes=tuple(notes))
 
 
@@ -169,14 +179,4 @@ def open_folder(root: Path) -> Dataset:
         name: [entry for part in parts for entry in pairing.entries(name, part)]
         for name, parts in description.splits.items()
     }
-    dataset = _dataset(pairing, entries)
-    training = entries.get(dataset.source_train, [])
-    if training and dataset[dataset.source_train].labels == ("boxes",):
-        boxes = (box for entry in training if entry.drawing for box in entry.drawing.boxes)
-        if not any(box.has_area and not box.crowd for box in boxes):
-            problems = [problem for entry in training for problem in entry.problems]
-            raise BadFiles(
-                problems
-                or [f"{root}: {dataset.source_train!r} has no box to train on. Label some."]
-            )
-    return dataset
+    return _dataset(pairing, entries)

@@ -138,7 +138,8 @@ def _rows_from_names(
     typed = dict.fromkeys(box.name for drawing in drawings for box in drawing.boxes)
     folders = [[e.class_name for e in entries if e.class_name] for entries in splits.values()]
     names = _merged([*categories, *folders, *([name] for name in typed)])
-    return class_rows(names if categories else sorted(names), where)
+    rows = class_rows(names if categories else sorted(names), where)
+    return [replace(row, id=None) for row in rows]  # `ignore: 0` must not mean the first name
 
 
 def _check_masks(legend: Legend, masks: MaskValues, is_voc: bool, where: str) -> None:

@@ -18,7 +18,7 @@ DESCRIPTION_FILES = (DESCRIPTION_FILE, "dataset.yml")
 WHOLE_FOLDER = "all"
 _ROLES = {
     "train": {"train", "training", "trainval"},
-    "val": {"val", "valid", "validation"},
+    "val": {"val", "valid", "validation", "eval", "evaluation"},
     "test": {"test", "testing"},
     "target": {"target"},
 }
@@ -85,7 +85,10 @@ Splits = dict[str, list[Part]]
 class Description(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    splits: dict[Annotated[str, Field(pattern="^[^/]+$")], Annotated[list[Part], OneOrMore]] = {}
+    splits: dict[
+        Annotated[str, Field(pattern="^[^/]+$")],
+        Annotated[list[Part], OneOrMore, Field(min_length=1)],
+    ] = {}
     train_on: Text | None = None
     score_on: Text | None = None
     classes: Text | list[str] | dict[str, str] | None = None

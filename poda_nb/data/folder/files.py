@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from poda_nb.data.folder.description import ambiguity
+from poda_nb.data.folder.description import DESCRIPTION_FILES, ambiguity
 from poda_nb.data.images import is_picture, is_stray, list_files, why_unreadable
 from poda_nb.errors import InputError
 
@@ -58,7 +58,7 @@ def format_of(path: Path) -> str | None:
     """COCO, VOC or a tool's name, from a glance at both ends of a label file."""
     if path.suffix.lower() in (".tfrecord", ".record"):
         return "TFRecord"
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for an overlong name)
         return None
     try:
         with path.open("rb") as file:
@@ -168,7 +168,8 @@ class Files:
         for path in self.below(self.root):
             if path in self._read or path in self._reasons:
                 continue
-            is_label = path.suffix.lower() in LABEL_SUFFIXES
+            describes = path.name in ("data.yaml", *DESCRIPTION_FILES)
+            is_label = describes or path.suffix.lower() in LABEL_SUFFIXES
             if not self.is_needed(path):
                 self._reasons[path] = "as not needed for these tasks"
             elif is_label or is_picture(path) or why_unreadable(path):

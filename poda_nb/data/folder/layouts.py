@@ -20,7 +20,7 @@ _LABELS = (
     "|segmentationclass(png)?|xmls?"
 )
 _CERTAIN_LABELS = "labels|masks|annotations|ann_dir|segmentationclass"
-_HELD_OUT = r"(val|valid|validation|test|testing)[-_]?\d*"
+_HELD_OUT = r"(val|valid|validation|eval|evaluation|test|testing)[-_]?\d*"
 _SPLIT_LIST = rf"(train|training|trainval|{_HELD_OUT})\.txt"
 _SEPARATOR = "[-_. ]"
 _TEMPLATE = {
@@ -108,9 +108,11 @@ def _mask_patterns(files: Files, images: Path, masks: Path) -> dict[str, str]:
 
 
 def _masks_among_images(files: Files, folder: Path) -> dict[str, str]:
-    """As in p0.jpg with p0_mask.png, or 7_sat.jpg with 7_mask.png."""
-    stems = [path.stem for path in _pictures(files, folder)]
-    patterns = {_pattern(files, folder, affix): affix for affix in _affixes(stems, 1 / 4)}
+    """As in p0.jpg with p0_mask.png or p0.png, or 7_sat.jpg with 7_mask.png."""
+    pictures = _pictures(files, folder)
+    suffixes = [("", suffix) for suffix in sorted({path.suffix.lower() for path in pictures})]
+    affixes = [*_affixes([path.stem for path in pictures], 1 / 4), *suffixes]
+    patterns = {_pattern(files, folder, affix): affix for affix in affixes}
     named = {p: files.matching(p, IMAGE_SUFFIXES) for p in (files.name(folder), *patterns)}
     for (masks, affix), images in product(patterns.items(), named):
         shared = sorted(named[images].keys() & named[masks].keys())
@@ -153,7 +155,7 @@ def _part(files: Files, home: Path, labels: Sequence[Path], coco: Sequence[Path]
     found = [_mask_patterns(files, images, f) for f in labels if _pictures(files, f)]
     masks = found or [_masks_among_images(files, images)]
     own_coco = _coco_files(files, [home, images, *labels]) or coco
-    boxes = [*map(files.name, own_coco), *_box_patterns(files, images, labels)]
+    boxes: list[str | None] = [*map(files.name, own_coco), *_box_patterns(files, images, labels)]
     choices = [
         Part(**{"images": files.name(images), **of_masks}, boxes=of_boxes)
         for of_masks, of_boxes in product(masks, boxes[:3] or [None])
@@ -170,7 +172,7 @@ def unwrapped(files: Files) -> Path:
     folder = files.root
     while len(inside := [f for f in files.folders(folder) if _pictures(files, f)]) == 1:
         only = inside[0]
-        is_leaf = not files.folders(only)
+        is_leaf = not files.folders(only) and not _coco_files(files, [only])
         meaningful = role(only.name) or _is(f"{_IMAGES}|{_LABELS}", only.name)
         if is_leaf or meaningful or _label_folders(files, folder) or _coco_files(files, [folder]):
             break
@@ -180,13 +182,14 @@ def unwrapped(files: Files) -> Path:
     return folder
 
 
-def _holds_splits(files: Files, folders: Sequence[Path]) -> bool:
+def _holds_splits(files: Files, folders: Sequence[Path], labelled: bool) -> bool:
     """Beside bus/ and car/, a folder train/ or test_tube/ of loose photographs is a class."""
     named = [folder for folder in folders if role(folder.name) not in (None, "target")]
     others = [f for f in folders if not role(f.name) and _pictures(files, f)]
     in_pairs = len({role(folder.name) for folder in named}) > 1 and len(others) <= len(named)
     return any(
-        not others
+        labelled
+        or not others
         or in_pairs
         or _is(_HELD_OUT, folder.name)
         or files.folders(folder)
@@ -209,9 +212,9 @@ def _homes(files: Files, base: Path) -> dict[str, Path]:
     if len({folder.name.lower() for folder in folders}) < len(folders):
         return {WHOLE_FOLDER: base}  # class folders such as a/ and A/
     certain = {n: f for n, f in homes.items() if n == "target" or _image_folder(files, f)}
-    if images and _holds_splits(files, files.folders(images)):
+    if images and _holds_splits(files, files.folders(images), bool(labels)):
         return {folder.name.lower(): folder for folder in files.folders(images)} | certain
-    if not images and _holds_splits(files, list(homes.values())):
+    if not images and _holds_splits(files, list(homes.values()), bool(labels)):
         return homes
     if images and (rivals := [name for name in homes if role(name) not in (None, "target")]):
         raise ambiguity(
