@@ -15,7 +15,8 @@ from poda_nb.outputs import FORMULA_START
 
 MAX_CLASS_LIST_BYTES = 1_000_000
 _FILE_NAMES = (
-    r"(_?classes|class_dict|labelmap)\.csv|(_?classes|class_names|labels|labelmap)\.txt|.+\.names"
+    r"(_?classes|class_dict|labelmap)\.csv|(_?classes|class_names|labels|labelmap)\.txt"
+    r"|.+\.(names|labels)"
 )
 _HEADINGS = {
     **dict.fromkeys(("id", "classid", "labelid", "index", "pixelvalue"), "id"),

@@ -274,6 +274,13 @@ def test_bad_yolo_lines(tmp_path, line, message):
         outline(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["classes.txt", "obj.names", "_darknet.labels"])
+def test_yolo_names_beside_the_labels(tmp_path, name):
+    for split in ("train", "val"):
+        write(tree(tmp_path, "{}/a.jpg", "{}/a.txt") / split / name, "lime\n")
+    assert open_dataset(tmp_path)["val"].classes == ("lime",)
+
+
 def test_yolo_polygons_give_boxes_and_masks(tmp_path):
     write(tree(tmp_path, "a.jpg") / "a.txt", "3 0 0 0.5 0 0.5 0.5 0 0.5")
     (sample,) = split = open_dataset(tmp_path)["all"]
