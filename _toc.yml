@@ -49,6 +49,7 @@ parts:
       - file: notebooks/photo_prompt
       - file: notebooks/warp_meets_pin
       - file: notebooks/explorer
+      - file: notebooks/own_idea
   - caption: In practice
     chapters:
       - file: book/parts/practice

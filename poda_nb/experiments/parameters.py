@@ -147,6 +147,8 @@ class Parameters(fields.Validated):
     shares: _Grid[Annotated[fields.Rate, Field(le=1)]] | None = _means(
         "Shares of the source frames that undersampling keeps"
     )
+    chances: _Grid[fields.Share] | None = _means("Chances that a layer is restyled, from 0 to 1")
+    cacheable: bool | None = _means("`false` gives your method new crops at every step")
     strategies: _Grid[str] | None = _means(
         "Of `daformer`, `mic`, `hrda`, `hrda-whole` and `mic-hrda`"
     )

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure as Drawing
 
 from poda_nb import report
 from poda_nb.data.sample import STREET_CLASSES
-from poda_nb.tasks.painting import class_colours
 from poda_nb.report import figure
 from poda_nb.report.pictures import BOX_COLOURS
 from poda_nb.report.style import colour_of
+from poda_nb.tasks.painting import class_colours
 
 PALETTES = {
     "methods": np.array([to_rgb(colour) for colour in report.COLOURS.values()]),

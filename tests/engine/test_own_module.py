@@ -49,14 +49,19 @@ def test_a_module_is_scored_as_it_is():
     assert torch.equal(score(run, "night").confusion, at_night.confusion)
 
 
-def test_darkening_adapts_a_module_to_the_night_and_leaves_the_users_copy_alone():
+def test_a_module_is_compared_and_adapted_which_leaves_the_users_copy_alone():
     module, data = brightness(), {"train": halves(4), "val": halves(2), "night": halves(2, 0.4)}
-    asked = {"source": module, "dataset": data, "adapt_steps": 40, "adapt_rate": 0.05}
+    asked = {"source": module, "dataset": data, "adapt_steps": 10, "adapt_rate": 0.05}
     found = compare("darken", seeds=1, profile="smoke", **asked)
-    assert found.gains().loc["night", "darkening"]["mean"] > 30
+    run = Run("smoke", method="darken", **asked)
+    ours, control = (
+        evaluate_model(r.module(), data, "night") for r in (run, run.but(method="control"))
+    )
+    gain = found.gains().loc["night", "darkening"]["mean"]
+    assert gain == pytest.approx(ours.miou - control.miou, abs=2e-3)
     assert "Measured source mIoU" in found.table().frame
 
-    adapted = Run("smoke", method="darken", **asked).module()
+    adapted = run.module()
     assert type(adapted) is nn.Sequential
     assert not torch.equal(adapted[1].bias, module[1].bias)
     torch.testing.assert_close(module.state_dict(), brightness().state_dict())

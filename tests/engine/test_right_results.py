@@ -187,7 +187,9 @@ def test_undersampling_keeps_the_same_frames_with_and_without_the_warp(miniature
 
 
 @pytest.mark.parametrize(("dataset", "kept"), [("streets", 64), ("cityscapes", 64 - 2 - 15)])
-def test_only_a_set_with_a_bonnet_loses_rows_of_pseudo_labels(dataset, kept, miniatures, monkeypatch):
+def test_only_a_set_with_a_bonnet_loses_rows_of_pseudo_labels(
+    dataset, kept, miniatures, monkeypatch
+):
     monkeypatch.setenv("PODA_NB_DATA", str(miniatures))
     run = Run("smoke", setup="instance-warp", dataset=dataset)
     recipe = run.method.prepare(run, run.new_network(), run.plain_training()).loss.__self__

@@ -31,7 +31,9 @@ def test_mining_moves_the_tokens_towards_the_prompt_with_no_relu():
     clip, image = Run("smoke", **VIT).clip, frame(224)
     styles = poda_nb.mine_styles(clip, image, "driving at night", steps=3)
     target = clip.embed_prompt("driving at night")
-    assert styles.loss[0, 0] == pytest.approx(1 - float(clip.embed_images(image) @ target), abs=1e-4)
+    assert styles.loss[0, 0] == pytest.approx(
+        1 - float(clip.embed_images(image) @ target), abs=1e-4
+    )
     assert (styles.loss.diff() < 0).all()
 
     features, token = clip.features_and_class_token(image)
@@ -42,7 +44,10 @@ def test_mining_moves_the_tokens_towards_the_prompt_with_no_relu():
 def test_dinov2s_tokens_are_timms():
     import timm
 
-    run, image = Run("smoke", backbone="dinov2-small", method="control", precision="float32"), frame(160)
+    run, image = (
+        Run("smoke", backbone="dinov2-small", method="control", precision="float32"),
+        frame(160),
+    )
     theirs = timm.create_model(
         "vit_small_patch14_dinov2.lvd142m", pretrained=True, dynamic_img_size=True
     ).eval()

@@ -9,13 +9,11 @@ import pytest
 from poda_nb.errors import InputError
 from poda_nb.experiments import sweep as sweeps
 from poda_nb.experiments.catalogue import EXPERIMENTS, plan
-from poda_nb.experiments.records import FIRST_COLUMNS, add_records, read_records, records_file
 from poda_nb.experiments.measuring import FrameMarks, measure
 from poda_nb.experiments.old_records import old_recipe
+from poda_nb.experiments.records import FIRST_COLUMNS, add_records, read_records, records_file
 from poda_nb.experiments.trial import Trial
 from poda_nb.methods import METHODS
-from poda_nb.data import streets
-from poda_nb.data.camvid import open_camvid
 
 OLD = Path(__file__).parents[1] / "reference" / "records_0.3.0.csv"
 SMOKE = {"dataset": "streets", "profile": "smoke", "seeds": 1}
@@ -152,7 +150,14 @@ def test_a_spreadsheet_takes_no_hash_for_a_number():
 
 
 # The `laptop` profile, since `smoke` is never recorded.
-TINY = {"frames": 2, "test_frames": 1, "crop": 64, "scale": 0.25, "source_steps": 1, "adapt_steps": 1}
+TINY = {
+    "frames": 2,
+    "test_frames": 1,
+    "crop": 64,
+    "scale": 0.25,
+    "source_steps": 1,
+    "adapt_steps": 1,
+}
 TINY |= {"source_batch": 2, "adapt_batch": 2, "styles": 1, "mining_crop": 64, "mining_batch": 1}
 TINY_WORDS = [word for name, value in TINY.items() for word in ("-p", name, value)]
 
@@ -271,7 +276,11 @@ def test_records_of_earlier_versions_open_whole_and_are_found(tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("method", "changes", "recipe"),
     [
-        ("source-only", {"setup": "instance-warp", "task": "detect", "night_aug": True, "warp": "none"}, "50debc99c79a"),
+        (
+            "source-only",
+            {"setup": "instance-warp", "task": "detect", "night_aug": True, "warp": "none"},
+            "50debc99c79a",
+        ),
         ("control", {"copies": None, "start_from": "poda", "style_seed": 0}, "ab51dffd4de5"),
         ("poda", {"prompt": "driving in snow", "style_seed": 0}, "c364a0a6adab"),
         ("self-training", {"setup": "instance-warp"}, None),

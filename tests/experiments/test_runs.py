@@ -15,12 +15,26 @@ from poda_nb.models.published import forget_loaded_weights
 from poda_nb.styles import mining
 
 OTHER_VALUES = {
-    **{"dilate": True, "frozen_layers": 1, "live": True, "precision": "float32", "frames": 3, "scale": 0.3},
+    **{
+        "dilate": True,
+        "frozen_layers": 1,
+        "live": True,
+        "precision": "float32",
+        "frames": 3,
+        "scale": 0.3,
+    },
     **{"crop": 96, "copies": 2, "points": 64, "head": "fpn", "optimiser": "sgd", "seed": 1},
     **{"weight_decay": 0, "source_steps": 1, "source_batch": 3},
     **{"source_rate": 1, "jitter": 0, "style_noise_db": 20, "prompt": "fog", "mining_steps": 1},
     **{"mining_rate": 2, "mining_start": "random", "mining_crop": 96, "mining_batch": 1},
-    **{"pool_first": False, "styles": 1, "style_seed": 1, "layers": "1+2", "style_mixing": True},
+    **{
+        "pool_first": False,
+        "style_per_batch": True,
+        "skip_relu": True,
+        "warm_up_once": True,
+        "clip_norm": 1,
+    },
+    **{"styles": 1, "style_seed": 1, "layers": "1+2", "style_mixing": True},
     **{"method": "control", "adapt_steps": 1, "adapt_batch": 3, "adapt_rate": 1, "pretrain": False},
     **{"short_side": 64, "balanced_share": 0.5},
     **{"flips": "both", "rate_decay": "linear", "warmup_steps": 1, "decay_norms": False},
@@ -30,7 +44,11 @@ OTHER_VALUES = {
 # Settings that matter only together with others, and those others.
 IN_CONTEXT = [
     ({"copies": None}, {"resolutions": "hrda"}),
-    ({"frozen_layers": 1}, {"trunk_rate_factor": 1}),
+    ({"frozen_layers": 1}, {"trunk_rate_factor": 1, "frozen_norms": "all", "head_first": True}),
+    (
+        {"task": "detect", "night_aug": True},
+        {"night_aug_exact": True, "stretch": 2, "least_scale": 0.8},
+    ),
     ({"source_batch": 4, "adapt_batch": 4}, {"accumulate": 2}),
     ({"task": "detect"}, {"night_aug": True, "objects": "car", "box_source": "masks"}),
     (
@@ -170,7 +188,9 @@ def test_borrowed_styles_are_made_again_for_another_crop(method):
 def test_accumulated_gradients_give_the_whole_batchs_step(copies):
     """A linear probe has no batch norm, so the parts of a batch are independent."""
     asked = {"task": "classify", "dataset": "colored-mnist", "method": "source-only"}
-    whole = Run("smoke", **asked, source_batch=8, optimiser="sgd", precision="float32", copies=copies)
+    whole = Run(
+        "smoke", **asked, source_batch=8, optimiser="sgd", precision="float32", copies=copies
+    )
     parts = whole.but(accumulate=4)
     batches = parts.batches(parts.new_network(), parts.plain_training())
     assert [len(batch.views) for batch in batches] == [2] * 4 * 2
@@ -183,7 +203,9 @@ def test_a_teacher_follows_once_in_a_step_of_several_parts(monkeypatch):
     from poda_nb.methods.self_training import teacher
 
     rates = []
-    monkeypatch.setattr(teacher.torch, "_foreach_lerp_", lambda own, theirs, rate: rates.append(rate))
+    monkeypatch.setattr(
+        teacher.torch, "_foreach_lerp_", lambda own, theirs, rate: rates.append(rate)
+    )
     Run("smoke", setup="instance-warp", source_batch=4, adapt_batch=4, accumulate=2).model()
     assert rates == [1, 0.5]
 
