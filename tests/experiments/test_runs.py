@@ -61,7 +61,7 @@ IN_CONTEXT = [
         {"setup": "instance-warp", "warp": "static"},
         {"warp_product": 1, "warp_expansion": None, "warp_amplitude": 2, "warp_stages": "adapt"}
         | {"target_split": "sim-fog-tune", "teacher_rate": 0.5, "feature_distance": 0}
-        | {"mic": True, "warp_target": True},
+        | {"mic": True, "warp_target": True, "keep_teacher": True},
     ),
 ]
 
