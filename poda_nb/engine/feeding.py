@@ -10,9 +10,11 @@ from multiprocessing import current_process
 import torch
 from torch import Tensor
 
+from poda_nb.config.settings import Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.views import Views
 from poda_nb.distributed import process_count, process_number
+from poda_nb.errors import InputError
 from poda_nb.methods.context import Tensors, Training
 from poda_nb.progress import progress
 from poda_nb.seeding import generator_for
@@ -40,6 +42,16 @@ def shares_of(steps: range, size: int, parts: int = 1) -> list[Share]:
         )
         for step, part in product(steps, range(parts))
     ]
+
+
+def check_shares(settings: Settings) -> None:
+    schedule, count = settings.schedule, process_count() * settings.optimiser.parts
+    if schedule.steps and (schedule.batch % count or schedule.batch < 2 * count):
+        raise InputError(
+            f"{count} processes or parts cannot share a batch of {schedule.batch}: each needs the "
+            "same number of images, and at least two. Change "
+            f"'{'adapt' if settings.fine_tunes else 'source'}_batch' or 'accumulate'."
+        )
 
 
 def _loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[Views]:

@@ -18,6 +18,8 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
+from poda_nb.errors import InputError
+
 # Raise it when any model's or score's numbers change. Every record is then out of date. A method,
 # a task, a backbone and a data set each have a version of their own.
 ENGINE_VERSION = 1
@@ -77,7 +79,13 @@ def fingerprint(value: object) -> str:
             known[id(item)] = item, hashlib.sha256(repr(parts).encode()).hexdigest()
         return known[id(item)][1]
 
-    return visit(value)
+    try:
+        return visit(value)
+    except RecursionError:
+        raise InputError(
+            "Your method or module refers to objects that are nested too deeply to be hashed. "
+            "Let it refer only to the values that it needs."
+        ) from None
 
 
 def _is_editable(module: str | None) -> bool:

@@ -239,13 +239,16 @@ class Run:
         key = Key("features", {"survey": True}, (), {"frames": frames.fingerprint}, [ENGINE_CODE])
         return Survey(**self.store.get_or_make(key, lambda: Entry(vars(Survey.of(frames)))).tensors)
 
+    def source_objects(self) -> Survey:
+        """The survey of the source frames with their boxes."""
+        return self.survey(self.boxed(self.source_frames))
+
     @cached_property
     def guide(self) -> Guide | None:
         """What gives each batch its warp."""
         if self.settings.warp.prior == "none":
             return None
-        boxes = lambda: self.survey(self.boxed(self.source_frames))  # noqa: E731
-        return guide_for(self.settings.warp, boxes, self.task.uses_vanishing_points)
+        return guide_for(self.settings.warp, self.source_objects, self.task.uses_vanishing_points)
 
     # Networks
 
@@ -452,16 +455,19 @@ class Run:
         unread = {"head", *OptimiserSettings.names(), *settings.schedule.names()}
         about = {name: v for name, v in self._stage_settings.items() if name not in unread}
         data, code, cached = self._data | {"frames": crops.split.fingerprint}, self._code, crops
+        parents = self.model_key.parents  # a method is prepared with the earlier stage's model
         drawn = crops.side or crops.flip or crops.jitter or crops.rare_classes or training.guide
         if not (drawn or training.class_augments) and training.augment is no_augment:
             # Whole frames with nothing drawn at random: one cache serves every seed and stage.
             unread = {"seed", "method", "pretrain", "start_from", "jitter"}
             about = {name: value for name, value in about.items() if name not in unread}
-            code, cached = [ENGINE_CODE], replace(crops, stream=("plain",))
+            parents, code, cached = (), [ENGINE_CODE], replace(crops, stream=("plain",))
 
         def stored(rows: range, make: Callable[[], Tensors]) -> Tensors:
             own = about | {"rows": [rows.start, rows.stop], "last": model.viewing.last}
-            return self.store.mapped(Key("features", own, (), data, code), lambda: Entry(make()))
+            return self.store.mapped(
+                Key("features", own, parents, data, code), lambda: Entry(make())
+            )
 
         keeper = self.task.keeper(crops, settings, self.survey)
         count = (settings.views.copies or 1) * len(crops.split)
@@ -488,24 +494,17 @@ class Run:
         learned = {name: tensor.clone() for name, tensor in kept.learned_state().items()}
         return Entry(learned | {"losses": losses}, {"seconds": time.perf_counter() - started})
 
-    def _check_batches(self) -> None:
-        for run in self.stages:
-            schedule, shares = run.settings.schedule, process_count() * run.settings.optimiser.parts
-            if schedule.steps and (schedule.batch % shares or schedule.batch < 2 * shares):
-                raise InputError(
-                    f"{shares} processes or parts cannot share a batch of {schedule.batch}: each "
-                    "needs the same number of images, and at least two. Change "
-                    f"'{'adapt' if run.earlier else 'source'}_batch' or 'accumulate'."
-                )
-
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What `poda-nb data check` says of the data. A folder that it refuses is refused here."""
-        return check_for_use(self.dataset, self.source_frames)
+        return (
+            self.earlier.notes if self.earlier else check_for_use(self.dataset, self.source_frames)
+        )
 
     def check(self) -> "Run":
         """Read the data and weights that training needs, so that any fault shows before it."""
-        self._check_batches()
+        for run in self.stages:
+            feeding.check_shares(run.settings)
         _ = self.classes, self.notes
         self.task.check_trainable(self.plain_training().frames)
         _ = self.model_key

@@ -41,7 +41,7 @@ def _focus(run: Run, frames: Split) -> dict[str, float]:
 def _source_boxes(run: Run) -> Iterator[tuple[Tensor, Tensor, list[int]]]:
     """Each source frame's boxes, the same boxes under the run's warp, and the frame's size."""
     guide = run.guide
-    for boxes, size in run.survey(run.boxed(run.source_frames)).frames():
+    for boxes, size in run.source_objects().frames():
         centre = torch.tensor([size[::-1]]) / 2
         views = Views.without_images(1, size, boxes=(boxes,), vanishing_points=centre)
         yield boxes, guide(views).move_boxes(boxes) if guide else boxes, size

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from inspect import Parameter, signature
 from typing import Any
 
+import torch
 from pydantic import Field, create_model
 
 from poda_nb.config.fields import Validated
@@ -13,7 +14,7 @@ from poda_nb.config.settings import SHARED_NAMES
 from poda_nb.data.split import Split
 from poda_nb.errors import InputError
 from poda_nb.methods import style_bank
-from poda_nb.methods.context import Context, Loss, Training
+from poda_nb.methods.context import Context, Loss, Training, require_layers
 from poda_nb.methods.style_bank import MiningOptions, StyleOptions
 from poda_nb.styles.augment import Augment
 from poda_nb.styles.mining import MiningLoss, Styles
@@ -26,6 +27,7 @@ _HOOKS = {
 }
 # A setting is a column of the results, which has these already.
 _COLUMNS = ("split", "metric", "value", "images", "seconds", "recipe", "origin", "condition")
+_TRIES = 200  # enough to see an augmentation that acts only now and then
 
 
 class Method:
@@ -95,6 +97,11 @@ class Method:
         """Refuse a run that lacks what it needs. This reads no data and no weights."""
         if self.mines:
             style_bank.check_mining(run)
+        if "augment" in self.hooks:
+            # Layers that cannot be reached would silently be left as they are.
+            for layer in range(run.layer_count + 1, 5):
+                if _changes_features(self._hook("augment", run), layer):
+                    require_layers(run, layer)
 
     def idle(self, run: Context) -> dict[str, str]:
         """Settings that have no effect on this run, each with the reason."""
@@ -127,6 +134,16 @@ class Method:
 
     def _hook(self, role: str, run: Context) -> Callable[..., Any]:
         return partial(self.hooks[role], **{n: run.settings[n] for n in self._keywords[role]})
+
+
+def _changes_features(augment: Augment, layer: int) -> bool:
+    generator = torch.Generator().manual_seed(0)
+    features = torch.rand(2, 8, 4, 4, generator=generator)
+    try:
+        tries = (augment(layer, features.clone(), generator) for _ in range(_TRIES))
+        return not all(torch.equal(tried, features) for tried in tries)
+    except Exception:  # it expects other features, so it does work on them
+        return True
 
 
 def _keywords(role: str, hook: Callable[..., Any]) -> dict[str, Any]:

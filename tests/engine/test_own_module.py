@@ -92,6 +92,19 @@ def test_layers_with_other_names_are_named():
     assert Run("smoke", **asked, source_layers="0").losses().isfinite().all()
 
 
+def test_an_augmentation_of_layers_that_cannot_be_reached_is_refused():
+    def now_and_then(layer, features, generator):
+        return (
+            features * 2 if layer == 2 and torch.rand((), generator=generator) < 0.1 else features
+        )
+
+    asked = {"source": brightness(), "dataset": halves(4), "method": now_and_then}
+    for layers in (None, "0"):
+        with pytest.raises(InputError, match="features of layer 2"):
+            Run("smoke", **asked, source_layers=layers)
+    assert Run("smoke", **asked, source_layers="0+1").layer_count == 2
+
+
 def test_other_weights_or_code_give_another_model():
     class Doubled(Small):
         def forward(self, images):

@@ -96,4 +96,4 @@ class SelfTraining(Method):
         return replace(taught, loss=recipe.loss)
 
 
-SELF_TRAINING = METHODS.add(SelfTraining("self-training", cacheable=False))
+METHODS.add(SelfTraining("self-training", cacheable=False))
