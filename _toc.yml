@@ -64,6 +64,7 @@ parts:
       - file: book/manual/settings
       - file: book/manual/evidence
       - file: book/manual/data
+      - file: book/manual/papers
       - file: book/manual/own-data
       - file: book/manual/models
       - file: book/manual/formats

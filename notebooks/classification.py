@@ -237,6 +237,6 @@ for name, method in (("control", "control"), ("PØDA", "poda")):
 #
 # ```bash
 # python data_scripts/mnist.py
-# poda-nb sweep classification --dataset colored-mnist-full --profile paper
-# poda-nb sweep classification --dataset cub --profile paper
+# poda-nb sweep classification --profile paper --dataset colored-mnist-full
+# poda-nb sweep classification --profile paper --dataset cub
 # ```

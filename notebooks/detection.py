@@ -316,6 +316,7 @@ for name in ("car", "pedestrian"):
 #
 # ```bash
 # poda-nb run detection -p pictures dawn -p conditions fog -p recompute true
-# poda-nb sweep detection --profile paper --dataset cityscapes -p conditions foggy-cityscapes
+# poda-nb sweep detection --profile paper --dataset cityscapes
+# poda-nb sweep detection --profile paper --dataset diverse-weather -p detectors faster-rcnn
 # poda-nb adapt --task detect --dataset my-boxes --prompt "driving in fog" --out fog.safetensors
 # ```

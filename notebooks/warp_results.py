@@ -284,6 +284,7 @@ print(gains.map(report.signed).to_string())
 #
 # ```bash
 # poda-nb run warp_results -p conditions night -p priors instance -p recompute true
-# poda-nb sweep warp_results --profile paper --dataset cityscapes  # Tables 5, 6, 9, 15, 18
+# poda-nb sweep warp_results --profile paper --dataset cityscapes  # Tables 5, 6, 15, 18
+# poda-nb sweep warp_results --profile paper --dataset gta5-all    # Table 9
 # poda-nb sweep warp_results --profile paper --dataset synthia     # Table 10
 # ```
