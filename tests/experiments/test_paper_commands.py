@@ -69,7 +69,7 @@ SPLITS = {
     ("warp", "12", "cityscapes"): {"val", "dark-zurich/night-val"},
 }
 # The classes with a score of their own, where the experiment records them.
-CLASSES = {"cityscapes": 19, "gta5-all": 19, "synthia": 19, "cub": 3, "colored-mnist-full": 10}
+CLASSES = {"cityscapes": 19, "gta5-all": 19, "synthia": 19, "cub": 200, "colored-mnist-full": 10}
 BOX_CLASSES = {"cityscapes": 8, "diverse-weather": 7, "bdd100k": 10, "bdd100k-clear": 10}
 
 
