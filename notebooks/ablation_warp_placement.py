@@ -156,6 +156,10 @@ report.quote(
 #
 # ## Limits and summary
 #
+# Like the authors, we drop the pseudo-labels from the bottom quarter of each
+# frame here, where Cityscapes shows its car's bonnet. CamVid shows none, and
+# the other chapters keep those rows, so their scores differ a little from these.
+#
 # The comparison of boxes is from simulated to real daytime frames, and the
 # paper's is from day to bad weather.
 #

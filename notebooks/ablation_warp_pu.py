@@ -169,6 +169,10 @@ report.quote(
 #
 # ## Limits and summary
 #
+# Like the authors, we drop the pseudo-labels from the bottom quarter of each
+# frame here, where Cityscapes shows its car's bonnet. CamVid shows none, and
+# the other chapters keep those rows, so their scores differ a little from these.
+#
 # A quarter of our frames is only 76. We did not train on a random quarter, so
 # we cannot say whether the balancing hurts, or only the smaller set. Neither
 # can the paper.

@@ -18,6 +18,8 @@ from poda_nb.progress import progress
 
 Labels = Literal["masks", "boxes", "image classes"]
 Finding = TypeVar("Finding")
+# The shares of a Cityscapes frame that hold artefacts, above, and the car's bonnet, below.
+BONNET_ROWS = (15 / 512, 120 / 512)
 # Each holds a decoded frame in memory.
 _MOST_THREADS = 8
 

@@ -48,7 +48,9 @@ def _has_changed(run: Run) -> bool:
         or settings.model.resolutions != "single"  # HRDA had other crops and attention
         or settings.model.head == "faster-rcnn-c5"  # it had fewer proposals
         or (settings.views.live and settings.views.copies is not None)
-        or ("mic" in run.in_effect and not any(run.dataset.unreliable_rows))  # the bonnet's mask
+        or not (
+            run.in_effect.get("bonnet", True) or any(run.dataset.unreliable_rows)
+        )  # it was always on
         or (settings.frames.balanced_share < 1 and any("-boxes" in s for s in run.dataset.splits))
         or (run.method.mines and run.earlier is not None and run.earlier.method.mines)
     )
@@ -66,6 +68,7 @@ def old_recipe(run: Run) -> str | None:
         "task",
         "device",
         "live",
+        "bonnet",
     }
     if any(map(_has_changed, run.stages)) or not all(is_off(flat[name]) for name in news):
         return None

@@ -186,12 +186,12 @@ def test_undersampling_keeps_the_same_frames_with_and_without_the_warp(miniature
     assert first.fingerprint == second.fingerprint
 
 
-@pytest.mark.parametrize(("dataset", "kept"), [("streets", 64), ("cityscapes", 64 - 2 - 15)])
-def test_only_a_set_with_a_bonnet_loses_rows_of_pseudo_labels(
-    dataset, kept, miniatures, monkeypatch
-):
+@pytest.mark.parametrize(
+    ("asked", "kept"), [({}, 64), ({"dataset": "cityscapes"}, 47), ({"bonnet": True}, 47)]
+)
+def test_only_a_set_with_a_bonnet_loses_rows_of_pseudo_labels(asked, kept, miniatures, monkeypatch):
     monkeypatch.setenv("PODA_NB_DATA", str(miniatures))
-    run = Run("smoke", setup="instance-warp", dataset=dataset)
+    run = Run("smoke", setup="instance-warp", **asked)
     recipe = run.method.prepare(run, run.new_network(), run.plain_training()).loss.__self__
     sure = torch.tensor([20.0, 0]).view(1, 2, 1, 1).expand(1, 2, 64, 128)
     _, weights = pseudo_labels(sure, torch.ones(1, 64, 128).bool(), recipe.unreliable_rows)

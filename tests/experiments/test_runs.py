@@ -61,7 +61,7 @@ IN_CONTEXT = [
         {"setup": "instance-warp", "warp": "static"},
         {"warp_product": 1, "warp_expansion": None, "warp_amplitude": 2, "warp_stages": "adapt"}
         | {"target_split": "sim-fog-tune", "teacher_rate": 0.5, "feature_distance": 0}
-        | {"mic": True, "warp_target": True, "keep_teacher": True},
+        | {"mic": True, "warp_target": True, "keep_teacher": True, "bonnet": True},
     ),
 ]
 
@@ -230,7 +230,9 @@ def test_adapt_writes_its_curves_and_evaluate_names_its_scale(cli, tmp_path):
     assert cli("adapt", *asked, "--out", model, "--save-curves", curves).code == 0
     run, rows = Run("smoke", method="control"), pd.read_csv(curves)
     assert list(rows["stage"]) == ["source-only"] * 4 + ["control"] * 2
-    assert list(rows["loss"]) == pytest.approx([*run.earlier.losses(), *run.losses()])
+    assert list(rows["loss"]) == pytest.approx(
+        [*run.earlier.losses().tolist(), *run.losses().tolist()]
+    )
     assert list(rows["rate"][4:]) == pytest.approx([0.002, 0.002 * 0.5**0.9])
 
     scored = cli("evaluate", model, "--dataset", "streets", "--frames", 2, "--scale", 2)

@@ -22,6 +22,7 @@ from poda_nb.data.published import (
     roles,
 )
 from poda_nb.data.published import street_labels as street
+from poda_nb.data.split import BONNET_ROWS
 
 _ACDC_CONDITIONS = ("night", "snow", "rain", "fog")
 _ADVERSE = {condition: f"acdc/{condition}-val" for condition in _ACDC_CONDITIONS} | {
@@ -41,7 +42,7 @@ _UNSTATED = "We found no licence text. Ask its authors before any use but resear
 _street_roles = partial(roles, colours=street.COLOURS)
 # Cityscapes has rectification artefacts above and a bonnet below. Instance-Warp's configs drop
 # the same rows, 15 and 120 of 512, from ACDC and Dark Zurich too.
-_bonnet_roles = partial(_street_roles, unreliable_rows=(15 / 512, 120 / 512))
+_bonnet_roles = partial(_street_roles, unreliable_rows=BONNET_ROWS)
 # For a synthetic set that trains on every frame, so that its own score is on frames it has seen.
 _to_cityscapes = partial(
     _street_roles,

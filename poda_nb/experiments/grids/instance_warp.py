@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any
 
 from poda_nb.config.profiles import profile_values
+from poda_nb.data.catalogue import DATASETS
 from poda_nb.data.split import Dataset
 from poda_nb.errors import unknown
 from poda_nb.experiments.grids import (
@@ -43,9 +44,17 @@ def _usual_condition(data: Dataset) -> str:
     return "adverse" if "adverse" in data.targets else "night"
 
 
-def _usual(data: Dataset, chosen: str | None = None) -> tuple[tuple[str, ...], dict[str, str]]:
+def _usual(data: Dataset, chosen: str | None = None) -> tuple[tuple[str, ...], dict[str, Any]]:
     condition = chosen or _usual_condition(data)
     return splits_for(data, [condition]), unlabelled_for(data, condition)
+
+
+def _authors_mask(data: Dataset) -> dict[str, bool]:
+    """The authors mask Cityscapes' bonnet on every target, and our Tables 7 and 8 follow them.
+
+    A user's own frames are never masked.
+    """
+    return {"bonnet": True} if data.name in DATASETS and not any(data.unreliable_rows) else {}
 
 
 def scale_bias(data: Dataset) -> list[Trial]:
@@ -96,6 +105,7 @@ def ablation_warp_pu(
 ) -> list[Trial]:
     """Table 7: the saliency's product P and amplitude U, and undersampling in place of a warp."""
     splits, target = _usual(data)
+    target |= _authors_mask(data)
     usual = profile_values(profile, "instance-warp", "segment")
     # Where there is a supervised stage, every cell goes on from the one unwarped model.
     stages = {"warp_stages": "adapt"} if usual["pretrain"] else {}
@@ -117,6 +127,7 @@ def ablation_warp_placement(
 ) -> list[Trial]:
     """Table 8: warping target and test images too, and true boxes against those from masks."""
     splits, target = _usual(data)
+    target |= _authors_mask(data)
     trials = [warped("self-training", splits, "none", **target)]
     for warp, (in_target, in_test) in product(priors, ((0, 0), (1, 0), (1, 1))):
         where = {"warp_target": bool(in_target), "warp_test": bool(in_test)}
@@ -125,6 +136,7 @@ def ablation_warp_placement(
     if data.true_boxes_in:
         trials.append(warped("self-training", splits, "instance", **target))
         splits, target = _synthetic_to_real(data)
+        target |= _authors_mask(data)
         trials.append(warped("self-training", splits, "none", **target))
     sources = ({"box_source": source} for source in ("auto", "masks"))
     return trials + [warped("self-training", splits, "instance", **target, **s) for s in sources]

@@ -10,7 +10,7 @@ from torch import Tensor
 from poda_nb.config import fields
 from poda_nb.config.settings import setting
 from poda_nb.data.catalogue import owner_of
-from poda_nb.data.split import Split, without_labels
+from poda_nb.data.split import BONNET_ROWS, Split, without_labels
 from poda_nb.errors import InputError
 from poda_nb.methods import METHODS, Method
 from poda_nb.methods.context import Context, TargetOptions, Training
@@ -27,6 +27,9 @@ class SelfTrainingOptions(fields.Validated):
     keep_teacher: bool = setting(False, "The teacher, not the student, is the adapted model")
     feature_distance: fields.Weight = setting(0.005, "Weight of DAFormer's feature distance")
     mic: bool = setting(False, "Add MIC's loss on masked images")
+    bonnet: bool = setting(
+        False, "Drop pseudo-labels where Cityscapes has its car's bonnet, on any data set"
+    )
     warp_target: bool = setting(False, "Warp target images too, by a fixed prior")
 
 
@@ -47,7 +50,7 @@ class SelfTraining(Method):
 
     def idle(self, run: Context) -> dict[str, str]:
         if run.task.network is not Segmenter:
-            return dict.fromkeys(("feature_distance", "mic"), "only a segmenter uses it")
+            return dict.fromkeys(("feature_distance", "mic", "bonnet"), "only a segmenter uses it")
         if run.settings.model.frozen_layers == 4 or not run.backbone.widths:
             return {"feature_distance": "no published backbone is being trained"}
         return {}
@@ -91,7 +94,7 @@ class SelfTraining(Method):
             options.feature_distance,
             guide,
             options.mic,
-            target_set.unreliable_rows,
+            BONNET_ROWS if options.bonnet else target_set.unreliable_rows,
         )
         return replace(taught, loss=recipe.loss)
 
