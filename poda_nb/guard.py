@@ -109,6 +109,13 @@ def _is_label(path: Path, frames: Collection[str]) -> bool:
     return is_label_folder(path.name)
 
 
+def _are_class_folders(entries: list[Path]) -> bool:
+    """Several folders that all hold loose pictures, with no code beside them."""
+    folders = [p for p in entries if p.name not in (MASKS, OVERLAYS) and _entries(p)]
+    has_code = any(path.suffix in (".py", ".ipynb") for path in entries)
+    return len(folders) > 1 and not has_code and all(_has_pictures(f, depth=0) for f in folders)
+
+
 def _would_read(entry: Path, is_file: bool, in_results: bool) -> bool:
     """Whether the folder above `entry` is a data set or a split of one, and would take it in.
 
@@ -124,6 +131,8 @@ def _would_read(entry: Path, is_file: bool, in_results: bool) -> bool:
         return False
     splits = {path.name.lower() for path in inside if role(path.name) and _has_pictures(path)}
     if "train" in splits or {"train"} < set(map(role, splits)):
+        return True
+    if (is_file or is_part) and _are_class_folders(inside):
         return True
     has_images = any(is_image_folder(path.name) and _has_pictures(path) for path in inside)
     if has_images and (is_label_folder(entry.name) or is_class_list(entry)):

@@ -77,6 +77,7 @@ SPLITS = tuple(f"d/{s}/{k}/a.png" for s in ("train", "val") for k in ("images", 
         (SPLITS, "d/val"),
         (("d/train/cat/a.png", "d/train/dog/a.png"), "d/train"),
         (("d/train/cat/a.png", "d/train/dog/a.png"), "d/train/cat"),
+        (("d/cat/a.png", "d/dog/a.png", "d/README.md"), "d"),
         (("d/img_dir/val/a.png", "d/ann_dir/val/a.png"), "d/ann_dir/val"),
         (("d/JPEGImages/a.jpg", "d/Annotations/a.xml"), "d"),
         (("d/a.jpg", "d/a.xml"), "d"),
@@ -133,6 +134,14 @@ def test_a_project_of_code_is_no_data_set(cli, model_file, out):
     )
     for _ in range(2):
         assert cli("predict", model_file, "photos", "--out", out, "--overwrite").code == 0
+
+
+@pytest.mark.parametrize("other", ["study.ipynb", "docs/notes.txt"])
+def test_folders_of_photographs_among_other_work_are_not_classes(other):
+    make("day/a.png", "night/a.png", other)
+    with guard.claim(["scores.csv"]) as draft:
+        make(draft(Path("scores.csv")))
+    assert Path("scores.csv").exists()
 
 
 def test_the_class_list_that_predict_writes_is_read_back(model_file):
