@@ -114,9 +114,10 @@ def _key(value: object) -> str:
 def _categories(entries: list[dict[str, Any]], used: set[str]) -> dict[str, str]:
     """The names in order of id, without the unused one that Roboflow puts above the rest."""
     parents = [entry.get("supercategory") for entry in entries if _key(entry["id"]) != "0"]
-    names = {
-        _key(entry["id"]): "" if entry["name"] is None else str(entry["name"]) for entry in entries
-    }
+    for entry in entries:
+        if entry.get("name") is None or not str(entry["name"]).strip():
+            raise ValueError(f"the category with the id {entry['id']} needs a name")
+    names = {_key(entry["id"]): str(entry["name"]) for entry in entries}
     if len(names) < len(entries):
         raise ValueError("two categories share an id")
     unused_parent = {"0"} - used if names.get("0") in parents else set()

@@ -340,6 +340,15 @@ def test_an_export_that_failed_is_refused(tmp_path, name):
         open_dataset(tmp_path)
 
 
+@pytest.mark.parametrize("name", [{"name": None}, {"name": ""}, {"name": " "}, {}])
+def test_a_nameless_category_is_refused_by_its_id(tmp_path, name):
+    content = coco({1: "car"}, {"a.jpg": [(7, [1, 1, 5, 5])]})
+    content["categories"].append({"id": 7, **name})
+    write(tree(tmp_path, "a.jpg") / "a.json", content)
+    with pytest.raises(InputError, match=r"a.json.*category with the id 7 needs a name"):
+        open_dataset(tmp_path)
+
+
 def test_small_objects_lie_on_large_ones_and_roboflows_parent_is_no_class(tmp_path):
     boxes = [(2, [4, 4, 2, 2]), (1, [0, 0, 10, 10]), (2, [20, 0, 3, 3])]
     content = coco({0: "walls", 1: "wall", 2: "crack"}, {"a.jpg": boxes})
