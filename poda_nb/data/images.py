@@ -182,35 +182,45 @@ def label_orientation(
     )
 
 
-def _to_eight_bits(deep: np.ndarray) -> np.ndarray:
-    """Pillow's own conversion would clip at 255, and the high byte alone may be nearly flat."""
-    low, high = int(deep.min()), int(deep.max())
+def _is_narrow(deep: np.ndarray) -> bool:
+    """Whether 16-bit pixels would lose most of their contrast with their low byte."""
     widened = not (deep % 257).any()  # from 8 bits, so nothing is lost
-    if widened or not 0 < high - low < _NARROW_RANGE:
-        return (deep >> 8).astype(np.uint8)
-    return ((deep - low).astype(np.float32) * (255 / (high - low))).round().astype(np.uint8)
+    return not widened and 0 < int(np.ptp(deep)) < _NARROW_RANGE
+
+
+def _is_drawn_in_alpha(picture: Image.Image) -> bool:
+    """As a sketch may be: all of it is one colour, and only its opacity varies."""
+    if not picture.has_transparency_data:
+        return False
+    *colours, alpha = (band.getextrema() for band in picture.convert("RGBA").split())
+    return all(extrema[0] == extrema[1] for extrema in colours) and alpha[0] != alpha[1]
 
 
 def read_oriented(path: Path) -> tuple[Tensor, int]:
     """What `read_image` gives, and the EXIF orientation that it was stored in."""
     with opened_picture(path) as picture:
-        deep_grey = picture.mode.startswith("I;16") or (picture.format, picture.mode) == (
-            "PPM",
-            "I",
-        )
+        deep_pgm = (picture.format, picture.mode) == ("PPM", "I")
+        deep_grey = picture.mode.startswith("I;16") or deep_pgm
         if picture.mode in ("I", "F") and not deep_grey:
             raise InputError(
                 f"{path}: signed or 32-bit pixels have no fixed white. Save it with 8 or 16 bits."
             )
         deep_colour = has_deep_colour(picture)
         pixels, orientation = upright(picture, None if deep_grey else "RGB")
-    if deep_grey:
-        pixels = _to_eight_bits(pixels)[..., None].repeat(3, 2)
-    elif deep_colour and np.ptp(pixels) < _NARROW_RANGE >> 8:
+        if not deep_grey and _is_drawn_in_alpha(picture):
+            raise InputError(
+                f"{path}: only its transparency varies, so it would be read as blank. Save it on "
+                "a background."
+            )
+    # Stretching each image by its own range would give one level different greys, and turn
+    # night into day.
+    if (deep_grey and _is_narrow(pixels)) or (deep_colour and np.ptp(pixels) < _NARROW_RANGE >> 8):
         raise InputError(
-            f"{path}: its colours fill under a quarter of their 16 bits, so it would be read as "
-            "nearly flat. Scale it to 8 bits."
+            f"{path}: its values fill under a quarter of their 16 bits, so it would be read as "
+            "nearly flat. Scale it to 8 bits, with the same black and white for all your images."
         )
+    if deep_grey:  # Pillow's own conversion would clip at 255
+        pixels = (pixels >> 8).astype(np.uint8)[..., None].repeat(3, 2)
     return torch.from_numpy(pixels).permute(2, 0, 1).contiguous(), orientation
 
 

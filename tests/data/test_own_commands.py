@@ -97,6 +97,13 @@ def labelme(root):
         write(root / f"{name}.json", {"shapes": [shape], "imagePath": f"{name}.jpg"})
 
 
+def thermal(root):
+    pairs(root, bands(0, 1))
+    for seed, (split, name) in enumerate(FRAMES):
+        heat = 7700 + 150 * bands(0, 1).astype(np.uint16) + noise(seed)[..., 0] % 50
+        save(root / split / f"images/{name}.png", heat)
+
+
 REFUSED = [
     (white_objects, "segment", "has crack, while some pixels are 255.*255: crack.*ignore: 255"),
     (smoothly_resized, "segment", "blended.*nearest neighbour"),
@@ -105,6 +112,7 @@ REFUSED = [
     (no_box, "detect", "'train' has no box to train on"),
     (rival_labels, "segment", "Which is the truth.*masks: val/annotations.*masks: val/masks"),
     (upside_down, "segment", "b.png: EXIF.*exif: upright.*exif: stored"),
+    (thermal, "segment", "a.png: .*nearly flat.*same black and white"),
     (stray_picture, "classify", "preview.jpg: in no class's folder.*skip:"),
     (cvat, "detect", "CVAT XML export.*as COCO JSON"),
     (labelme, "segment", "LabelMe export.*as COCO JSON"),
@@ -160,14 +168,6 @@ def boxes_on_stored_pixels(root):
         photo(root / split / f"images/{name}.jpg", exif=orientation(6))
         write(root / split / f"labels/{name}.xml", voc(CAR))
     return lambda data: data["val"][0].boxes.tolist() == [[HEIGHT - 9, 2, HEIGHT - 2, 12]]
-
-
-def thermal(root):
-    pairs(root, bands(0, 1))
-    for seed, (split, name) in enumerate(FRAMES):
-        heat = 7700 + 150 * bands(0, 1).astype(np.uint16) + noise(seed)[..., 0] % 50
-        save(root / split / f"images/{name}.png", heat)
-    return lambda data: np.array_equal(data["val"][0].image[0] > 127, bands(0, 1))
 
 
 def jfif_among_jpg(root):
@@ -259,7 +259,6 @@ USUAL, YEARS = {"train": 3, "val": 3}, {"train2017": 3, "val2017": 3}
 READ = [
     (own_palettes, "segment", USUAL, ""),
     (boxes_on_stored_pixels, "detect", USUAL, ""),
-    (thermal, "segment", USUAL, ""),
     (jfif_among_jpg, "segment", USUAL, ""),
     (names_in_two_cases, "detect", USUAL, "'Dog' is read as 'dog'"),
     (crowds, "detect", USUAL, "Crowds in val: 6."),

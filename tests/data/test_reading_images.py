@@ -42,9 +42,24 @@ def test_sixteen_bit_colour_is_scaled(tmp_path):
 
 
 @pytest.mark.parametrize(("black", "step"), [(7700, 1), (0, 16), (0, 64)])
-def test_a_camera_that_fills_little_of_sixteen_bits_keeps_its_contrast(tmp_path, black, step):
+def test_a_camera_that_fills_little_of_sixteen_bits_is_refused(tmp_path, black, step):
     ramp = np.arange(256, dtype=np.uint16).reshape(16, 16)
-    assert np.array_equal(pixels(save(tmp_path / "a.png", black + step * ramp))[..., 0], ramp)
+    with pytest.raises(InputError, match="same black and white"):
+        read_image(save(tmp_path / "a.png", black + step * ramp))
+
+
+def test_a_sixteen_bit_level_gives_the_same_grey_in_every_image(tmp_path):
+    for darkest, brightest in ((0, 65_535), (20_000, 40_000), (30_000, 30_000)):
+        levels = np.array([[darkest, 30_000, brightest]], np.uint16)
+        assert pixels(save(tmp_path / "a.png", levels))[0, 1, 0] == 30_000 >> 8
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_drawing_in_the_alpha_channel_is_refused_rather_than_read_as_black(tmp_path, channels):
+    black = [np.zeros_like(GREY)] * channels
+    with pytest.raises(InputError, match="only its transparency"):
+        read_image(save(tmp_path / "a.png", np.dstack([*black, GREY])))
+    assert not pixels(save(tmp_path / "b.png", np.dstack([*black, black[0] + 255]))).any()
 
 
 def test_a_dark_picture_that_was_widened_to_sixteen_bits_stays_dark(tmp_path):
