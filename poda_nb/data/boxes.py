@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
 
+from poda_nb.data.class_list import read_bytes
 from poda_nb.data.images import TURNS, DrawnOn, label_orientation, turned
 from poda_nb.data.outlines import Outline, paint, read_outline
 from poda_nb.data.sample import Sample
@@ -48,16 +49,9 @@ class Drawing:
 
 @contextmanager
 def _parsing(path: Path, kind: str, limit: int) -> Iterator[bytes]:
+    content = read_bytes(path, limit)
     try:
-        if not path.is_file():
-            raise InputError(f"{path}: there is no such file.")
-        if path.stat().st_size > limit:
-            raise InputError(f"{path}: the limit for {kind} is {limit:,} bytes.")
-        yield path.read_bytes()
-    except InputError:
-        raise
-    except OSError as failure:
-        raise InputError(f"{path}: {failure.strerror}.") from None
+        yield content
     except KeyError as missing:
         raise InputError(f"{path}: not valid {kind}: {missing} is missing.") from None
     except (
@@ -270,8 +264,7 @@ class Boxes:
         corners = clip_boxes_to_image(_turned_boxes(corners, turn, size), (height, width))
         classes = torch.tensor([self.indices[box.name] for box in kept], dtype=torch.int64)
         crowd = torch.tensor([box.crowd for box in kept], dtype=torch.bool)
-        sample = replace(sample, crowds=corners[crowd], crowd_classes=classes[crowd])
-        return replace(sample, boxes=corners[~crowd], box_classes=classes[~crowd])
+        return sample.with_objects(corners, classes, crowd)
 
     def _sound_boxes(
         self, drawing: Drawing, scale: tuple[int, int], canvas: tuple[int, int], where: str

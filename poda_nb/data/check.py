@@ -67,16 +67,6 @@ def for_each_split(dataset: Dataset, work: Callable[[Split], Result]) -> dict[st
     return results
 
 
-def check_split(split: Split) -> str:
-    """Raise one InputError that names every bad file; else give the split's fingerprint."""
-    return split.fingerprint
-
-
-def check_dataset(dataset: Dataset) -> None:
-    """Raise one InputError that names every bad file of every split."""
-    for_each_split(dataset, check_split)
-
-
 def notes_on(dataset: Dataset, censuses: Mapping[str, Census]) -> Iterator[str]:
     """What was left out, and what else a user should know before trusting a score."""
     yield from dataset.notes

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from poda_nb.errors import InputError, printable
 from poda_nb.outputs import FORMULA_START
 
 MAX_CLASS_LIST_BYTES = 1_000_000
+MAX_FRAME_LIST_BYTES = 200_000_000
 _FILE_NAMES = (
     r"(_?classes|class_dict|labelmap)\.csv|(_?classes|class_names|labels|labelmap)\.txt"
     r"|.+\.(names|labels)"
@@ -39,20 +41,24 @@ def is_class_list(path: Path) -> bool:
     return re.fullmatch(_FILE_NAMES, path.name.lower()) is not None
 
 
-def read_text(path: Path, limit: int = MAX_CLASS_LIST_BYTES) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if not path.is_file():
             raise InputError(f"{path}: there is no such file.")
         if path.stat().st_size > limit:
             raise InputError(f"{path}: such a file may have {limit:,} bytes.")
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        text = None
+        return path.read_bytes()
     except OSError as failure:
         raise InputError(f"{path} cannot be read: {failure.strerror}.") from None
-    if text is None or "\0" in text:
-        raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).')
-    return text
+
+
+def read_text(path: Path, limit: int = MAX_CLASS_LIST_BYTES) -> str:
+    """With every kind of line ending as a newline."""
+    content = io.BytesIO(read_bytes(path, limit))
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := io.TextIOWrapper(content, "utf-8-sig").read()):
+            return text
+    raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in Excel).')
 
 
 def _table(path: Path) -> list[tuple[str, dict[str, str]]]:
@@ -169,7 +175,3 @@ def legend_of(rows: Sequence[ClassRow], ignore: Sequence[str] = ()) -> Legend:
             f"{rows[0].where}: {len(indices):,} classes; the limit is {MAX_CLASSES:,}."
         )
     return Legend(tuple(indices), by_id, by_colour, tuple(sorted(names)))
-
-
-def read_class_list(path: Path) -> Legend:
-    return legend_of(read_class_rows(path))

@@ -52,9 +52,14 @@ def is_stray(name: str) -> bool:
     return name.startswith(".") or name.lower() in _STRAYS
 
 
+def composed(text: str) -> str:
+    """macOS stores accents in another form."""
+    return unicodedata.normalize("NFC", text)
+
+
 def frame_name(path: Path, folder: Path) -> str:
-    """The path under `folder` without its suffix. macOS stores accents in another form."""
-    return unicodedata.normalize("NFC", path.relative_to(folder).with_suffix("").as_posix())
+    """The path under `folder` without its suffix."""
+    return composed(path.relative_to(folder).with_suffix("").as_posix())
 
 
 def _walk(folder: Path, depth: int, passing: Callable[[Path], bool] | None) -> Iterator[Path]:

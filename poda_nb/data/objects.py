@@ -3,7 +3,8 @@
 import hashlib
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch import Tensor
 from poda_nb.data.arrays import as_mask
 from poda_nb.data.legend import Legend
 from poda_nb.data.sample import Sample
-from poda_nb.data.split import Frame, Split
+from poda_nb.data.split import Split, changed
 from poda_nb.errors import InputError, unknown
 
 ROAD_USERS = (
@@ -97,30 +98,18 @@ def scored_objects(sample: Sample) -> dict[str, Tensor]:
     return {"boxes": torch.cat(boxes), "labels": torch.cat(labels), "crowd": crowd}
 
 
-@dataclass(frozen=True)
-class BoxedFrame:
-    inner: Frame
-    mapping: tuple[int, ...]
-    from_masks: bool
-    smallest: float
-    meaning: str  # a hash of those three, made once for the whole split
-
-    def load(self) -> Sample:
-        sample = self.inner.load()
-        if self.from_masks or sample.boxes is None:
-            wanted = [index for index, place in enumerate(self.mapping) if place >= 0]
-            boxes, classes = boxes_from_mask(sample.label, wanted)
-            large = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= self.smallest * min(sample.label.shape)
-            sample = replace(sample, crowds=None, crowd_classes=None)
-            sample = replace(sample, boxes=boxes[large], box_classes=classes[large])
+def _boxed(mapping: tuple[int, ...], from_masks: bool, smallest: float, sample: Sample) -> Sample:
+    if from_masks or sample.boxes is None:
+        wanted = [index for index, place in enumerate(mapping) if place >= 0]
+        boxes, labels = boxes_from_mask(sample.label, wanted)
+        kept = (boxes[:, 2:] - boxes[:, :2]).amin(1) >= smallest * min(sample.label.shape)
+        crowd = torch.zeros_like(kept)
+    else:
         boxes, labels, crowd = scored_objects(sample).values()
-        places = torch.tensor([self.mapping[index] for index in labels.tolist()], dtype=torch.int64)
-        single, crowd = (places >= 0) & ~crowd, (places >= 0) & crowd
-        sample = replace(sample, crowds=boxes[crowd], crowd_classes=places[crowd])
-        return replace(sample, boxes=boxes[single], box_classes=places[single], instances=None)
-
-    def fingerprint(self) -> str:
-        return f"{self.inner.fingerprint()} {self.meaning}"
+        kept = torch.ones_like(crowd)
+    places = torch.tensor([mapping[index] for index in labels.tolist()], dtype=torch.int64)
+    kept &= places >= 0
+    return replace(sample, instances=None).with_objects(boxes[kept], places[kept], crowd[kept])
 
 
 def with_boxes(
@@ -139,8 +128,7 @@ def with_boxes(
             f"It has: {', '.join(split.classes)}."
         )
     meaning = hashlib.sha256(f"{mapping} {from_masks} {smallest}".encode()).hexdigest()
-    frames = tuple(BoxedFrame(f, mapping, from_masks, smallest, meaning) for f in split.frames)
-    return replace(split, frames=frames)
+    return changed(split, partial(_boxed, mapping, from_masks, smallest), meaning)
 
 
 def for_detection(split: Split, objects: Sequence[str], from_masks: bool = False) -> Split:

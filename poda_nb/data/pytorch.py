@@ -69,8 +69,7 @@ def _with_boxes(sample: Sample, objects: Mapping[str, Any]) -> Sample:
         raise InputError("A box has no area inside the image. Give x1, y1, x2, y2, in pixels.")
     if len(boxes) and boxes.max() <= 1 and boxes.frac().any():
         raise InputError("The boxes are shares of the image's size. Give them in pixels.")
-    sample = replace(sample, crowds=clipped[crowd], crowd_classes=classes[crowd])
-    return replace(sample, boxes=clipped[~crowd], box_classes=classes[~crowd])
+    return sample.with_objects(clipped, classes, crowd)
 
 
 def _with_label(sample: Sample, label: object) -> tuple[Sample, Labels]:

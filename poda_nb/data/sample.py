@@ -1,6 +1,6 @@
 """The one sample type that every reader returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -41,3 +41,8 @@ class Sample:
     crowds: Tensor | None = None  # C×4, like `boxes`
     crowd_classes: Tensor | None = None  # C int64 class indices
     orientation: int = 1  # EXIF's code for how the file was stored; `image` is already upright
+
+    def with_objects(self, boxes: Tensor, classes: Tensor, crowd: Tensor) -> "Sample":
+        """`crowd` flags the boxes that are crowds."""
+        single = replace(self, boxes=boxes[~crowd], box_classes=classes[~crowd])
+        return replace(single, crowds=boxes[crowd], crowd_classes=classes[crowd])

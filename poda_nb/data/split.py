@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -139,40 +139,40 @@ class Split:
 
 
 @dataclass(frozen=True)
-class _UnlabelledFrame:
+class _ChangedFrame:
     inner: Frame
+    change: Callable[[Sample], Sample]
+    meaning: str
 
     def load(self) -> Sample:
-        sample = self.inner.load()
-        blank = torch.zeros_like(sample.label)
-        return Sample(sample.name, sample.image, blank, vanishing_point=sample.vanishing_point)
+        return self.change(self.inner.load())
 
     def fingerprint(self) -> str:
-        return f"{self.inner.fingerprint()} unlabelled"
+        return f"{self.inner.fingerprint()} {self.meaning}"
+
+
+def changed(split: Split, change: Callable[[Sample], Sample], meaning: str) -> Split:
+    """Applies `change` to each frame as it loads. `meaning` stands for it in fingerprints."""
+    return replace(split, frames=tuple(_ChangedFrame(f, change, meaning) for f in split.frames))
+
+
+def _unlabelled(sample: Sample) -> Sample:
+    blank = torch.zeros_like(sample.label)
+    return Sample(sample.name, sample.image, blank, vanishing_point=sample.vanishing_point)
 
 
 def without_labels(split: Split) -> Split:
     """Every label reads 0, so that none can leak, and padding can still be told apart."""
-    return replace(split, frames=tuple(map(_UnlabelledFrame, split.frames)), labels=())
+    return replace(changed(split, _unlabelled, "unlabelled"), labels=())
 
 
-@dataclass(frozen=True)
-class _RenumberedFrame:
-    inner: Frame
-    places: tuple[int, ...]
-    meaning: str  # a hash of `places`, made once for the whole split
-
-    def load(self) -> Sample:
-        sample = self.inner.load()
-        if sample.image_class is not None:
-            return replace(sample, image_class=self.places[sample.image_class])
-        table = torch.full((IGNORE + 1,), IGNORE, dtype=torch.uint8)
-        table[: len(self.places)] = torch.tensor(self.places)
-        label = table[sample.label.long()]
-        return Sample(sample.name, sample.image, label, vanishing_point=sample.vanishing_point)
-
-    def fingerprint(self) -> str:
-        return f"{self.inner.fingerprint()} {self.meaning}"
+def _renumbered(places: tuple[int, ...], sample: Sample) -> Sample:
+    if sample.image_class is not None:
+        return replace(sample, image_class=places[sample.image_class])
+    table = torch.full((IGNORE + 1,), IGNORE, dtype=torch.uint8)
+    table[: len(places)] = torch.tensor(places)
+    label = table[sample.label.long()]
+    return Sample(sample.name, sample.image, label, vanishing_point=sample.vanishing_point)
 
 
 def with_classes(split: Split, classes: tuple[str, ...]) -> Split:
@@ -185,8 +185,7 @@ def with_classes(split: Split, classes: tuple[str, ...]) -> Split:
     if split.classes == classes or len(places) < len(split.classes):
         return split
     meaning = hashlib.sha256(repr(places).encode()).hexdigest()
-    frames = tuple(_RenumberedFrame(frame, places, meaning) for frame in split.frames)
-    return replace(split, classes=classes, frames=frames)
+    return replace(changed(split, partial(_renumbered, places), meaning), classes=classes)
 
 
 @dataclass(frozen=True)

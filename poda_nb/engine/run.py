@@ -22,7 +22,7 @@ from poda_nb.config.settings import (
     is_off,
 )
 from poda_nb.data.catalogue import find_split
-from poda_nb.data.check import check_for_use, check_split
+from poda_nb.data.check import check_for_use
 from poda_nb.data.crops import Crops
 from poda_nb.data.frames import FileFrame
 from poda_nb.data.images import IMAGE_SUFFIXES, list_images
@@ -520,5 +520,5 @@ def Adaptation(profile: str | None = None, **settings: Any) -> Run:
     """What `poda-nb adapt` runs: a checked `Run` whose method is ours, unless the setup has one."""
     has_own = "method" in profile_values(profile or "laptop", settings.get("setup", ""), "segment")
     run = Run(profile, **({} if has_own else {"method": PODA_PLUS}) | settings)
-    _ = run.classes, run.notes, check_split(run.dataset[run.dataset.source_train])
+    _ = run.classes, run.notes, run.dataset[run.dataset.source_train].fingerprint
     return run.check()

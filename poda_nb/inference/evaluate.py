@@ -10,7 +10,7 @@ from torch import nn
 from poda_nb.config import fields
 from poda_nb.data.catalogue import DATASETS, find_split, open_dataset
 from poda_nb.data.check import check_for_use
-from poda_nb.data.folder import WHOLE_FOLDER
+from poda_nb.data.folder.description import WHOLE_FOLDER
 from poda_nb.data.frames import FileFrame
 from poda_nb.data.split import Dataset, Frame
 from poda_nb.engine.keys import digest

@@ -7,7 +7,19 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from poda_nb.data.check import for_each_split
+from poda_nb.data.class_list import legend_of, read_class_rows
+
 HEIGHT, WIDTH = 18, 26
+
+
+def check_dataset(dataset):
+    """Raises one InputError that names every bad file of every split."""
+    for_each_split(dataset, lambda split: split.fingerprint)
+
+
+def read_class_list(path):
+    return legend_of(read_class_rows(path))
 
 
 def noise(seed=0, height=HEIGHT, width=WIDTH):

@@ -5,12 +5,22 @@ from itertools import count, product
 
 import numpy as np
 import pytest
-from data_trees import HEIGHT, WIDTH, coco, noise, orientation, paletted, save, voc, write
+from data_trees import (
+    HEIGHT,
+    WIDTH,
+    check_dataset,
+    coco,
+    noise,
+    orientation,
+    paletted,
+    save,
+    voc,
+    write,
+)
 from PIL import Image
 
 import poda_nb
 from poda_nb.data.catalogue import open_dataset
-from poda_nb.data.check import check_dataset
 from poda_nb.errors import InputError
 
 FRAMES = list(product(("train", "val"), "abc"))

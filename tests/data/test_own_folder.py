@@ -7,13 +7,13 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from data_trees import coco, noise, save, stripes, voc, write
+from data_trees import check_dataset, coco, noise, save, stripes, voc, write
 from PIL import Image
 
 from poda_nb.cli import main
 from poda_nb.data import frames, memory
 from poda_nb.data.catalogue import find_split, open_dataset
-from poda_nb.data.check import check_dataset, take_census
+from poda_nb.data.check import take_census
 from poda_nb.data.crops import Crops
 from poda_nb.data.split import BadFiles
 from poda_nb.engine.run import Run

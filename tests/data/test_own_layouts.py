@@ -4,14 +4,25 @@ from itertools import product
 import numpy as np
 import pytest
 import yaml
-from data_trees import HEIGHT, WIDTH, coco, noise, orientation, paletted, save, stripes, voc, write
+from data_trees import (
+    HEIGHT,
+    WIDTH,
+    check_dataset,
+    coco,
+    noise,
+    orientation,
+    paletted,
+    read_class_list,
+    save,
+    stripes,
+    voc,
+    write,
+)
 from PIL import Image
 from pycocotools import mask as codes
 
 import poda_nb
 from poda_nb.data.catalogue import find_split, open_dataset
-from poda_nb.data.check import check_dataset
-from poda_nb.data.class_list import read_class_list
 from poda_nb.data.objects import for_detection, object_classes
 from poda_nb.errors import InputError
 from poda_nb.outputs import as_cell

@@ -1,10 +1,18 @@
 import numpy as np
 import pytest
-from data_trees import noise, orientation, paletted, save, save_deep_png, stripes, write
+from data_trees import (
+    noise,
+    orientation,
+    paletted,
+    read_class_list,
+    save,
+    save_deep_png,
+    stripes,
+    write,
+)
 from PIL import Image
 
 from poda_nb.data.catalogue import open_dataset
-from poda_nb.data.class_list import read_class_list
 from poda_nb.errors import InputError
 
 ROAD, CAR, SKY, VOID = (128, 64, 128), (0, 0, 142), (70, 130, 180), (0, 0, 0)

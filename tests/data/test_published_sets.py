@@ -13,6 +13,7 @@ from cityscapesscripts.helpers.labels import trainId2label
 from data_trees import (
     add_acdc,
     add_cityscapes,
+    check_dataset,
     coco,
     noise,
     paletted,
@@ -24,7 +25,7 @@ from data_trees import (
 )
 
 from poda_nb.data.catalogue import DATASETS, find_split, open_dataset, opener_of
-from poda_nb.data.check import check_dataset, take_census
+from poda_nb.data.check import take_census
 from poda_nb.data.published import Published
 from poda_nb.engine.run import Run
 from poda_nb.errors import InputError

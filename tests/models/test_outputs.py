@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from data_trees import read_class_list
 from PIL import Image
 
 import poda_nb
 from poda_nb import guard
 from poda_nb.data.catalogue import open_dataset
-from poda_nb.data.class_list import read_class_list
 from poda_nb.engine.keys import Key
 from poda_nb.engine.store import Entry, Store
 from poda_nb.errors import InputError

@@ -4,7 +4,7 @@ Every layout becomes a `Description`, whether `dataset.yaml` states it or it is 
 reader then pairs images with labels, decides the classes and accounts for every file.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,22 +25,17 @@ from poda_nb.data.folder.description import (
 )
 from poda_nb.data.folder.files import Files, some
 from poda_nb.data.folder.layouts import is_split_list, recognise, unwrapped
-from poda_nb.data.folder.pairing import Entry, Pairing
+from poda_nb.data.folder.pairing import Entries, Entry, Pairing, all_entries, boxes_of
 from poda_nb.data.frames import Annotation, FileFrame, Flaw, ImageClass
 from poda_nb.data.legend import MAX_MASK_CLASSES, Legend
 from poda_nb.data.masks import Mask
 from poda_nb.data.split import BadFiles, Dataset, Labels, Split
 from poda_nb.errors import InputError
 
-__all__ = ["WHOLE_FOLDER", "open_folder"]
-
-Entries = Mapping[str, list[Entry]]
-
 
 def _describe(root: Path) -> tuple[Files, Description]:
     """What the user states comes first, then a `data.yaml`, then what is recognised."""
-    names = DESCRIPTION_FILES
-    own = next((root / name for name in names if (root / name).exists()), root / DESCRIPTION_FILE)
+    own = next(filter(Path.exists, map(root.joinpath, DESCRIPTION_FILES)), root / DESCRIPTION_FILE)
     content = read_yaml(own) if own.exists() else {}
     if content.keys() & {*ultralytics.KEYS}:  # Ultralytics' file may have the same name as ours
         content = {key: content[key] for key in content.keys() & Description.model_fields}
@@ -59,7 +54,7 @@ def _describe(root: Path) -> tuple[Files, Description]:
 
 def _name_numbered_boxes(splits: Entries, rows: list[ClassRow] | None) -> None:
     names = {str(row.id): row.name for row in rows or ()}
-    for entry in (entry for entries in splits.values() for entry in entries):
+    for entry in all_entries(splits):
         if entry.drawing and entry.drawing.relative:
             boxes = entry.drawing.boxes
             boxes = tuple(b._replace(name=names.get(b.name, f"class {b.name}")) for b in boxes)
@@ -67,7 +62,7 @@ def _name_numbered_boxes(splits: Entries, rows: list[ClassRow] | None) -> None:
 
 
 def _has_outlines(entries: list[Entry]) -> bool:
-    return any(box.outline for e in entries if e.drawing and not e.mask for box in e.drawing.boxes)
+    return any(box.outline for box in boxes_of(entry for entry in entries if not entry.mask))
 
 
 def _annotations(
@@ -107,8 +102,8 @@ def _split(name: str, entries: list[Entry], legend: Legend, pairing: Pairing) ->
 
 def _object_classes(splits: Entries, legend: Legend, declared: list[str]) -> tuple[str, ...] | None:
     """The classes that a detector learns: neither the background, nor those only of masks."""
-    entries = [entry for of_split in splits.values() for entry in of_split]
-    names = {box.name for e in entries if e.drawing for box in e.drawing.boxes}
+    entries = all_entries(splits)
+    names = {box.name for box in boxes_of(entries)}
     indices = set(legend.indices_of({*names, *declared}).values())
     if names and not any(entry.mask for entry in entries):
         indices |= {*range(len(legend.classes))} - {legend.background}
@@ -116,7 +111,7 @@ def _object_classes(splits: Entries, legend: Legend, declared: list[str]) -> tup
 
 
 def _box_notes(name: str, entries: list[Entry], legend: Legend, painted: bool) -> Iterator[str]:
-    boxes = [box for entry in entries if entry.drawing for box in entry.drawing.boxes]
+    boxes = boxes_of(entries)
     indices = legend.indices_of({box.name for box in boxes})
     counts = {
         "Frames with no label file, which are taken to have no objects": sum(
@@ -137,8 +132,7 @@ def _box_notes(name: str, entries: list[Entry], legend: Legend, painted: bool) -
 
 
 def _require_a_box(entries: list[Entry], legend: Legend, where: str) -> None:
-    boxes = (box for entry in entries if entry.drawing for box in entry.drawing.boxes)
-    names = {box.name for box in boxes if box.has_area and not box.crowd}
+    names = {box.name for box in boxes_of(entries) if box.has_area and not box.crowd}
     if names <= {name for name, index in legend.indices_of(names).items() if index is None}:
         problems = [problem for entry in entries for problem in entry.problems]
         raise BadFiles(problems or [f"{where} has no box to train on. Label some."])

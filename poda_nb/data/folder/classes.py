@@ -5,17 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from poda_nb.data.class_list import (
-    ClassRow,
-    class_rows,
-    is_class_list,
-    legend_of,
-    read_class_rows,
-)
+from poda_nb.data.class_list import ClassRow, class_rows, is_class_list, legend_of, read_class_rows
 from poda_nb.data.folder.description import Description, ambiguity
 from poda_nb.data.folder.files import Files, is_export, some
-from poda_nb.data.folder.pairing import Entry
-from poda_nb.data.legend import MAX_MASK_CLASSES, UNLABELLED_IDS, Legend, colour_name, folded
+from poda_nb.data.folder.pairing import Entries, all_entries, boxes_of
+from poda_nb.data.legend import MAX_MASK_CLASSES, UNLABELLED_IDS, Legend, colour_name, folded, tidy
 from poda_nb.data.masks import TRANSPARENT, Values, greys, interpret, values_used
 from poda_nb.data.sample import IGNORE
 from poda_nb.errors import InputError
@@ -50,13 +44,13 @@ def listed_rows(files: Files, description: Description) -> list[ClassRow] | None
     return next(iter(tables), None)
 
 
-def _survey_masks(splits: Mapping[str, list[Entry]]) -> MaskValues:
+def _survey_masks(splits: Entries) -> MaskValues:
     """A mask that cannot be read becomes its frame's problem."""
     found = defaultdict(list)
     masked = [(name, e, e.mask) for name, entries in splits.items() for e in entries if e.mask]
     for name, entry, mask in progress(masked, "Finding classes"):
         try:
-            values = values_used(mask)
+            values = values_used(mask)  # first, so that a failure adds no split
             found[name].append(values)
         except InputError as problem:
             entry.problems.append(str(problem))
@@ -119,18 +113,18 @@ def _rows_from_masks(
 
 def _merged(lists: Sequence[Sequence[str]]) -> list[str]:
     """Spellings that differ in case or spacing are one class, unless one list has both."""
-    counts = (Counter(map(folded, {" ".join(name.split()) for name in names})) for names in lists)
+    counts = (Counter(map(folded, set(map(tidy, names)))) for names in lists)
     apart = {key for count in counts for key in count if count[key] > 1}
     first: dict[str, str] = {}
-    for name in (" ".join(name.split()) for names in lists for name in names):
+    for name in (tidy(name) for names in lists for name in names):
         first.setdefault(name if folded(name) in apart else folded(name), name)
     return list(first.values())
 
 
 def _rows_from_names(
-    splits: Mapping[str, list[Entry]], categories: Sequence[Sequence[str]], where: str
+    splits: Entries, categories: Sequence[Sequence[str]], where: str
 ) -> list[ClassRow]:
-    drawings = [e.drawing for entries in splits.values() for e in entries if e.drawing]
+    drawings = [entry.drawing for entry in all_entries(splits) if entry.drawing]
     if numbers := {int(box.name) for d in drawings if d.relative for box in d.boxes}:
         if all(drawing.relative or not drawing.boxes for drawing in drawings):
             return class_rows({number: f"class {number}" for number in numbers}, where)
@@ -180,7 +174,7 @@ def _check_masks(legend: Legend, masks: MaskValues, is_voc: bool, where: str) ->
 
 def decide_legend(
     rows: list[ClassRow] | None,
-    splits: Mapping[str, list[Entry]],
+    splits: Entries,
     categories: Sequence[Sequence[str]],
     description: Description,
     where: str,
@@ -188,8 +182,7 @@ def decide_legend(
     by_split = _survey_masks(splits)
     masks = [mask for of_split in by_split.values() for mask in of_split]
     if rows is None and masks:
-        drawings = (e.drawing for entries in splits.values() for e in entries if e.drawing)
-        boxed = {folded(box.name) for drawing in drawings for box in drawing.boxes}
+        boxed = {folded(box.name) for box in boxes_of(all_entries(splits))}
         rows = _rows_from_masks(masks, boxed, description, where)
     elif rows is None:
         rows = _rows_from_names(splits, categories, where)
@@ -210,7 +203,7 @@ def decide_legend(
                 {"palettes": "indices"},
                 {"classes": {colour_name(colour): "NAME" for colour in colours[:20]}},
             )
-    paths = (entry.mask for entries in splits.values() for entry in entries if entry.mask)
+    paths = (entry.mask for entry in all_entries(splits) if entry.mask)
     is_voc = all(path.parent.name.startswith("SegmentationClass") for path in paths)
     _check_masks(legend, by_split, is_voc, where)
     return legend

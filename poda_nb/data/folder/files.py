@@ -2,13 +2,12 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from poda_nb.data.folder.description import DESCRIPTION_FILES, ambiguity
-from poda_nb.data.images import is_picture, is_stray, list_files, why_unreadable
+from poda_nb.data.images import composed, is_picture, is_stray, list_files, why_unreadable
 from poda_nb.errors import InputError
 
 LABEL_FORMATS = "COCO JSON, Pascal VOC, YOLO, PNG masks or a folder for each class"
@@ -98,7 +97,7 @@ class Files:
         self._reasons: dict[Path, str] = {}
         self._below: dict[Path, list[Path]] = defaultdict(list)
         self._entries: dict[Path, dict[Path, None]] = defaultdict(dict)
-        patterns = (os.path.normpath(_composed(text).replace("\\", "/")) for text in skip)
+        patterns = (os.path.normpath(composed(text).replace("\\", "/")) for text in skip)
         self._skipped = re.compile("|".join(re.escape(p).replace(r"\*", ".*") for p in patterns))
         for path in list_files(root, passing=self._passes_over):
             entry = path
@@ -109,7 +108,7 @@ class Files:
                 entry = folder
 
     def _passes_over(self, path: Path) -> bool:
-        if self._skip and self._skipped.fullmatch(_composed(self.name(path))):
+        if self._skip and self._skipped.fullmatch(composed(self.name(path))):
             self._reasons[path] = _BY_SKIP
         elif holds_only_results(path):
             self._reasons[path] = "as the output of `predict`"
@@ -138,15 +137,15 @@ class Files:
     def matching(self, pattern: str, suffixes: Collection[str]) -> dict[str, list[Path]]:
         """The files that a pattern covers, by the name of their frame."""
         folder = self.folder_of(pattern)
-        start, _, end = _composed(Path(pattern).name if "*" in pattern else "*").partition("*")
+        start, _, end = composed(Path(pattern).name if "*" in pattern else "*").partition("*")
         wanted = re.compile(f"{re.escape(start)}(.+){re.escape(end)}", re.IGNORECASE | re.DOTALL)
         has_suffix = end.lower().endswith(tuple(suffixes))
         named = defaultdict(list)
         for path in self.below(folder):
-            found = wanted.fullmatch(_composed(path.name if has_suffix else path.stem))
+            found = wanted.fullmatch(composed(path.name if has_suffix else path.stem))
             if found and path.suffix.lower() in suffixes:
                 between = path.parts[len(folder.parts) : -1]
-                named[_composed("/".join([*between, found[1]]))].append(path)
+                named[composed("/".join([*between, found[1]]))].append(path)
         return dict(named)
 
     def folder_of(self, pattern: str) -> Path:
@@ -218,8 +217,3 @@ class Files:
             self.skipping(lost),
             layout,
         )
-
-
-def _composed(text: str) -> str:
-    """macOS stores accents in another form."""
-    return unicodedata.normalize("NFC", text)

@@ -1,26 +1,18 @@
 """Finding each frame of a part: its image, and the labels that go with it."""
 
-import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from poda_nb.data.boxes import MAX_XML_BYTES, Drawing, read_coco, read_voc, read_yolo
-from poda_nb.data.class_list import is_class_list, read_text
-from poda_nb.data.folder.description import (
-    Description,
-    Part,
-    ambiguity,
-    as_lines,
-    role,
-)
+from poda_nb.data.boxes import Box, Drawing, read_coco, read_voc, read_yolo
+from poda_nb.data.class_list import MAX_FRAME_LIST_BYTES, is_class_list, read_text
+from poda_nb.data.folder.description import Description, Part, ambiguity, as_lines, role
 from poda_nb.data.folder.files import LABEL_FORMATS, Files, format_of, is_export, some
-from poda_nb.data.images import IMAGE_SUFFIXES
+from poda_nb.data.images import IMAGE_SUFFIXES, composed
 from poda_nb.data.split import BadFiles
 from poda_nb.errors import InputError
 
-MAX_LIST_BYTES = 20 * MAX_XML_BYTES
 _NO_IMAGE = "To leave such labels out, write `missing_images: skip` in dataset.yaml."
 _NO_MASK = "To leave such frames out, write `missing_labels: skip` in dataset.yaml."
 _NO_BOXES = (
@@ -43,15 +35,26 @@ class Entry:
     problems: list[str] = field(default_factory=list)
 
 
+Entries = Mapping[str, list[Entry]]  # of each split
+
+
+def all_entries(splits: Entries) -> list[Entry]:
+    return [entry for entries in splits.values() for entry in entries]
+
+
+def boxes_of(entries: Iterable[Entry]) -> list[Box]:
+    return [box for entry in entries if entry.drawing for box in entry.drawing.boxes]
+
+
 def listed_names(path: Path) -> list[str]:
-    lines = unicodedata.normalize("NFC", read_text(path, MAX_LIST_BYTES)).splitlines()
+    lines = composed(read_text(path, MAX_FRAME_LIST_BYTES)).splitlines()
     names = (line.strip().replace("\\", "/") for line in lines)
     return [name for name in names if name and not name.startswith("# ")]
 
 
 def _find(listed: str, names: Collection[str]) -> str | None:
     """Tools put folders of their own before a name."""
-    steps = unicodedata.normalize("NFC", listed).split("/")
+    steps = composed(listed).split("/")
     ends = ("/".join(steps[start:]) for start in range(len(steps)))
     return next((end for end in ends if end in names), None)
 
@@ -104,7 +107,7 @@ class Pairing:
     def _known(self, entries: list[Entry], part: Part) -> dict[str, Entry]:
         """Each entry by its name, and by its image's path with the suffix."""
         depth = len(self.files.folder_of(part.images).parts)
-        paths = (unicodedata.normalize("NFC", "/".join(e.image.parts[depth:])) for e in entries)
+        paths = (composed("/".join(e.image.parts[depth:])) for e in entries)
         return {entry.name: entry for entry in entries} | dict(zip(paths, entries))
 
     def _by_listing(

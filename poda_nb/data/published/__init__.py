@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from poda_nb.data.boxes import Boxes, ClassIndices, Drawing, read_coco
+from poda_nb.data.class_list import MAX_FRAME_LIST_BYTES, read_text
 from poda_nb.data.frames import Annotation, FileFrame, Flaw
 from poda_nb.data.images import frame_name, list_images
 from poda_nb.data.split import Dataset, Labels, ListedOnUse, NotDownloaded, Split
@@ -125,10 +126,8 @@ def _images(root: Path, pattern: str) -> Frames:
 
 
 def read_rows(path: Path) -> list[list[str]]:
-    try:
-        return [line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except (OSError, UnicodeDecodeError) as failure:
-        raise InputError(f"{path} cannot be read: {failure}.") from None
+    lines = read_text(path, MAX_FRAME_LIST_BYTES).splitlines()
+    return [line.split() for line in lines if line.strip()]
 
 
 def annotated(frame: FileFrame, annotation: Annotation) -> FileFrame:
