@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from poda_nb.data.camvid import SOURCE_URL, camvid_checksums
-from poda_nb.data.download import download_files
+from poda_nb.data.published.unpack import download_files
 from poda_nb.errors import InputError
 from poda_nb.locations import data_folder
 

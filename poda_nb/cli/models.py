@@ -111,8 +111,7 @@ def check(
     name = name_or_folder(dataset)  # before the slow imports
 
     from poda_nb.data.catalogue import open_dataset
-    from poda_nb.data.check import for_each_split, take_census
-    from poda_nb.data.summary import summarise
+    from poda_nb.data.check import for_each_split, summarise, take_census
 
     opened = open_dataset(name)
     typer.echo(summarise(opened, for_each_split(opened, take_census)))

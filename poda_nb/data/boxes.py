@@ -1,7 +1,8 @@
-"""Boxes from Pascal VOC XML, COCO JSON, YOLO text and BDD100K JSON."""
+"""Boxes and outlines from Pascal VOC XML, COCO JSON, YOLO text and BDD100K JSON."""
 
 import json
 import math
+from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,14 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.ops import clip_boxes_to_image
 
 from poda_nb.data.class_list import read_bytes
 from poda_nb.data.images import TURNS, DrawnOn, label_orientation, turned
-from poda_nb.data.outlines import Outline, paint, read_outline
-from poda_nb.data.sample import Sample
+from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.errors import InputError
 
 MAX_XML_BYTES = 10_000_000
@@ -24,6 +25,9 @@ MAX_JSON_BYTES = 2_000_000_000
 _YOLO_MARGIN = 0.5  # a box may overhang its image, but a length in pixels is larger still
 # A name's class index, or None for objects that are known and left out.
 ClassIndices = Mapping[str, int | None]
+# Polygons of x, y, x, y, …, or COCO's run-length code.
+Outline = tuple["array[float]", ...] | dict[str, Any]
+_LEAST_COORDINATES = 6  # fewer enclose nothing
 
 
 class Box(NamedTuple):
@@ -31,6 +35,11 @@ class Box(NamedTuple):
     corners: tuple[float, ...]  # xyxy
     crowd: bool = False
     outline: Outline | None = None
+
+    @property
+    def area(self) -> float:
+        left, top, right, bottom = self.corners
+        return (right - left) * (bottom - top)
 
     @property
     def has_area(self) -> bool:
@@ -64,6 +73,33 @@ def _parsing(path: Path, kind: str, limit: int) -> Iterator[bytes]:
         OverflowError,
     ) as error:
         raise InputError(f"{path}: not valid {kind}: {error}.") from None
+
+
+def _read_outline(segmentation: Any) -> Outline | None:
+    if isinstance(segmentation, dict):
+        return {"size": list(map(int, segmentation["size"])), "counts": segmentation["counts"]}
+    nested = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    polygons = [array("d", map(float, points)) for points in nested]
+    if any(len(points) % 2 for points in polygons):
+        raise ValueError("a polygon has an odd number of coordinates")
+    return tuple(points for points in polygons if len(points) >= _LEAST_COORDINATES) or None
+
+
+def _covered(outline: Outline, size: tuple[int, int], scale: tuple[int, int]) -> np.ndarray:
+    from faster_coco_eval.core import mask as codes
+
+    width, height = size
+    if isinstance(outline, dict):
+        if outline["size"] != [height, width]:
+            raise ValueError(f"its height and width are {outline['size']}, not {[height, width]}")
+        plain = isinstance(outline["counts"], list)
+        return codes.decode(codes.frPyObjects(outline, height, width) if plain else outline) > 0
+    polygons = [np.reshape(points, (-1, 2)) * scale for points in outline]
+    # Drawing takes memory in proportion to a polygon's length.
+    if not all((abs(points) <= 3 * max(size)).all() for points in polygons):
+        raise ValueError("a point lies far off the image")
+    flat = [points.flatten().tolist() for points in polygons]
+    return codes.decode(codes.merge(codes.frPyObjects(flat, height, width))) > 0
 
 
 def _size(width: Any, height: Any) -> tuple[int, int] | None:
@@ -137,7 +173,7 @@ def read_coco(path: Path, outlines: bool = False) -> tuple[list[str], dict[str, 
     def compact(entry: dict[str, Any]) -> dict[str, Any]:
         # Outlines are most of a large file, so they are packed or dropped while it is parsed.
         if segmentation := entry.pop("segmentation", None):
-            entry["outline"] = read_outline(segmentation) if outlines else None
+            entry["outline"] = _read_outline(segmentation) if outlines else None
         return entry
 
     with _parsing(path, "COCO JSON", MAX_JSON_BYTES) as content:
@@ -174,7 +210,7 @@ def _yolo_box(words: list[str]) -> Box:
     if len(values) == 4:
         x, y, width, height = values
         return Box(f"{number:.0f}", (x - width / 2, y - height / 2, x + width / 2, y + height / 2))
-    return Box(f"{number:.0f}", _around([values]), outline=read_outline([values]))
+    return Box(f"{number:.0f}", _around([values]), outline=_read_outline([values]))
 
 
 def read_yolo(path: Path) -> Drawing:
@@ -210,6 +246,22 @@ def read_bdd(path: Path, wanted: Callable[[Mapping[str, str]], bool]) -> dict[st
             for frame in json.loads(content, object_hook=compact)
             if wanted(frame["attributes"])
         }
+
+
+def _paint(
+    label: np.ndarray, box: Box, index: int | None, scale: tuple[int, int], where: str
+) -> None:
+    """An object that has no outline, or whose class is ignored, is unlabelled."""
+    if box.outline is None:
+        left, top, right, bottom = box.corners
+        rows = slice(max(0, int(top)), math.ceil(bottom))
+        label[rows, max(0, int(left)) : math.ceil(right)] = IGNORE
+        return
+    try:
+        covered = _covered(box.outline, (label.shape[1], label.shape[0]), scale)
+        label[covered] = IGNORE if index is None else index
+    except (ValueError, TypeError, RuntimeError, OverflowError) as problem:
+        raise InputError(f"{where}: an outline is not valid: {problem}.") from None
 
 
 def _turned_boxes(corners: Tensor, orientation: int, size: tuple[int, int]) -> Tensor:
@@ -256,9 +308,11 @@ class Boxes:
         scale = canvas if drawing.relative else (1, 1)
         sound = list(self._sound_boxes(drawing, scale, canvas, where))
         if self.background is not None:
-            shapes = [(self.indices[box.name], box.corners, box.outline) for box in sound]
-            label = turned(paint(shapes, canvas, scale, self.background, where), turn)
-            sample = replace(sample, label=torch.from_numpy(label))
+            label = np.full(canvas[::-1], self.background, np.uint8)
+            # Small objects lie on large ones.
+            for box in sorted(sound, key=lambda box: -box.area):
+                _paint(label, box, self.indices[box.name], scale, where)
+            sample = replace(sample, label=torch.from_numpy(turned(label, turn)))
         kept = [box for box in sound if self.indices[box.name] is not None]
         corners = torch.tensor([box.corners for box in kept], dtype=torch.float32).view(-1, 4)
         corners = clip_boxes_to_image(_turned_boxes(corners, turn, size), (height, width))

@@ -8,20 +8,23 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
-from poda_nb.data.rare_classes import RareClasses
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
-from poda_nb.data.views import Views
+from poda_nb.data.views import Sizing, Views
+from poda_nb.errors import InputError
 from poda_nb.seeding import generator_for
 
 # A set whose resized frames fit in this is decoded once.
 _REMEMBERED_BYTES = 2**28
-_RARE_CLASS_REDRAWS = 10
 _COLOUR_CHANGES = (
     transforms.adjust_brightness,
     transforms.adjust_contrast,
     transforms.adjust_saturation,
 )
+_RARE_CLASS_REDRAWS = 10
+_RARE_CLASS_TEMPERATURE = 0.01
+# DAFormer asks for 3,000 pixels of a 2048×1024 frame, and then 1,500 in a 1024×512 view.
+_SHARE_OF_FRAME = 3_000 / (2048 * 1024)
+_SHARE_IN_CROP = 1_500 / (1024 * 512)
 
 
 def shrink(images: Tensor, scale: float) -> Tensor:
@@ -31,6 +34,25 @@ def shrink(images: Tensor, scale: float) -> Tensor:
 @lru_cache(maxsize=8)
 def _order(count: int, stream: tuple[object, ...], lap: int) -> Tensor:
     return torch.randperm(count, generator=generator_for(stream, "order", lap))
+
+
+class RareClasses:
+    """DAFormer's rare-class sampling: draw a class, then a frame that shows it."""
+
+    def __init__(self, pixels: Tensor, areas: Tensor) -> None:
+        """From each frame's pixel count for each class (N×K), and its area (N)."""
+        self._shows = pixels > _SHARE_OF_FRAME * areas[:, None]
+        if not self._shows.any():
+            raise InputError("Rare-class sampling found no frame with enough labelled pixels.")
+        rarity = 1 - pixels.sum(0) / pixels.sum()
+        rarity = rarity.masked_fill(~self._shows.any(0), -torch.inf)
+        self.chances = (rarity / _RARE_CLASS_TEMPERATURE).softmax(0)
+
+    def draw(self, generator: torch.Generator) -> tuple[int, Callable[[Tensor, int], bool]]:
+        """A frame, and a test of whether a crop's labels hold enough of the drawn class."""
+        wanted = int(torch.multinomial(self.chances, 1, generator=generator))
+        frame = int(torch.multinomial(self._shows[:, wanted].float(), 1, generator=generator))
+        return frame, lambda labels, area: bool((labels == wanted).sum() > _SHARE_IN_CROP * area)
 
 
 @dataclass(frozen=True)

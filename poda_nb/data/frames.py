@@ -1,20 +1,64 @@
-"""A frame on disk: an image file and its annotations."""
+"""A frame on disk: an image file and its annotations, checked once until they change."""
 
 import hashlib
+import json
+import sqlite3
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import pooch
 import torch
 
 from poda_nb.data.images import read_image, read_oriented
-from poda_nb.data.memory import READER_VERSION, remembered
 from poda_nb.data.sample import IGNORE, Sample
 from poda_nb.errors import InputError
+from poda_nb.locations import store_folder
+
+# Raise this when a reader comes to give other pixels or labels for the same file.
+READER_VERSION = 2
+# File times are coarse: a file this fresh could change again and keep them.
+SETTLING_SECONDS = 2.0
+
+
+def _file_state(path: Path) -> tuple[str, int, int, int]:
+    try:
+        status = path.stat()
+    except OSError as failure:
+        raise InputError(f"{path}: {failure.strerror}.") from None
+    return str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _execute(statement: str, *values: str) -> Any:
+    path = store_folder() / "checked.sqlite"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute("CREATE TABLE IF NOT EXISTS known (key TEXT PRIMARY KEY, answer TEXT)")
+            return database.execute(statement, values).fetchone()
+    except (OSError, sqlite3.Error) as failure:
+        raise InputError(
+            f"{path} cannot be used: {failure}. Delete it, or set PODA_NB_CACHE to another folder."
+        ) from failure
+
+
+def remembered(question: str, files: Sequence[Path], work: Callable[[], Any]) -> Any:
+    """The result of `work`, as JSON types, kept until the files change. A failure is not kept."""
+    states = [_file_state(path) for path in files]
+    settled = all(time.time() - state[3] / 1e9 > SETTLING_SECONDS for state in states)
+    key = hashlib.sha256(json.dumps([READER_VERSION, question, states]).encode()).hexdigest()
+    if row := _execute("SELECT answer FROM known WHERE key = ?", key):
+        return json.loads(row[0])
+    answer = json.dumps(work())
+    if settled:
+        _execute("INSERT OR REPLACE INTO known VALUES (?, ?)", key, answer)
+    return json.loads(answer)
 
 
 class Annotation(Protocol):

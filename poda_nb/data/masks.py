@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from poda_nb.data.frames import remembered
 from poda_nb.data.images import (
     DrawnOn,
     has_deep_colour,
@@ -21,7 +22,6 @@ from poda_nb.data.images import (
     upright,
 )
 from poda_nb.data.legend import MAX_MASK_CLASSES, Legend, colour_name, is_grey
-from poda_nb.data.memory import remembered
 from poda_nb.data.sample import Sample
 from poda_nb.errors import InputError
 

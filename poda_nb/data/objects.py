@@ -12,9 +12,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from poda_nb.data.arrays import as_mask
 from poda_nb.data.legend import Legend
-from poda_nb.data.sample import Sample
+from poda_nb.data.sample import Sample, as_mask
 from poda_nb.data.split import Split, changed
 from poda_nb.errors import InputError, unknown
 

@@ -14,9 +14,8 @@ from torchvision.ops import clip_boxes_to_image
 from torchvision.transforms.v2 import ConvertBoundingBoxFormat
 from torchvision.tv_tensors import BoundingBoxes
 
-from poda_nb.data.arrays import as_image, as_indices, as_mask, as_tensor
 from poda_nb.data.folder.description import WHOLE_FOLDER, by_roles, role
-from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.data.sample import IGNORE, Sample, as_image, as_indices, as_mask, as_tensor
 from poda_nb.data.split import BadFiles, Dataset, Labels, Split
 from poda_nb.errors import InputError
 from poda_nb.progress import progress

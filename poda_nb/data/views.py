@@ -1,4 +1,4 @@
-"""A batch of frames as a network sees them. Labels and boxes follow every change of geometry."""
+"""Frames as a network sees them. Labels and boxes follow every change of geometry."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,8 +10,12 @@ from torch.nn.functional import interpolate, pad
 from torchvision.transforms.v2.functional import resize
 
 from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.data.split import Frame, Split
 
 _GREY = 116
+SMALLEST_SIDE = 32  # one cell of a trunk's last layer
+# As in Faster R-CNN's 600 by 1333, a panorama's long side is held back.
+LONGEST_SHAPE = 2.25
 
 
 def resize_labels(labels: Tensor, size: Sequence[int]) -> Tensor:
@@ -22,6 +26,36 @@ def resize_labels(labels: Tensor, size: Sequence[int]) -> Tensor:
 def _reflected(first: int, count: int, length: int) -> Tensor:
     folded = (first + torch.arange(count)) % (2 * length)
     return torch.minimum(folded, 2 * length - 1 - folded)
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """The size at which a network sees a frame."""
+
+    scale: float = 1.0
+    short_side: int | None = None  # takes the place of `scale`
+    multiple: int = 1
+    square: bool = False  # the central square alone is seen
+
+    def of(self, size: Sequence[int]) -> tuple[int, int]:
+        scale = self.scale
+        if self.short_side is not None:
+            if self.square:
+                return self.short_side, self.short_side
+            scale = self.short_side / max(min(size), max(size) / LONGEST_SHAPE)
+        height, width = (round(n * scale / self.multiple) * self.multiple for n in size)
+        return max(SMALLEST_SIDE, height), max(SMALLEST_SIDE, width)
+
+    def enlarged(self, factor: float | None) -> "Sizing":
+        if not factor:
+            return self
+        short_side = self.short_side and max(SMALLEST_SIDE, round(self.short_side * factor))
+        return replace(self, scale=self.scale * factor, short_side=short_side)
+
+    def window(self, size: Sequence[int]) -> tuple[int, int, tuple[int, int]]:
+        """The top, left and size of the part of a frame that is seen."""
+        height, width = (min(size), min(size)) if self.square else size
+        return (size[0] - height) // 2, (size[1] - width) // 2, (height, width)
 
 
 @dataclass(frozen=True)
@@ -112,3 +146,30 @@ class Views:
             classes.append(of_boxes[visible])
         points = self.vanishing_points * factor + offset
         return type(self)(images, labels, (*boxes,), (*classes,), points, self.image_classes)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What each frame of a split holds, gathered in one pass."""
+
+    sizes: Tensor  # N×2: height, width
+    pixels: Tensor  # N×K: each class's pixel count
+    boxes: Tensor  # B×4, frame after frame
+    box_counts: Tensor  # N
+    image_classes: Tensor  # N; -1 where there is none
+
+    @classmethod
+    def of(cls, split: Split) -> "Survey":
+        def look(frame: Frame) -> tuple[Tensor, ...]:
+            view = Views.of(frame.load())
+            pixels = torch.bincount(view.labels.flatten(), minlength=IGNORE)
+            pixels = pixels[None, : min(len(split.classes), IGNORE)]
+            (boxes,) = view.boxes
+            size, count = torch.tensor([view.size]), torch.tensor([len(boxes)])
+            return size, pixels, boxes, count, view.image_classes
+
+        return cls(*map(torch.cat, zip(*split.examine(look))))
+
+    def frames(self) -> list[tuple[Tensor, list[int]]]:
+        """Each frame's boxes, and its size."""
+        return list(zip(self.boxes.split(self.box_counts.tolist()), self.sizes.tolist()))

@@ -23,13 +23,11 @@ from poda_nb.config.settings import (
 )
 from poda_nb.data.catalogue import find_split
 from poda_nb.data.check import check_for_use
-from poda_nb.data.crops import Crops
+from poda_nb.data.crops import Crops, RareClasses
 from poda_nb.data.frames import FileFrame
 from poda_nb.data.images import IMAGE_SUFFIXES, list_images
-from poda_nb.data.rare_classes import RareClasses
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Dataset, Split
-from poda_nb.data.survey import Survey
+from poda_nb.data.views import Sizing, Survey
 from poda_nb.distributed import process_count
 from poda_nb.engine import feeding
 from poda_nb.engine.keys import ENGINE_CODE, ENGINE_VERSION, METHODS_CODE, Key, fingerprint

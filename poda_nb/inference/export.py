@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from poda_nb.data.sizing import LONGEST_SHAPE, SMALLEST_SIDE
+from poda_nb.data.views import LONGEST_SHAPE, SMALLEST_SIDE
 from poda_nb.engine.saved_model import SavedModel, read_model
 from poda_nb.errors import InputError
 from poda_nb.guard import claim

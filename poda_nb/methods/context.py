@@ -10,10 +10,8 @@ from torch import Tensor
 
 from poda_nb.config.fields import Validated
 from poda_nb.config.settings import Settings, setting
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Dataset, Split
-from poda_nb.data.survey import Survey
-from poda_nb.data.views import Views
+from poda_nb.data.views import Sizing, Survey, Views
 from poda_nb.errors import InputError
 from poda_nb.models.backbones import Backbone
 from poda_nb.models.clip import Clip

@@ -20,8 +20,8 @@ from poda_nb.config import fields
 from poda_nb.config.settings import setting
 from poda_nb.data.crops import Crops
 from poda_nb.data.images import read_image
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
+from poda_nb.data.views import Sizing
 from poda_nb.errors import InputError
 from poda_nb.methods.context import Context, Tensors, Training
 from poda_nb.models.text import tokenise

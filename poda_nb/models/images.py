@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from poda_nb.data.sizing import SMALLEST_SIDE
+from poda_nb.data.views import SMALLEST_SIDE
 from poda_nb.errors import InputError
 
 # Images pass through the first layers in chunks of about this many pixels, to bound memory.

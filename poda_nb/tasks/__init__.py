@@ -12,9 +12,8 @@ from poda_nb.config.settings import ModelSettings, Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.legend import MAX_CLASSES
 from poda_nb.data.objects import object_classes, with_boxes
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Labels, Split, with_classes
-from poda_nb.data.survey import Survey
+from poda_nb.data.views import Sizing, Survey
 from poda_nb.errors import InputError, unknown
 from poda_nb.models.backbones import EMBEDDING, Backbone
 from poda_nb.models.own_module import LogitsHead, WholeTrunk

@@ -10,10 +10,8 @@ from torch.nn.functional import cross_entropy
 from poda_nb.config.settings import Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.sample import Colour, Sample
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
-from poda_nb.data.survey import Survey
-from poda_nb.data.views import Views
+from poda_nb.data.views import Sizing, Survey, Views
 from poda_nb.models.backbones import EMBEDDING
 from poda_nb.models.heads import Features
 from poda_nb.models.images import check_images

@@ -12,10 +12,8 @@ from poda_nb.config.settings import Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.objects import for_detection, object_classes, scored_objects
 from poda_nb.data.sample import Colour, Sample
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
-from poda_nb.data.survey import Survey
-from poda_nb.data.views import Views
+from poda_nb.data.views import Sizing, Survey, Views
 from poda_nb.errors import InputError
 from poda_nb.models import detection_heads
 from poda_nb.models.detection_heads import Maps, Objects

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torchvision.transforms.v2.functional import crop, resize, to_dtype
 
 from poda_nb.data.sample import Colour, Sample
-from poda_nb.data.sizing import Sizing
-from poda_nb.data.views import Views
+from poda_nb.data.views import Sizing, Views
 from poda_nb.errors import InputError
 from poda_nb.models.hardware import autocast
 from poda_nb.models.heads import Features

@@ -14,10 +14,8 @@ from poda_nb.config.settings import ModelSettings, Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.legend import MAX_MASK_CLASSES
 from poda_nb.data.sample import IGNORE, Colour, Sample
-from poda_nb.data.sizing import Sizing
 from poda_nb.data.split import Split
-from poda_nb.data.survey import Survey
-from poda_nb.data.views import Views, resize_labels
+from poda_nb.data.views import Sizing, Survey, Views, resize_labels
 from poda_nb.models.backbones import Backbone
 from poda_nb.models.daformer import AttentionHead, DAFormerHead, HrdaHead, SegFormerHead, cells_of
 from poda_nb.models.heads import DeepLabHead, Features, SemanticFpnHead, SlimHead

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from poda_nb.config.settings import WarpSettings
-from poda_nb.data.survey import Survey
-from poda_nb.data.views import Views
+from poda_nb.data.views import Survey, Views
 from poda_nb.warp.grid import Warp
 from poda_nb.warp.saliency import (
     cone_saliency,

@@ -11,7 +11,7 @@ from data_trees import check_dataset, coco, noise, save, stripes, voc, write
 from PIL import Image
 
 from poda_nb.cli import main
-from poda_nb.data import frames, memory
+from poda_nb.data import frames
 from poda_nb.data.catalogue import find_split, open_dataset
 from poda_nb.data.check import take_census
 from poda_nb.data.crops import Crops
@@ -104,7 +104,7 @@ def test_a_run_makes_the_same_checks_before_it_trains(folder, empty_store):
 
 
 def test_files_are_decoded_once_until_they_change(folder, monkeypatch):
-    monkeypatch.setattr(memory, "SETTLING_SECONDS", -1)
+    monkeypatch.setattr(frames, "SETTLING_SECONDS", -1)
     decoded, read = [], frames.read_oriented
     monkeypatch.setattr(frames, "read_oriented", lambda path: decoded.append(path) or read(path))
     first = open_dataset(folder)["train"].fingerprint

@@ -7,7 +7,7 @@ import torch
 from poda_nb import Run, score
 from poda_nb.config.fields import PROFILES
 from poda_nb.config.settings import ScoreSettings
-from poda_nb.data.sizing import Sizing
+from poda_nb.data.views import Sizing
 from poda_nb.engine.resolve import setting_names
 from poda_nb.errors import InputError
 from poda_nb.experiments.scoring import score_all

@@ -6,12 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poda_nb.data.catalogue import open_dataset
-from poda_nb.data.crops import Crops
+from poda_nb.data.crops import Crops, RareClasses
 from poda_nb.data.objects import boxes_from_mask, class_mapping, object_classes, with_boxes
-from poda_nb.data.rare_classes import RareClasses
 from poda_nb.data.sample import IGNORE, Sample
-from poda_nb.data.sizing import Sizing
-from poda_nb.data.views import Views
+from poda_nb.data.views import Sizing, Views
 from poda_nb.errors import InputError
 from poda_nb.seeding import generator_for
 

@@ -9,8 +9,7 @@ from torch.nn.functional import adaptive_avg_pool2d
 from torchvision.transforms.v2 import functional as transforms
 
 from poda_nb.data.sample import IGNORE
-from poda_nb.data.sizing import Sizing
-from poda_nb.data.views import Views, resize_labels
+from poda_nb.data.views import Sizing, Views, resize_labels
 from poda_nb.methods.self_training.teacher import follow
 from poda_nb.models.trunk import Trunk
 from poda_nb.tasks.network import Batch, Guide
