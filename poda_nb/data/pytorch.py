@@ -14,9 +14,8 @@ from torchvision.ops import clip_boxes_to_image
 from torchvision.transforms.v2 import ConvertBoundingBoxFormat
 from torchvision.tv_tensors import BoundingBoxes
 
-from poda_nb.data.arrays import as_image, as_indices, as_mask, as_tensor
 from poda_nb.data.folder.description import WHOLE_FOLDER, by_roles, role
-from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.data.sample import IGNORE, Sample, as_image, as_indices, as_mask, as_tensor
 from poda_nb.data.split import BadFiles, Dataset, Labels, Split
 from poda_nb.errors import InputError
 from poda_nb.progress import progress
@@ -69,8 +68,7 @@ def _with_boxes(sample: Sample, objects: Mapping[str, Any]) -> Sample:
         raise InputError("A box has no area inside the image. Give x1, y1, x2, y2, in pixels.")
     if len(boxes) and boxes.max() <= 1 and boxes.frac().any():
         raise InputError("The boxes are shares of the image's size. Give them in pixels.")
-    sample = replace(sample, crowds=clipped[crowd], crowd_classes=classes[crowd])
-    return replace(sample, boxes=clipped[~crowd], box_classes=classes[~crowd])
+    return sample.with_objects(clipped, classes, crowd)
 
 
 def _with_label(sample: Sample, label: object) -> tuple[Sample, Labels]:

@@ -4,14 +4,25 @@ from itertools import product
 import numpy as np
 import pytest
 import yaml
-from data_trees import HEIGHT, WIDTH, coco, noise, orientation, paletted, save, stripes, voc, write
+from data_trees import (
+    HEIGHT,
+    WIDTH,
+    check_dataset,
+    coco,
+    noise,
+    orientation,
+    paletted,
+    read_class_list,
+    save,
+    stripes,
+    voc,
+    write,
+)
 from PIL import Image
 from pycocotools import mask as codes
 
 import poda_nb
 from poda_nb.data.catalogue import find_split, open_dataset
-from poda_nb.data.check import check_dataset
-from poda_nb.data.class_list import read_class_list
 from poda_nb.data.objects import for_detection, object_classes
 from poda_nb.errors import InputError
 from poda_nb.outputs import as_cell
@@ -337,6 +348,15 @@ def test_a_blank_box_is_taken_from_its_polygon_and_an_infinite_one_is_refused(tm
 def test_an_export_that_failed_is_refused(tmp_path, name):
     write(tree(tmp_path, "a.jpg") / name, "")
     with pytest.raises(InputError, match=f"{name}(: not valid| needs the classes)"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("name", [{"name": None}, {"name": ""}, {"name": " "}, {}])
+def test_a_nameless_category_is_refused_by_its_id(tmp_path, name):
+    content = coco({1: "car"}, {"a.jpg": [(7, [1, 1, 5, 5])]})
+    content["categories"].append({"id": 7, **name})
+    write(tree(tmp_path, "a.jpg") / "a.json", content)
+    with pytest.raises(InputError, match=r"a.json.*category with the id 7 needs a name"):
         open_dataset(tmp_path)
 
 
