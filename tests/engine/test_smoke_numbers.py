@@ -38,7 +38,7 @@ def numbers_of(run):
 def test_numbers_move_only_with_a_declared_version(case):
     noted, found = (
         json.loads(REFERENCE.read_text()).get(case),
-        numbers_of(Run(**STEADY | CASES[case])),
+        numbers_of(Run.offered(STEADY | CASES[case])),
     )
     assert noted and found["recipe"] == noted["recipe"], f"Run `python {__file__}`."
     remedy = "The numbers moved. If that is meant, raise a version: see contributing.md."
@@ -49,7 +49,7 @@ def test_numbers_move_only_with_a_declared_version(case):
 if __name__ == "__main__":
     noted = json.loads(REFERENCE.read_text()) if REFERENCE.exists() else {}
     for case, changes in CASES.items():
-        run = Run(**STEADY | changes)
+        run = Run.offered(STEADY | changes)
         if noted.get(case, {}).get("recipe") != run.declared_key.hash:
             noted[case] = numbers_of(run)
     REFERENCE.write_text(json.dumps({case: noted[case] for case in CASES}, indent=1) + "\n")
