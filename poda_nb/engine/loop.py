@@ -118,6 +118,7 @@ def train(
     batches = batches_from(first) if first < steps else iter(())
     if saved:
         trainee.restore(saved)
+        _set_what_trains(model, settings)  # loading leaves the model in evaluation mode
         losses[:first] = saved["losses"]
     saved_at = time.monotonic()
 
