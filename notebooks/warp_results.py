@@ -196,8 +196,8 @@ report.quote(
 # **At dusk the warp's gain is inconclusive.** It is {glue:text}`warp_before`
 # before self-training and {glue:text}`warp_after` after. The paper's gains are
 # *{glue:text}`warp_before_published`* and *{glue:text}`warp_after_published`*.
-# Ours have the same sign and a similar size, but three seeds cannot tell them
-# from zero. Nor can they rank the three priors.
+# Ours have the same sign, but three seeds cannot tell them from zero. Nor can
+# they rank the three priors.
 #
 # **On the source domain the warp hurts.** The paper's Table 15 has it gaining
 # *{glue:text}`warp_source_published`*, and we measure {glue:text}`warp_source`.
@@ -274,8 +274,8 @@ gains = report.select(ours, warp="instance", **after) - report.select(
 print(gains.map(report.signed).to_string())
 
 # %% [markdown]
-# Anything from a small loss to a gain larger than the paper's. A table from one
-# seed cannot show which of these it holds.
+# Anything from a small loss to most of the paper's gain. A table from one seed
+# cannot show which of these it holds.
 #
 # ```{solution-end}
 # ```
