@@ -178,8 +178,6 @@ report.quote(
 # step time under one. HRDA multiplies inference time by
 # {glue:text}`hrda_latency`. Its memory, at {glue:text}`hrda_memory`, is not
 # comparable with the paper's, whose HRDA trains on frames of twice the size.
-# HRDA's recorded costs are for nine quarter-size crops and a narrower attention
-# head; `poda-nb bench strategies` measures them for the square crops above.
 #
 # ## Limits and summary
 #
