@@ -1,11 +1,9 @@
 """Training batches: straight from the trunk, or from a cache of a frozen trunk's outputs."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product, repeat
-from multiprocessing import current_process
 
 import torch
 from torch import Tensor
@@ -14,6 +12,7 @@ from poda_nb.config.settings import Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.views import Views
 from poda_nb.distributed import process_count, process_number
+from poda_nb.engine.loading import loaded
 from poda_nb.errors import InputError
 from poda_nb.methods.context import Tensors, Training
 from poda_nb.progress import progress
@@ -24,7 +23,6 @@ from poda_nb.tasks.network import Batch, Network
 CACHING_BATCH = 4
 # The cache is made in shards of about this many pixels, so only one is in memory at a time.
 SHARD_PIXELS = 2**24
-_MOST_WORKERS = 8
 
 # A step, a part of its batch, that part's own number, and the views that it takes.
 Share = tuple[int, int, int, range]
@@ -54,34 +52,19 @@ def check_shares(settings: Settings) -> None:
         )
 
 
-def _loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[Views]:
-    on_gpu = device.type == "cuda"
-    # On a CPU, workers would only take cores from the trunk. Dask's daemons may not have any.
-    spare = (os.cpu_count() or 1) // process_count() - 1
-    workers = min(_MOST_WORKERS, spare) if on_gpu and not current_process().daemon else 0
-    loader = torch.utils.data.DataLoader(
-        crops,
-        batch_sampler=[list(indices) for indices in rows],
-        collate_fn=Views.join,
-        num_workers=max(workers, 0),
-        pin_memory=on_gpu,
-    )
-    return iter(loader)
-
-
 def live_batches(
     model: Network, training: Training, crops: Crops, shares: Sequence[Share]
 ) -> Iterator[Batch]:
     """Each share's views, passed through the trunk when they are asked for."""
     rows, device = [share[-1] for share in shares], model.trunk.device
-    sources = _loaded(crops, rows, device)
+    sources = loaded(crops, rows, device)
     targets: Iterator[Views | None] = repeat(None)
     if training.targets is not None:
         stream = ("target", crops.stream[-1])
         unlabelled = replace(
             crops, split=training.targets, stream=stream, rare_classes=None, canvas=crops.size
         )
-        targets = _loaded(unlabelled, rows, device)
+        targets = loaded(unlabelled, rows, device)
 
     def encoded(share: Share, views: Views, target: Views | None) -> Batch:
         step, part, number, _ = share
