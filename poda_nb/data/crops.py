@@ -2,24 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import torch
 from torch import Tensor
 from torchvision.transforms.v2 import functional as transforms
 
+from poda_nb.data.held import HELD
+from poda_nb.data.jitter import drawn_jitter, jittered
 from poda_nb.data.split import Split
 from poda_nb.data.views import Sizing, Views
 from poda_nb.errors import InputError
 from poda_nb.seeding import generator_for
 
-# A set whose resized frames fit in this is decoded once.
-_REMEMBERED_BYTES = 2**28
-_COLOUR_CHANGES = (
-    transforms.adjust_brightness,
-    transforms.adjust_contrast,
-    transforms.adjust_saturation,
-)
 _RARE_CLASS_REDRAWS = 10
 _RARE_CLASS_TEMPERATURE = 0.01
 # DAFormer asks for 3,000 pixels of a 2048×1024 frame, and then 1,500 in a 1024×512 view.
@@ -72,28 +67,26 @@ class Crops(torch.utils.data.Dataset[Views]):
     canvas: tuple[int, int] | None = None  # takes the place of the first frame's size
     stretch: float | None = None  # the width over the height that every whole frame is given
     least_scale: float | None = None
+    device: torch.device | str = "cpu"  # of the images; labels and boxes stay on the CPU
 
     @cached_property
     def size(self) -> tuple[int, int]:
         return (self.side, self.side) if self.side else self.canvas or self._first_size
 
-    def __getitem__(self, index: int) -> Views:
-        generator = generator_for(self.stream, "crop", index)
-        if self.rare_classes is None:
-            lap, position = divmod(index, len(self.split))
-            frame = self._frame(int(_order(len(self.split), self.stream, lap)[position]))
-            view = self._crop(frame, generator)
-        else:
-            number, holds_enough = self.rare_classes.draw(generator)
-            view = self._crop_until(self._frame(number), holds_enough, generator)
-        if self.flip and torch.rand((), generator=generator) < 0.5:
-            view = view.flipped()
-        if self.jitter:
-            factors = 1 + self.jitter * (2 * torch.rand(3, generator=generator) - 1)
-            for change in torch.randperm(3, generator=generator):
-                changed = _COLOUR_CHANGES[change](view.images, float(factors[change]))
-                view = replace(view, images=changed)
-        return view
+    @cached_property
+    def is_small(self) -> bool:
+        """Whether its frames are decoded only once in this process, and then held on `device`."""
+        return HELD.has_room_for(len(self.split), self._first_size if self.side else self.size)
+
+    def __getitem__(self, indices: int | range) -> Views:
+        """One view, or a batch of them."""
+        indices = indices if isinstance(indices, range) else range(indices, indices + 1)
+        generators = [generator_for(self.stream, "crop", index) for index in indices]
+        views = Views.join(list(map(self._view, indices, generators)))
+        if not self.jitter:
+            return views
+        changes = torch.stack([drawn_jitter(self.jitter, generator) for generator in generators])
+        return replace(views, images=jittered(views.images, changes))
 
     def drawn_size(self, generator: torch.Generator) -> tuple[int, int]:
         """A batch is resized as a whole, since padding its frames would distort their styles."""
@@ -103,20 +96,35 @@ class Crops(torch.utils.data.Dataset[Views]):
         return Sizing(factor, multiple=self.sizing.multiple).of(self.size)
 
     def images(self, indices: range) -> Tensor:
-        return torch.cat([self[index].images for index in indices])
+        return self[indices].images
 
     @cached_property
     def _first_size(self) -> tuple[int, int]:
         height, width = self.split[0].image.shape[1:]
         return self.sizing.of((height, round(height * self.stretch) if self.stretch else width))
 
-    @cached_property
-    def _remembered(self) -> dict[int, Views]:
-        return {}
+    def _view(self, index: int, generator: torch.Generator) -> Views:
+        if self.rare_classes is None:
+            lap, position = divmod(index, len(self.split))
+            frame = self._frame(int(_order(len(self.split), self.stream, lap)[position]))
+            view = self._crop(frame, generator)
+        else:
+            number, holds_enough = self.rare_classes.draw(generator)
+            view = self._crop_until(self._frame(number), holds_enough, generator)
+        return view.flipped() if self.flip and torch.rand((), generator=generator) < 0.5 else view
 
     def _frame(self, number: int) -> Views:
-        if number in self._remembered:
-            return self._remembered[number]
+        if not self.is_small:
+            return self._decoded(number)
+        whole = self.side is None
+        geometry = (self.sizing, whole, self.size if whole or self.stretch else None, self.stretch)
+        key = (self.split.fingerprint, number, geometry, str(self.device))
+        frame = HELD.get(key, partial(self._decoded, number))
+        # Joining views copies all but their boxes, and other runs will be given this frame too.
+        boxes, classes = frame.boxes[0].clone(), frame.box_classes[0].clone()
+        return replace(frame, boxes=(boxes,), box_classes=(classes,))
+
+    def _decoded(self, number: int) -> Views:
         frame = Views.of(self.split[number])
         frame = frame.cropped(*self.sizing.window(frame.size))
         size = self.size if self.stretch else self.sizing.of(frame.size)
@@ -125,9 +133,7 @@ class Crops(torch.utils.data.Dataset[Views]):
             frame = frame.resized([max(1, round(n * fit)) for n in size]).padded(self.size)
         else:
             frame = frame.resized(size)
-        if len(self.split) * 4 * frame.labels.numel() <= _REMEMBERED_BYTES:
-            self._remembered[number] = frame
-        return frame
+        return replace(frame, images=frame.images.to(self.device))
 
     def _crop(self, frame: Views, generator: torch.Generator) -> Views:
         if self.side is None:

@@ -100,7 +100,8 @@ class Views:
 
     def pin_memory(self) -> Self:
         """A DataLoader calls this, so that the copy to a GPU need not wait."""
-        return replace(self, images=self.images.pin_memory(), labels=self.labels.pin_memory())
+        images = self.images.pin_memory() if self.images.is_cpu else self.images
+        return replace(self, images=images, labels=self.labels.pin_memory())
 
     def resized(self, size: Sequence[int]) -> Self:
         if tuple(size) == self.size:
@@ -115,8 +116,8 @@ class Views:
             if first + count <= images.shape[axis]:
                 images, labels = (part.narrow(axis, first, count) for part in (images, labels))
             else:
-                kept = _reflected(first, count, images.shape[axis]).to(images.device)
-                images, labels = (part.index_select(axis, kept) for part in (images, labels))
+                kept = _reflected(first, count, images.shape[axis])
+                images, labels = (p.index_select(axis, kept.to(p.device)) for p in (images, labels))
         return self._moved(images, labels, (1, 1), (-left, -top))
 
     def flipped(self) -> Self:

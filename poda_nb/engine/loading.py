@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from multiprocessing import current_process
 
 import torch
@@ -13,16 +14,21 @@ from poda_nb.distributed import process_count
 _MOST_WORKERS = 8
 
 
-def loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[Views]:
-    on_gpu = device.type == "cuda"
-    # On a CPU, workers would only take cores from the trunk. Dask's daemons may not have any.
+def _worker_count() -> int:
+    """Dask's daemons may not have any."""
     spare = (os.cpu_count() or 1) // process_count() - 1
-    workers = min(_MOST_WORKERS, spare) if on_gpu and not current_process().daemon else 0
+    return 0 if current_process().daemon else max(0, min(_MOST_WORKERS, spare))
+
+
+def loaded(crops: Crops, rows: list[range], device: torch.device) -> Iterator[Views]:
+    """A small set is cropped on the device that holds it. Workers decode a larger one for a GPU."""
+    on_gpu = device.type == "cuda"
     loader = torch.utils.data.DataLoader(
-        crops,
-        batch_sampler=[list(indices) for indices in rows],
-        collate_fn=Views.join,
-        num_workers=max(workers, 0),
+        replace(crops, device=device) if crops.is_small else crops,
+        batch_size=None,
+        sampler=rows,
+        # On a CPU, workers would only take cores from the trunk.
+        num_workers=_worker_count() if on_gpu and not crops.is_small else 0,
         pin_memory=on_gpu,
     )
     return iter(loader)

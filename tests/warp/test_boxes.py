@@ -43,6 +43,9 @@ def test_whole_frames_of_another_shape_are_fitted_and_padded():
         def load(self):
             return marked((120, 60))
 
+        def fingerprint(self):
+            return "marked, 120 by 60"
+
     split = replace(open_dataset("streets")["day-test"], frames=[Frame()])
     view = Crops(split, None, (0,), Sizing(short_side=60), canvas=(60, 90))[0]
     assert view.size == (60, 90)
