@@ -15,11 +15,9 @@ PROMPTS = {
     "old-film": "driving in old movie",
     "night-rain": "driving under rain at night",
     "painting": "Painting of a bird",
-    # PACS shows animals, people and things, so these name only the medium.
-    "art-painting": "a painting",
-    "cartoon": "a cartoon",
-    "sketch": "a sketch",
 }
+# PACS shows animals, people and things, so these name only the medium.
+PACS_PROMPTS = {"art-painting": "a painting", "cartoon": "a cartoon", "sketch": "a sketch"}
 DIGIT_PROMPTS = ("Blue digit", "Red digit")  # for even digits, which train red, and for odd ones
 # Further test sets for a condition above.
 SAME_CONDITION = {"deep-night": "night", "nighttime-driving": "night", "nightcity": "night"}

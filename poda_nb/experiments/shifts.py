@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from poda_nb.experiments.prompts import PROMPTS
+from poda_nb.experiments.prompts import PACS_PROMPTS, PROMPTS
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ def _dawn(split: str, condition: str, weather: str) -> Shift:
 
 def _pacs(domain: str, plural: str) -> Shift:
     words = f"PACS's photographs to its {plural}"
-    return Shift(f"PACS {domain}", "classify", "pacs", domain, "photo-test", words, PROMPTS[domain])
+    prompt = PACS_PROMPTS[domain]
+    return Shift(f"PACS {domain}", "classify", "pacs", domain, "photo-test", words, prompt)
 
 
 SHIFTS = (
@@ -52,7 +53,7 @@ SHIFTS = (
     _dawn("rain", "rain", "rain"),
     _dawn("snow", "snow", "snow"),
     _dawn("sand", "sandstorm", "sandstorms"),
-    # MFNet's daytime frames are of MSRS's own streets, and CamVid's detector has seen none of them.
+    # MSRS is drawn from MFNet, so a detector that trained on MFNet would have seen its streets.
     Shift(
         "MSRS night",
         "detect",
