@@ -12,7 +12,8 @@ from poda_nb.data.objects import for_detection, object_classes
 from poda_nb.data.published import Published
 from poda_nb.errors import InputError
 
-PUBLISHED = [name for name in DATASETS if isinstance(opener_of(name), Published)]
+# Pinned sets have miniatures of their own, in test_pinned_sets.py.
+PUBLISHED = [name for name in DATASETS if type(opener_of(name)) is Published]
 CITIES = {"train": 6, "train-boxes": 6, "val": 4, "val-boxes": 4}
 CLEAR_AND_RAINY = {f"{s}-{part}": 3 for s in ("clear", "rainy") for part in ("train", "val")}
 FRAMES = {

@@ -143,6 +143,10 @@ def chosen(stems: Iterable[str], frames: Frames, listing: object) -> Iterator[Fi
         yield by_stem.get(stem) or FileFrame(stem, model.parent / (stem + model.suffix), (flaw,))
 
 
+def named(stems: list[str], root: Path, frames: Frames) -> Iterator[FileFrame]:
+    return chosen(stems, frames, "The split")
+
+
 def listed_in(file: str, root: Path, frames: Frames) -> Iterator[FileFrame]:
     """The frames named in a text file, one to a line."""
     path = locate(root, file)

@@ -19,6 +19,7 @@ from poda_nb.data.published import (
     label_files,
     listed_in,
     locate,
+    named,
     read_rows,
     roles,
 )
@@ -208,16 +209,12 @@ DENSE = Published(
 _DAWN_CLASSES = ("car", "truck", "bus", "person", "motorcycle", "bicycle")
 
 
-def _named(stems: list[str], root: Path, frames: Frames) -> Iterator[FileFrame]:
-    return chosen(stems, frames, "The split")
-
-
 def _dawn(folder: str) -> Layout:
     listing = files(__package__).joinpath("dawn_splits.csv").read_text("utf-8").splitlines()
     stems = [row["name"] for row in csv.DictReader(listing) if row["folder"] == folder]
     boxes = partial(Boxes, indices=class_indices(_DAWN_CLASSES, {}))
     read = partial(label_files, f"{folder}/{folder}_PASCAL_VOC/*.xml", boxes)
-    return Layout(f"{folder}/*", len(stems), ("boxes",), (partial(_named, stems), read))
+    return Layout(f"{folder}/*", len(stems), ("boxes",), (partial(named, stems), read))
 
 
 DAWN = Published(
