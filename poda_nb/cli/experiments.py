@@ -1,5 +1,6 @@
 """`poda-nb sweep`, `bench` and `store`: measuring, and the store that it fills."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -74,7 +75,7 @@ def bench(
         list[str] | None,
         typer.Argument(
             help="mining, finetune, evaluate, warp, sweep, warp-step, strategies or growth. "
-            "Default: all."
+            "With --against: seeds or newcomer, or a part such as seeds-main. Default: all."
         ),
     ] = None,
     profile: Annotated[
@@ -88,13 +89,35 @@ def bench(
         bool, typer.Option("--offline", help="Use random weights, and download nothing.")
     ] = False,
     update_book: UpdateBook = False,
+    against: Annotated[
+        Path | None, typer.Option(metavar="CHECKOUT", help="Time that version's commands too.")
+    ] = None,
+    without_bfloat16: Annotated[
+        bool, typer.Option("--without-bfloat16", help="Let both versions find only AVX2.")
+    ] = False,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, max=100, help="How often each version runs. Default: once.")
+    ] = None,
+    seeds: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="How many seeds each timed sweep takes.")
+    ] = None,
 ) -> None:
-    """Time the default path beside a plain baseline, and record the ratios."""
+    """Time the default path beside a plain baseline or another version, and record the ratios."""
     from poda_nb.experiments.records import records_file
-    from poda_nb.tools.bench import OPERATIONS, benchmark
+    from poda_nb.tools.bench import benchmark
 
-    chosen = operations or OPERATIONS
-    for rows in benchmark(chosen, profile, device, precision, offline, update_book=update_book):
+    for rows in benchmark(
+        operations or (),
+        profile,
+        device,
+        precision,
+        offline,
+        update_book=update_book,
+        against=against,
+        without_bfloat16=without_bfloat16,
+        rounds=rounds,
+        seeds=seeds,
+    ):
         for (name, work), own in rows.groupby(["method", "work"], sort=False):
             figures = ", ".join(f"{m} {value:g}" for m, value in zip(own["metric"], own["value"]))
             print(f"{name}: {work}\n    {figures}", flush=True)

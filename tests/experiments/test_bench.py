@@ -30,6 +30,8 @@ def test_every_operation_runs_offline_and_agrees_with_its_baseline(monkeypatch):
     assert all(found[name, "difference"] <= found[name, "tolerance"] for name in RACES)
     assert found["daformer+hrda", "memory_mb"] != found["daformer", "memory_mb"]
     assert ("data-check", "growth") in found
+    assert all(value > 0 for (_, metric), value in found.items() if metric == "floor_seconds")
+    assert found["warp", "speedup_low"] <= found["warp", "speedup"] <= found["warp", "speedup_high"]
 
 
 def test_a_benchmark_changes_the_books_records_only_when_asked(cli, tmp_path, monkeypatch):
@@ -38,7 +40,9 @@ def test_a_benchmark_changes_the_books_records_only_when_asked(cli, tmp_path, mo
     for name in ("_config.yml", "_toc.yml"):
         shutil.copy(Path(__file__).parents[2] / name, tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(RACES, "warp", lambda _: Race("a job", 6.0, 2.0, "the gap", 0, 1))
+    monkeypatch.setitem(
+        RACES, "warp", lambda _: Race("a job", [6.0, 9.0, 2.0], [2.0] * 3, "the gap", 0, 1)
+    )
     of_book, bench = Path("results/measured/speed.csv"), ("bench", "warp", "--device", "cpu")
     before = read_file(of_book)
 
@@ -55,7 +59,7 @@ def test_a_benchmark_changes_the_books_records_only_when_asked(cli, tmp_path, mo
 
 def test_outputs_that_disagree_give_no_figure():
     with pytest.raises(InputError, match="disagree"):
-        Race("a job", 2.0, 1.0, "the gap", float("nan"), 0.1).metrics()
+        Race("a job", [2.0], [1.0], "the gap", float("nan"), 0.1).metrics()
 
 
 def test_the_records_hold_a_speedup_for_every_operation():

@@ -1,7 +1,8 @@
 """What the warp and HRDA cost, and how time grows with the size of a job."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
+from statistics import median
 from typing import Any
 
 import torch
@@ -14,9 +15,7 @@ from poda_nb.engine.loop import new_optimiser, train
 from poda_nb.engine.run import Run
 from poda_nb.inference.predict import predict_files
 from poda_nb.inference.saving import save_model
-from poda_nb.tools.bench.timing import Setting, in_turn, timed
-
-Rows = Iterator[tuple[str, str, dict[str, float]]]  # name, work in words, metrics
+from poda_nb.tools.bench.timing import Rows, Setting, in_turn, ratio_of, timed, turns
 
 _STRATEGIES: dict[str, dict[str, Any]] = {
     "daformer": {"warp": "none"},
@@ -59,13 +58,10 @@ def warp_step(setting: Setting) -> Rows:
     rounds, common = setting.pick(1, 75, 75), {"setup": "instance-warp", "method": "source-only"}
     short = {"frames": 4, "source_steps": rounds + 1}
     runs = [setting.run(**common, **short, warp=warp) for warp in ("none", "instance")]
-    plain, warped = in_turn([_Stepper(run) for run in runs], setting.device, rounds)
+    plain, warped = turns([_Stepper(run) for run in runs], setting.device, rounds, warm_up=1)
     work = f"one step of {runs[0].backbone.name}, {runs[0].settings.source.batch} frames"
-    metrics = {
-        "overhead": 100 * (warped / plain - 1),
-        "our_seconds": warped,
-        "plain_seconds": plain,
-    }
+    metrics = {name: 100 * (r - 1) for name, r in ratio_of("overhead", warped, plain).items()}
+    metrics |= {"our_seconds": median(warped), "plain_seconds": median(plain)}
     yield "warp-step", work, metrics
 
 

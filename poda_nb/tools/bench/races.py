@@ -1,15 +1,20 @@
 """The five operations that are timed against the plain baseline."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
+from tempfile import mkdtemp
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
 
 from poda_nb.data.catalogue import open_dataset
 from poda_nb.data.crops import Crops, shrink
+from poda_nb.data.held import HELD
+from poda_nb.data.split import Split
 from poda_nb.data.streets import render_street
 from poda_nb.data.views import Views
 from poda_nb.engine.feeding import live_batches, shares_of
@@ -25,33 +30,38 @@ from poda_nb.styles.mining import mine_styles
 from poda_nb.styles.pin import channel_statistics
 from poda_nb.tasks.scores import count_scores
 from poda_nb.tasks.segment import PixelScores
-from poda_nb.tools.bench.plain import BATCH, PlainSegmenter, Style, mine, warp_and_unwarp
-from poda_nb.tools.bench.timing import Race, Setting, arithmetic_floor, in_turn, timed
-from poda_nb.warp.grid import instance_warp
+from poda_nb.tools.bench.plain import BATCH, PlainSegmenter, Style, mine
+from poda_nb.tools.bench.timing import Race, Setting, arithmetic_floor, timed, turns
+from poda_nb.tools.bench.warp_race import warp
 
 _SWEPT = [PROMPTS[name] for name in ("night", "snow", "rain", "fog")]
-_LEVELS = {4: 64, 8: 128, 16: 320, 32: 512}  # MiT-B5's channels at each stride
+
+
+def _rounds(setting: Setting) -> int:
+    return setting.pick(1, 3, 3)
 
 
 def mining(setting: Setting) -> Race:
-    count, side, steps = setting.pick((2, 64, 2), (8, 768, 100), (256, 768, 100))
+    count, side, steps = setting.pick((2, 64, 2), (4, 768, 100), (256, 768, 100))
     clip, prompt, device = setting.run("paper").clip, _SWEPT[0], setting.device
     scenes = [render_street(seed, size=(side, side)).image for seed in range(min(count, 16))]
     images = torch.stack([scenes[number % len(scenes)] for number in range(count)])
 
-    def plain(images: Tensor, steps: int) -> Tensor:
+    losses: dict[str, Tensor] = {}
+
+    def plain(images: Tensor = images, steps: int = steps) -> None:
         batches = images.split(BATCH)
-        return torch.cat([mine(clip.model, b, prompt, steps)[1] for b in batches])
+        losses["plain"] = torch.cat([mine(clip.model, b, prompt, steps)[1] for b in batches])
 
-    def ours(images: Tensor, steps: int) -> Tensor:
-        return mine_styles(clip, images, prompt, steps).loss
+    def ours(images: Tensor = images, steps: int = steps) -> None:
+        losses["ours"] = mine_styles(clip, images, prompt, steps).loss
 
-    plain(images[:1], 1)  # the first call pays for choosing kernels
+    # A first call chooses kernels, and ours embeds the prompt, which outweighs a whole step.
+    plain(steps=1)
+    ours(steps=1)
     one, two = (arithmetic_floor(partial(ours, images[:1], n), device, clip.dtype) for n in (1, 2))
-    (slow, expected), (fast, found) = (
-        timed(partial(f, images, steps), device) for f in (plain, ours)
-    )
-    gap = float((expected.mean(0) - found.mean(0)).abs().max())
+    slow, fast = turns([plain, ours], device, _rounds(setting))
+    gap = float((losses["plain"].mean(0) - losses["ours"].mean(0)).abs().max())
     work = f"{count} styles, {side} crop, {steps} steps"
     floor = count * steps * (two - one)
     return Race(work, slow, fast, "the largest gap between the mean losses", gap, 0.02, floor)
@@ -91,7 +101,8 @@ def finetune(setting: Setting) -> Race:
         found = train(model, lambda _: batches, training.loss, run.settings)
         losses.setdefault("ours", float(found[-1]))
 
-    slow, fast = (seconds / steps for seconds in in_turn([plain, ours], setting.device, 1))
+    both = turns([plain, ours], setting.device, _rounds(setting), warm_up=1)
+    slow, fast = ([seconds / steps for seconds in own] for own in both)
     floor = arithmetic_floor(ours, setting.device, run.dtype) / steps
     gap, work = (
         abs(losses["ours"] / losses["plain"] - 1),
@@ -105,7 +116,7 @@ def _miou(confusion: Tensor, classes: tuple[str, ...]) -> float:
 
 
 def evaluation(setting: Setting) -> Race:
-    count, size = setting.pick((1, (64, 128)), (3, (1024, 2048)), (50, (1024, 2048)))
+    count, size = setting.pick((1, (64, 128)), (2, (1024, 2048)), (50, (1024, 2048)))
     split = open_dataset(setting.folder_of_streets(count, size))["all"]
     # A few steps of training give predictions that mean something.
     short = {"frames": 4, "crop": 64 if setting.profile == "smoke" else 160, "source_steps": 8}
@@ -113,38 +124,22 @@ def evaluation(setting: Setting) -> Race:
     model, device = run.model(), setting.device
     plain_model = PlainSegmenter(run.pretrained, model.head, dilate=True)
 
-    ours = partial(count_scores, [model], kind=PixelScores)
-    floor = count * arithmetic_floor(lambda: ours(split.thinned(1)), device, run.dtype)
-    plain = partial(plain_model.confusion, split, len(split.classes), lambda images: images)
-    slow, expected = timed(plain, device)
-    fast, (found,) = timed(lambda: ours(split), device)
-    gap = abs(_miou(found, split.classes) - _miou(expected, split.classes))
+    counts: dict[str, Tensor] = {}
+
+    def plain(frames: Split = split) -> None:
+        counts["plain"] = plain_model.confusion(frames, len(split.classes), lambda images: images)
+
+    def ours(frames: Split = split) -> None:
+        (counts["ours"],) = count_scores([model], frames, PixelScores)
+
+    first = split.thinned(1)
+    plain(first)  # a first call chooses kernels
+    ours(first)
+    floor = count * arithmetic_floor(partial(ours, first), device, run.dtype)
+    slow, fast = turns([plain, ours], device, _rounds(setting))
+    gap = abs(_miou(counts["ours"], split.classes) - _miou(counts["plain"], split.classes))
     work = f"{count} PNG frames of {size[1]}×{size[0]}, DeepLabv3+"
     return Race(work, slow, fast, "the gap in mIoU", gap, 0.5, floor)
-
-
-def warp(setting: Setting) -> Race:
-    size = setting.pick((64, 128), (512, 1024), (512, 1024))
-    scene, device = render_street(0, size=size), setting.device
-    image, boxes = scene.image[None].to(device) / 255, Views.of(scene).boxes[0]
-    levels = [
-        torch.rand(1, width, size[0] // stride, size[1] // stride, device=device)
-        for stride, width in _LEVELS.items()
-    ]
-
-    def ours() -> list[Tensor]:
-        made = instance_warp([boxes], size)
-        return [made(image), *made.undo(levels)]
-
-    def copy() -> list[Tensor]:
-        return [maps.clone() for maps in (image, *levels)]
-
-    plain = partial(warp_and_unwarp, image, boxes, levels)
-    # Not in turn: the baseline's large buffers would leave ours to fault their pages in again.
-    (slow,), (fast, floor) = in_turn([plain], device, 9), in_turn([ours, copy], device, 29)
-    gap = max(float((a - b).abs().max()) for a, b in zip(plain(), ours()))
-    work = f"a warp at {size[1]}×{size[0]} and four unwarps"
-    return Race(work, slow, fast, "the largest gap in a value from 0 to 1", gap, 0.01, floor)
 
 
 def _plain_run(run: Run, splits: tuple[str, ...]) -> list[float]:
@@ -181,14 +176,30 @@ def sweep(setting: Setting) -> Race:
     }
     prompts, seeds, changes = setting.pick((1, 1, {}), (4, 3, sixteenth), (4, 3, {}))
     profile, splits = setting.pick("smoke", "laptop", "laptop"), ("day-test", "sim-night")
-    pairs = list(product(_SWEPT[:prompts], range(seeds)))
-    runs = [setting.run(profile, prompt=p, seed=seed, **changes) for p, seed in pairs]
+    pairs = list(product(range(seeds), _SWEPT[:prompts]))
+
+    def new_runs() -> list[Run]:
+        return [setting.run(profile, prompt=p, seed=seed, **changes) for seed, p in pairs]
+
+    def plain(seed: int) -> list[list[float]]:
+        return [_plain_run(run, splits) for run in runs if run.settings.run.seed == seed]
+
+    runs = new_runs()
     for frames in (runs[0].source_frames, *map(runs[0].test_frames, splits)):
         list(frames)  # drawn once, for both ways
 
-    slow, expected = timed(lambda: [_plain_run(run, splits) for run in runs], setting.device)
-    forget_loaded_weights()
-    fast, found = timed(lambda: score_all(list(product(runs, splits))), setting.device)
+    # Plain runs share nothing, so each round times one seed of them. Ours starts afresh each time.
+    slow, fast, expected = [], [], []
+    for seed in range(seeds):
+        seconds, of_seed = timed(partial(plain, seed), setting.device)
+        slow.append(seeds * seconds)
+        expected += of_seed
+        forget_loaded_weights()
+        HELD.forget()
+        with patch.dict(os.environ, PODA_NB_CACHE=mkdtemp(dir=setting.scratch)):
+            wanted = list(product(new_runs(), splits))
+            seconds, found = timed(partial(score_all, wanted), setting.device)
+        fast.append(seconds)
     ours = torch.tensor([scores.miou for scores in found]).view(len(runs), -1)
     gap = float((ours - torch.tensor(expected)).mean(0).abs().max())
     work = f"{prompts} prompts × {seeds} seeds, {runs[0].settings.frames.count} frames, end to end"

@@ -1,12 +1,12 @@
 """Where a benchmark runs, its clocks, and the least time that a piece of work could take."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 import torch
@@ -19,6 +19,8 @@ from poda_nb.data.views import Views
 from poda_nb.engine.run import Run
 from poda_nb.errors import InputError
 from poda_nb.tasks.painting import class_colours, write_class_list
+
+Rows = Iterator[tuple[str, str, dict[str, float]]]  # name, work in words, metrics
 
 
 @dataclass(frozen=True)
@@ -60,16 +62,32 @@ def timed(work: Callable[[], Any], device: torch.device) -> tuple[float, Any]:
     return time.perf_counter() - started, result
 
 
-def in_turn(works: list[Callable[[], Any]], device: torch.device, rounds: int) -> list[float]:
-    """Each one's median seconds, after a round to warm up.
+def turns(
+    works: Sequence[Callable[[], Any]], device: torch.device, rounds: int, warm_up: int = 0
+) -> list[list[float]]:
+    """Each one's seconds in each round, after `warm_up` rounds that do not count.
 
     They take turns in shuffled order, so that neither a busy moment nor a neighbour favours one.
     """
     seconds: list[list[float]] = [[] for _ in works]
-    for number in range(rounds + 1):
+    for number in range(warm_up + rounds):
         for place in Random(number).sample(range(len(works)), len(works)):
             seconds[place].append(timed(works[place], device)[0])
-    return [median(own[1:]) for own in seconds]
+    return [own[warm_up:] for own in seconds]
+
+
+def in_turn(works: Sequence[Callable[[], Any]], device: torch.device, rounds: int) -> list[float]:
+    """Each one's median seconds, after a round to warm up."""
+    return [median(own) for own in turns(works, device, rounds, warm_up=1)]
+
+
+def ratio_of(name: str, over: Sequence[float], under: Sequence[float]) -> dict[str, float]:
+    """The median of the rounds' own ratios and, of several, their 10th and 90th percentiles."""
+    ratios = [first / second for first, second in zip(over, under, strict=True)]
+    if len(ratios) == 1:
+        return {name: ratios[0]}
+    low, *_, high = quantiles(ratios, n=10, method="inclusive")
+    return {name: median(ratios), f"{name}_low": low, f"{name}_high": high}
 
 
 @cache
@@ -93,8 +111,8 @@ class Race:
     """One operation, timed both ways."""
 
     work: str  # what was done, in words
-    plain_seconds: float
-    seconds: float
+    plain_seconds: list[float]  # in each round
+    seconds: list[float]
     compared: str  # what `difference` measures
     difference: float
     tolerance: float
@@ -108,9 +126,9 @@ class Race:
             )
         floor = {"floor_seconds": self.floor_seconds} if self.floor_seconds else {}
         return {
-            "speedup": self.plain_seconds / self.seconds,
-            "our_seconds": self.seconds,
-            "plain_seconds": self.plain_seconds,
+            **ratio_of("speedup", self.plain_seconds, self.seconds),
+            "our_seconds": median(self.seconds),
+            "plain_seconds": median(self.plain_seconds),
             "difference": self.difference,
             "tolerance": self.tolerance,
             **floor,
