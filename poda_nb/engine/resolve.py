@@ -152,7 +152,7 @@ def resolve(given: Given) -> tuple[Settings, Method, Task, Backbone]:
     values["start_from"] = method_of(values["start_from"]).name
     if given.get("source") is not None:
         values["source_steps"] = 0  # it is the source model already
-    settings = Settings.of(values, method.options, method.adapts)
+    settings = method.settled(Settings.of(values, method.options, method.adapts))
 
     model, views = settings.model, settings.views
     faults = {

@@ -1,5 +1,6 @@
 """The experiments by name, and the trials that each one asks for."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import signature
@@ -7,7 +8,7 @@ from typing import Any
 
 from poda_nb.engine.resolve import dataset_of
 from poda_nb.errors import unknown
-from poda_nb.experiments.grids import NotInData, beyond, instance_warp, poda, tasks
+from poda_nb.experiments.grids import NotInData, beyond, instance_warp, poda, real_shifts, tasks
 from poda_nb.experiments.trial import Trial, seeds_of, spread
 
 _OVERALL = ("miou", "accuracy", "mean_accuracy")
@@ -70,6 +71,7 @@ EXPERIMENTS = {
         Experiment(beyond.one_model, 3),
         Experiment(beyond.photo_prompt, 3),
         Experiment(beyond.warp_meets_pin, 3),
+        Experiment(real_shifts.shifts, 20, ("miou", *_BOXES, "accuracy", "iou", "class_accuracy")),
     )
 }
 
@@ -104,7 +106,9 @@ def plan(
         grid["profile"] = profile
     if not (trials := experiment.trials(data, **grid)):
         raise NotInData(f"{name} has nothing to run on {data.name} with this grid.")
+    is_usual = seeds is None
     if seeds is None:
         seeds = experiment.seeds if profile == "laptop" else max(experiment.seeds, 5)
     common = {"dataset": data, "profile": profile, "device": device}
-    return spread(trials, seeds_of(seeds), common, settings or {})
+    trials = spread(trials, seeds_of(seeds), common, settings or {})
+    return [t for t in trials if not is_usual or t.common["seed"] < (t.usual_seeds or math.inf)]

@@ -1,6 +1,7 @@
 """Any methods beside their control, over any grid of settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from poda_nb.config.settings import is_off
 from poda_nb.data.split import Dataset
 from poda_nb.engine.resolve import FILES, dataset_of, method_of, opened
+from poda_nb.engine.run import Run
 from poda_nb.errors import InputError
 from poda_nb.experiments.trial import Trial, refuse_unused, seeds_of, spread
 from poda_nb.methods import CONTROL, SOURCE_ONLY
+from poda_nb.methods.placebos import PLACEBOS
 
 # A single value of these is itself a list of prompts.
 _LISTS = ("more_prompts", "class_prompts")
@@ -34,6 +37,27 @@ def _scored_splits(data: Dataset, splits: str | Sequence[str] | None) -> tuple[s
     if data.source_test in data.splits or not chosen:
         chosen.append(data.source_test)
     return tuple(dict.fromkeys(chosen))
+
+
+def _with_recipe_of(prompted: Run, placebo: Trial) -> Trial:
+    """The placebo, with the values that the prompted method gives its own options."""
+    names = filter(placebo.run.uses, prompted.method.defaults({}))
+    return replace(placebo, changes={**placebo.changes, **{n: prompted.settings[n] for n in names}})
+
+
+def _placebos_matched(trials: Sequence[Trial]) -> list[Trial]:
+    """Each placebo follows the recipe of each method beside it that mines from a prompt."""
+    methods = dict.fromkeys(trial.run.method for trial in trials)
+    prompted = [method for method in methods if method.mines and method not in PLACEBOS]
+    matched: dict[str, Trial] = {}
+    for trial in trials:
+        variants = [trial]
+        if prompted and trial.run.method in PLACEBOS:
+            runs = (replace(trial, method=method).run for method in prompted)
+            variants = [_with_recipe_of(run, trial) for run in runs]
+        for variant in variants:
+            matched.setdefault(variant.recipe, variant)
+    return list(matched.values())
 
 
 def compared_trials(
@@ -63,6 +87,6 @@ def compared_trials(
     common = opened({"dataset": data, **live, **fixed})
     arms = dict.fromkeys([SOURCE_ONLY, CONTROL, *chosen])
     trials = [Trial(method, _scored_splits(data, splits)) for method in arms]
-    trials = spread(trials, seeds_of(seeds), common, grid)
+    trials = _placebos_matched(spread(trials, seeds_of(seeds), common, grid))
     refuse_unused(trials, (name for name, value in fixed.items() if not is_off(value)))
     return trials

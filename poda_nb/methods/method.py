@@ -10,7 +10,7 @@ import torch
 from pydantic import Field, create_model
 
 from poda_nb.config.fields import Validated
-from poda_nb.config.settings import SHARED_NAMES
+from poda_nb.config.settings import SHARED_NAMES, Settings
 from poda_nb.data.split import Split
 from poda_nb.errors import InputError
 from poda_nb.methods import style_bank
@@ -92,6 +92,10 @@ class Method:
     def defaults(self, profile: Mapping[str, Any]) -> dict[str, Any]:
         """Its own values for its own options, given the profile's."""
         return {}
+
+    def settled(self, settings: Settings) -> Settings:
+        """The settings, with any that it decides for itself. It must call those idle."""
+        return settings
 
     def check(self, run: Context) -> None:
         """Refuse a run that lacks what it needs. This reads no data and no weights."""

@@ -3,6 +3,7 @@
 The source frames stand in one fixed, shuffled order, cut into blocks that are mined and stored
 whole. Seed `s` with `n` styles takes places `s·n` to `s·n + n - 1`, wrapping round. So seeds
 differ in their styles, yet every style count and every experiment draws on the same blocks.
+With `redraw_styles`, each seed has an order and crops of its own instead.
 """
 
 import hashlib
@@ -52,6 +53,9 @@ class StyleOptions(fields.Validated):
     seed: fields.Seed | None = setting(
         None, "Fixes which styles are used; none follows `seed`", "style_seed"
     )
+    redraw: bool = setting(
+        False, "Each seed shuffles and crops the frames anew for its styles", "redraw_styles"
+    )
     crop: fields.Pixels = setting(768, "Side of the crop that a style comes from", "mining_crop")
     layers: fields.Layers = setting((1,), "Layers restyled, such as `1+3`")
     mixing: bool = setting(False, "Blend each style with the image's own", "style_mixing")
@@ -87,7 +91,7 @@ def check_mining(run: Context) -> None:
 def idle_options(run: Context) -> dict[str, str]:
     mining = run.settings.option(MiningOptions)
     if run.saved_styles:
-        names = (*MiningOptions.names(), "styles", "style_seed", "mining_crop")
+        names = (*MiningOptions.names(), "styles", "style_seed", "redraw_styles", "mining_crop")
         return dict.fromkeys(names, "saved styles take the place of mining")
     if mining.class_prompts:
         return dict.fromkeys(("prompt", "more_prompts", "photo"), "'class_prompts' takes its place")
@@ -101,11 +105,13 @@ def style_draw(run: Context) -> int:
 
 def style_places(run: Context, frames: Split) -> list[int]:
     count, draw = min(run.settings["styles"] or len(frames), len(frames)), style_draw(run)
-    return [(draw * count + i) % len(frames) for i in range(count)]
+    first = 0 if run.settings["redraw_styles"] else draw * count
+    return [(first + i) % len(frames) for i in range(count)]
 
 
 def style_crops(run: Context, frames: Split) -> Crops:
-    return Crops(frames, run.settings["mining_crop"], ("mining",), replace(run.sizing, multiple=1))
+    stream = ("mining", style_draw(run)) if run.settings["redraw_styles"] else ("mining",)
+    return Crops(frames, run.settings["mining_crop"], stream, replace(run.sizing, multiple=1))
 
 
 def mined_images(run: Context) -> Tensor:
@@ -157,7 +163,7 @@ def mined_styles(
     aims = [prompt] if prompt else [mining.prompt if photo is None else photo, *mining.more_prompts]
     about = mining.model_dump(include={"rate", "start", "batch", "pool_first"}) | {
         "frames": frames.fingerprint,
-        "crops": [crops.side, vars(crops.sizing)],
+        "crops": [crops.side, vars(crops.sizing), *crops.stream[1:]],
         "layer": layer,
         "loss": loss_options,
     }

@@ -18,6 +18,7 @@ from poda_nb.methods import METHODS
 OLD = Path(__file__).parents[1] / "reference" / "records_0.3.0.csv"
 SMOKE = {"dataset": "streets", "profile": "smoke", "seeds": 1}
 WARPED = {name for name, e in EXPERIMENTS.items() if e.trials.__module__.endswith("instance_warp")}
+NOT_MEASURED = {"shifts"}
 CONTROLLED_BY_A_SETTING = {*WARPED, "detection_boxes"}
 
 
@@ -30,7 +31,11 @@ def empty_book(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_that_is_listed_as_not_measured_has_no_records():
+    assert all(read_records(name).empty for name in NOT_MEASURED)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in NOT_MEASURED])
 def test_committed_records_cover_the_default_grid_and_nothing_stale(name):
     records = read_records(name).query("profile == 'laptop'")
     wanted = {(trial.recipe, split) for trial in plan(name) for split in trial.splits}
@@ -41,7 +46,7 @@ def test_committed_records_cover_the_default_grid_and_nothing_stale(name):
     assert "warp" not in records or "none" in set(records["warp"])
 
 
-@pytest.mark.parametrize("name", sorted(set(EXPERIMENTS) - {"uncommon_conditions"}))
+@pytest.mark.parametrize("name", sorted(set(EXPERIMENTS) - {"uncommon_conditions", "shifts"}))
 def test_every_table_can_be_planned_for_the_papers_data(name):
     dataset, split = {
         **dict.fromkeys(WARPED, ("cityscapes", "acdc/all-val")),
