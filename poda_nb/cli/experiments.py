@@ -59,11 +59,18 @@ def sweep(
     rows, path = sweeps.sweep(
         experiment, scheduler, update_book, settings=settings, **chosen, **grid
     )
-    varied, headline = varied_columns(rows), find_experiment(experiment).metrics[0]
-    groups = rows[rows["metric"] == headline].groupby(["split", "method", *varied], sort=False)
-    table = groups["value"].agg(mean="mean", sd="std", seeds="count").round(1).reset_index()
-    table = table.rename(columns={"mean": headline})
-    print(table.sort_values("split", kind="stable").to_string(index=False, na_rep="-"))
+    sources = ["dataset"] if rows["dataset"].nunique() > 1 else []
+    columns, shown = [*sources, "split", "method", *varied_columns(rows)], set[str]()
+    # An experiment with several tasks prints a table for each, by the first metric that it has.
+    for headline in find_experiment(experiment).metrics:
+        own_rows = rows[(rows["metric"] == headline) & ~rows["recipe"].isin(shown)]
+        if own_rows.empty:
+            continue
+        groups = own_rows.groupby(columns, sort=False)
+        table = groups["value"].agg(mean="mean", sd="std", seeds="count").round(1).reset_index()
+        table = table.rename(columns={"mean": headline})
+        print(table.sort_values("split", kind="stable").to_string(index=False, na_rep="-"))
+        shown.update(own_rows["recipe"])
     if rows["fingerprint"].str.startswith(PARTIAL).any():
         print("Some splits are not a whole download. These scores stand for their own frames only.")
     print(f"Recorded in {path}." if path else "The smoke profile is never recorded.")
