@@ -37,6 +37,10 @@ def sweep(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, help="How many share the work. Default: one for each core."),
+    ] = None,
     update_book: UpdateBook = False,
 ) -> None:
     """Measure an experiment and add it to your records. Run it again to resume.
@@ -57,7 +61,7 @@ def sweep(
     settings = {name: setting_grid(name, text) for name, text in given.items() if name not in own}
     chosen = {"dataset": dataset, "profile": profile, "seeds": seeds, "device": device}
     rows, path = sweeps.sweep(
-        experiment, scheduler, update_book, settings=settings, **chosen, **grid
+        experiment, scheduler, update_book, processes, settings=settings, **chosen, **grid
     )
     sources = ["dataset"] if rows["dataset"].nunique() > 1 else []
     columns, shown = [*sources, "split", "method", *varied_columns(rows)], set[str]()

@@ -61,13 +61,19 @@ class FrameMarks:
         return self._known[asked]
 
 
-def measure(name: str, trials: Sequence[Trial], metrics: Collection[str] = ()) -> pd.DataFrame:
-    """Score the trials on this machine, by those metrics or else by all of their task's.
+def measure(
+    name: str,
+    trials: Sequence[Trial],
+    metrics: Collection[str] = (),
+    marks: FrameMarks | None = None,
+) -> pd.DataFrame:
+    """Score the trials in this process, by those metrics or else by all of their task's.
 
     Only the stages that the store lacks are computed.
     """
     cells = [(trial, split) for trial in trials for split in trial.splits]
-    pairs, marks, rows = with_frames([(t.run, split) for t, split in cells]), FrameMarks(), []
+    pairs = with_frames([(trial.run, split) for trial, split in cells])
+    marks, rows = marks or FrameMarks(), []
     for (trial, split), (run, frames), (scores, notes) in zip(cells, pairs, score_frames(pairs)):
         found = dict(scores.metrics)
         for extra in filter(PROBES.__contains__, metrics):

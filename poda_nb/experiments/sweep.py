@@ -1,6 +1,6 @@
 """Measuring an experiment's trials, or reading them from the records."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +12,11 @@ from poda_nb.data.catalogue import DATASETS
 from poda_nb.distributed import process_number
 from poda_nb.errors import InputError
 from poda_nb.experiments.catalogue import find_experiment, plan
-from poda_nb.experiments.cluster import measure_on_cluster
-from poda_nb.experiments.measuring import PARTIAL, FrameMarks, measure
+from poda_nb.experiments.cluster import run_on_cluster
+from poda_nb.experiments.graph import Job
+from poda_nb.experiments.measuring import PARTIAL, FrameMarks
 from poda_nb.experiments.old_records import old_recipe
+from poda_nb.experiments.pool import run_here
 from poda_nb.experiments.records import (
     CELL,
     LAST_COLUMNS,
@@ -73,9 +75,24 @@ def _of_these_frames(rows: pd.DataFrame, trials: Sequence[Trial]) -> pd.DataFram
     return rows.loc[[held[cell] for cell in cells]]
 
 
-def _without(trials: Sequence[Trial], known: Collection[tuple[str, str]]) -> list[Trial]:
-    left = ((t, tuple(s for s in t.splits if (t.recipe, s) not in known)) for t in trials)
-    return [replace(trial, splits=splits) for trial, splits in left if splits]
+def _without(trials: Sequence[Trial], found: pd.DataFrame) -> list[Trial]:
+    """The trials, with only those splits that `found` has no rows for."""
+    known = set(zip(found["recipe"], found["split"]))
+    left = ((t, [s for s in t.splits if (t.recipe, s) not in known]) for t in trials)
+    return [trial.on(splits) for trial, splits in left if splits]
+
+
+def _in_order(job: Job, *parts: pd.DataFrame) -> pd.DataFrame:
+    """The parts' rows in the order of the trials, whatever the order in which they were made."""
+    rows = arranged(*parts).reindex(columns=[*_MEASURED, "origin"])
+    return arranged(_cells(job.name, job.trials).merge(rows, on=CELL))
+
+
+def measured(job: Job) -> pd.DataFrame:
+    """Its rows, measured on this machine. Only the stages that the store lacks are computed."""
+    parts: list[pd.DataFrame] = []
+    run_here([job], lambda name, rows: parts.append(rows))
+    return _in_order(job, *parts)
 
 
 def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
@@ -85,29 +102,37 @@ def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
     "recorded", found "stored" in the run store, or "computed" now.
     """
     trials = plan(name, **options)
+    job = Job(name, trials, find_experiment(name).metrics)
     found = arranged() if recompute else _of_these_frames(recorded(name, trials, True), trials)
-    missing = _without(trials, set(zip(found["recipe"], found["split"])))
-    measured = measure(name, missing, find_experiment(name).metrics) if missing else found[:0]
-    rows = arranged(found, measured)[[*_MEASURED, "origin"]]
-    return arranged(_cells(name, trials).merge(rows, on=CELL))
+    missing = _without(trials, found)
+    return _in_order(job, found, measured(replace(job, trials=missing)) if missing else found[:0])
 
 
 def sweep(
-    name: str, scheduler: str | None = None, update_book: bool = False, **options: Any
+    name: str,
+    scheduler: str | None = None,
+    update_book: bool = False,
+    processes: int | None = None,
+    **options: Any,
 ) -> tuple[pd.DataFrame, Path | None]:
-    """Measure an experiment and record it, unless the profile is `smoke`.
+    """Measure an experiment and record it as it goes, unless the profile is `smoke`.
 
     `scheduler` is the address of a Dask cluster to measure it on.
     """
-    trials, metrics = plan(name, **options), find_experiment(name).metrics
-    is_recorded = trials[0].run.settings.run.profile != "smoke" and process_number() == 0
+    job = Job(name, plan(name, **options), find_experiment(name).metrics)
+    is_recorded = job.trials[0].run.settings.run.profile != "smoke" and process_number() == 0
     path = records_file(name, update_book) if is_recorded else None
     if path:
         read_file(path)  # a damaged file is reported before the work, not after it
+    parts: list[pd.DataFrame] = []
+
+    def keep(name: str, rows: pd.DataFrame) -> None:
+        parts.append(rows)
+        if path:
+            add_records(path, _in_order(job, *parts))
+
     if scheduler is None:
-        rows = measure(name, trials, metrics)
+        run_here([job], keep, processes)
     else:
-        rows = measure_on_cluster(name, trials, metrics, scheduler)
-    if path:
-        add_records(path, rows)
-    return rows, path
+        run_on_cluster([job], keep, scheduler)
+    return _in_order(job, *parts), path

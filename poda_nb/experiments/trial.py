@@ -36,6 +36,12 @@ class Trial:
         # The letter keeps a spreadsheet from reading it as a number.
         return f"r{Key('record', scoring, [self.run.declared_key]).hash[:12]}"
 
+    def on(self, splits: Iterable[str]) -> "Trial":
+        """The same run, with the keys that it has made, scored on other splits."""
+        other = replace(self, splits=tuple(splits))
+        vars(other).update(run=self.run, recipe=self.recipe)
+        return other
+
     def described(self) -> dict[str, Any]:
         """Its columns in the records."""
         run = self.run.settings.run

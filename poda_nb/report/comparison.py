@@ -12,8 +12,9 @@ from matplotlib.axes import Axes
 
 from poda_nb.errors import InputError, unknown
 from poda_nb.experiments.compare import compared_trials
-from poda_nb.experiments.measuring import measure
+from poda_nb.experiments.graph import Job
 from poda_nb.experiments.records import FIRST_COLUMNS, LAST_COLUMNS
+from poda_nb.experiments.sweep import measured
 from poda_nb.report.evidence import (
     FINE_TUNED,
     HEADLINES,
@@ -336,4 +337,4 @@ def compare(
     """
     trials = compared_trials(methods, splits, seeds, settings)
     names = {trial.run.method.name: trial.run.method.label for trial in trials}
-    return Comparison(measure("compare", trials), names=names)
+    return Comparison(measured(Job("compare", trials)), names=names)

@@ -1,0 +1,203 @@
+"""The stages that some experiments still need, as one graph in which a shared stage is one node."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any, Literal
+
+import pandas as pd
+
+from poda_nb.data.split import Dataset, Split
+from poda_nb.distributed import from_every_process
+from poda_nb.engine.keys import Key, digest
+from poda_nb.engine.run import Run
+from poda_nb.experiments.measuring import FrameMarks, measure
+from poda_nb.experiments.scoring import scores_key, with_frames
+from poda_nb.experiments.trial import Trial
+from poda_nb.methods import Method
+from poda_nb.methods.style_bank import MiningOptions, style_places
+
+# The settings that decide a run's frames and how the published trunk sees them.
+_SEEN_BY = ("dataset", "task", "backbone", "precision", "scale", "short_side")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Trials to measure under an experiment's name, by those metrics or else by all."""
+
+    name: str
+    trials: Sequence[Trial]
+    metrics: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Stage:
+    """To `read` is to turn scores that are stored already into rows."""
+
+    kind: Literal["mine", "train", "score", "read"]
+    job: Job  # the experiment that needs it first, with only the trials that it is made from
+    depth: int = -1  # which of the trial's runs it mines for or trains
+    layer: int = 0  # where it mines
+    after: frozenset[int] = frozenset()  # the numbers of the stages that must come first
+
+    @property
+    def run(self) -> Run:
+        return self.job.trials[0].run.stages[self.depth]
+
+    def portable(self) -> "Stage":
+        return replace(self, job=portable(self.job))
+
+
+# Each stage by its number, in the order in which to take them.
+Graph = Mapping[int, Stage]
+
+
+def portable(job: Job) -> Job:
+    """With data sets and methods by their names, for a process that has its own."""
+
+    def name_of(value: Any) -> Any:
+        return value.name if isinstance(value, Dataset | Method) else value
+
+    def named(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: name_of(value) for name, value in settings.items()}
+
+    trials = [
+        Trial(name_of(t.method), t.splits, named(t.changes), named(t.common)) for t in job.trials
+    ]
+    return replace(job, trials=trials)
+
+
+class Maker:
+    """Makes stages in this process. It reads each set of frames for its fingerprint only once."""
+
+    def __init__(self) -> None:
+        self.marks = FrameMarks()
+        self._sources: dict[object, Split] = {}
+
+    def _share_frames(self, trials: Iterable[Trial]) -> None:
+        for run in (run for trial in trials for run in trial.run.stages):
+            whole = run.whole_source
+            kind = (run.dataset.name, whole.name, whole.labels, run.settings.frames.count)
+            run.source_frames = self._sources.setdefault(kind, run.source_frames)
+
+    def keys(self, trials: Sequence[Trial]) -> list[Key]:
+        """The key of each trial's scores on each split. Missing data or weights show here."""
+        self._share_frames(trials)
+        wanted = [(trial.run, split) for trial in trials for split in trial.splits]
+        return [scores_key(run, frames) for run, frames in with_frames(wanted)]
+
+    def make(self, stage: Stage) -> pd.DataFrame | None:
+        """The rows of the records, if it is a stage that gives any."""
+        job = stage.job
+        self._share_frames(job.trials)
+        if stage.kind == "mine":
+            stage.run.styles(stage.layer)
+        elif stage.kind == "train":
+            stage.run.trained()
+        else:
+            return measure(job.name, job.trials, job.metrics, self.marks)
+        return None
+
+
+def style_blocks(run: Run, layer: int) -> list[tuple[str, int]]:
+    """The blocks of styles that it mines, whatever its number of steps."""
+    names = (*_SEEN_BY, *MiningOptions.names(), "method", "frames", "mining_crop")
+    family = digest([layer, *(run.settings[name] for name in names if name != "mining_steps")])
+    places, size = style_places(run, run.mined_frames), run.settings["mining_batch"]
+    return [(family, number) for number in sorted({place // size for place in places})]
+
+
+def _shared_features(run: Run, split: str | None = None) -> list[Hashable]:
+    """Names the features that other seeds read too: of a test split, or of whole source frames."""
+    is_whole = run.settings.is_cached and not run.in_effect.get("crop")
+    if run.settings.model.frozen_layers < 4 or not (split or is_whole):
+        return []
+    return [digest([split, *(run.settings[name] for name in _SEEN_BY)])]
+
+
+class _Builder:
+    """A stage waits for one that stores something it needs too, and so never on a store's lock."""
+
+    def __init__(self, stored: set[str]) -> None:
+        self._stored = stored
+        self._stages: list[Stage] = []
+        self._turns: list[int] = []
+        self._turn = 0  # counts the seeds
+        self._numbers: dict[Hashable, int] = {}  # of the stage that makes each thing
+
+    def graph(self) -> Graph:
+        numbers = sorted(range(len(self._stages)), key=self._turns.__getitem__)
+        return {number: self._stages[number] for number in numbers}
+
+    def add(self, stage: Stage, after: Iterable[int] = (), makes: Iterable[Hashable] = ()) -> int:
+        number = len(self._stages)
+        makers = {self._numbers.setdefault(thing, number) for thing in makes}
+        self._stages.append(replace(stage, after=frozenset({*after, *makers} - {number})))
+        # Mining is long and needs no model, so it runs a seed ahead. Short stages then come last,
+        # and the processes finish together.
+        self._turns.append(self._turn - (stage.kind == "mine"))
+        return number
+
+    def _mining(self, stage: Stage) -> int:
+        blocks = style_blocks(stage.run, stage.layer)
+        styles = (stage.run.settings["mining_steps"], *blocks)
+        if styles not in self._numbers:
+            # A block goes on from the steps that the stage before stored.
+            number = self.add(stage, (), [styles, *blocks])
+            self._numbers |= dict.fromkeys(blocks, number)
+        return self._numbers[styles]
+
+    def _model(self, job: Job, depth: int) -> list[int]:
+        """The stage that trains that run of the job's one trial, unless none has to."""
+        stage = Stage("train", job, depth)
+        run, key = stage.run, stage.run.model_key.hash
+        if key in self._stored or (run.source is not None and not run.settings.fine_tunes):
+            return []
+        if key not in self._numbers:
+            mines = run.has_one_style_bank and not run.saved_styles
+            layers = run.settings["layers"] if mines else ()
+            after = [self._mining(Stage("mine", job, depth, layer)) for layer in layers]
+            after += self._model(job, depth - 1) if depth else []
+            self.add(stage, after, [key, *([] if mines else _shared_features(run))])
+        return [self._numbers[key]]
+
+    def seed(self, job: Job, cells: Sequence[tuple[Trial, Key]]) -> None:
+        """A seed's models are scored together, so that they share passes of their trunk."""
+        by_split: dict[str, list[tuple[Trial, Key, list[int]]]] = {}
+        for trial, key in cells:
+            model = self._model(replace(job, trials=[trial]), len(trial.run.stages) - 1)
+            by_split.setdefault(trial.splits[0], []).append((trial, key, model))
+        for split, own in by_split.items():
+            trials = [trial for trial, _, _ in own]
+            after = [number for _, _, model in own for number in model]
+            features = [name for trial in trials for name in _shared_features(trial.run, split)]
+            makes = [*(key.hash for _, key, _ in own), *features]
+            self.add(Stage("score", replace(job, trials=trials)), after, makes)
+        self._turn += 1
+
+
+def _stored(cells: Sequence[tuple[Trial, Key]]) -> set[str]:
+    """The scores and models in the store. All of torchrun's processes take the first one's view."""
+    found = {
+        key.hash
+        for trial, scores in cells
+        for key in (scores, *(run.model_key for run in trial.run.stages))
+        if trial.run.store.path(key).exists()
+    }
+    return from_every_process(found)[0]
+
+
+def graph_of(jobs: Sequence[Job], maker: Maker) -> Graph:
+    """Experiment by experiment and seed by seed, since a seed's runs share stored features."""
+    cells = [(job, trial.on([s])) for job in jobs for trial in job.trials for s in trial.splits]
+    keyed = list(zip(cells, maker.keys([trial for _, trial in cells])))
+    stored = _stored([(trial, key) for (_, trial), key in keyed])
+    builder = _Builder(stored)
+    for job in jobs:
+        own = [(trial, key) for (owner, trial), key in keyed if owner is job]
+        if scored := [trial for trial, key in own if key.hash in stored]:
+            builder.add(Stage("read", replace(job, trials=scored)))
+        missing = [(trial, key) for trial, key in own if key.hash not in stored]
+        for _, of_seed in groupby(missing, lambda cell: cell[0].common["seed"]):
+            builder.seed(job, list(of_seed))
+    return builder.graph()
