@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from typing import Any, Literal
 
@@ -10,12 +11,13 @@ import pandas as pd
 from poda_nb.data.split import Dataset, Split
 from poda_nb.distributed import from_every_process
 from poda_nb.engine.keys import Key, digest
+from poda_nb.engine.resolve import dataset_of
 from poda_nb.engine.run import Run
 from poda_nb.experiments.measuring import FrameMarks, measure
 from poda_nb.experiments.scoring import scores_key, with_frames
 from poda_nb.experiments.trial import Trial
 from poda_nb.methods import Method
-from poda_nb.methods.style_bank import MiningOptions, style_places
+from poda_nb.methods.style_bank import MiningOptions, style_crops, style_places
 
 # The settings that decide a run's frames and how the published trunk sees them.
 _SEEN_BY = ("dataset", "task", "backbone", "precision", "scale", "short_side")
@@ -73,23 +75,30 @@ class Maker:
     def __init__(self) -> None:
         self.marks = FrameMarks()
         self._sources: dict[object, Split] = {}
+        self._dataset = cache(dataset_of)
 
-    def _share_frames(self, trials: Iterable[Trial]) -> None:
+    def _opened(self, trial: Trial) -> Trial:
+        if not isinstance(name := trial.common["dataset"], str):
+            return trial
+        return replace(trial, common={**trial.common, "dataset": self._dataset(name)})
+
+    def _sharing_frames(self, trials: Sequence[Trial]) -> list[Trial]:
+        trials = [*map(self._opened, trials)]
         for run in (run for trial in trials for run in trial.run.stages):
             whole = run.whole_source
             kind = (run.dataset.name, whole.name, whole.labels, run.settings.frames.count)
             run.source_frames = self._sources.setdefault(kind, run.source_frames)
+        return trials
 
     def keys(self, trials: Sequence[Trial]) -> list[Key]:
         """The key of each trial's scores on each split. Missing data or weights show here."""
-        self._share_frames(trials)
-        wanted = [(trial.run, split) for trial in trials for split in trial.splits]
+        wanted = [(t.run, split) for t in self._sharing_frames(trials) for split in t.splits]
         return [scores_key(run, frames) for run, frames in with_frames(wanted)]
 
     def make(self, stage: Stage) -> pd.DataFrame | None:
         """The rows of the records, if it is a stage that gives any."""
-        job = stage.job
-        self._share_frames(job.trials)
+        job = replace(stage.job, trials=self._sharing_frames(stage.job.trials))
+        stage = replace(stage, job=job)
         if stage.kind == "mine":
             stage.run.styles(stage.layer)
         elif stage.kind == "train":
@@ -102,7 +111,8 @@ class Maker:
 def style_blocks(run: Run, layer: int) -> list[tuple[str, int]]:
     """The blocks of styles that it mines, whatever its number of steps."""
     names = (*_SEEN_BY, *MiningOptions.names(), "method", "frames", "mining_crop")
-    family = digest([layer, *(run.settings[name] for name in names if name != "mining_steps")])
+    settings = [run.settings[name] for name in names if name != "mining_steps"]
+    family = digest([layer, style_crops(run, run.mined_frames).stream, settings])
     places, size = style_places(run, run.mined_frames), run.settings["mining_batch"]
     return [(family, number) for number in sorted({place // size for place in places})]
 
@@ -133,9 +143,9 @@ class _Builder:
         number = len(self._stages)
         makers = {self._numbers.setdefault(thing, number) for thing in makes}
         self._stages.append(replace(stage, after=frozenset({*after, *makers} - {number})))
-        # Mining is long and needs no model, so it runs a seed ahead. Short stages then come last,
-        # and the processes finish together.
-        self._turns.append(self._turn - (stage.kind == "mine"))
+        # Mining is long and needs no model, so it goes before the previous seed's training. Short
+        # stages then come last, and the processes finish together.
+        self._turns.append(self._turn - 2 if stage.kind == "mine" else self._turn)
         return number
 
     def _mining(self, stage: Stage) -> int:
@@ -163,11 +173,12 @@ class _Builder:
 
     def seed(self, job: Job, cells: Sequence[tuple[Trial, Key]]) -> None:
         """A seed's models are scored together, so that they share passes of their trunk."""
-        by_split: dict[str, list[tuple[Trial, Key, list[int]]]] = {}
+        by_split: dict[tuple[str, str], list[tuple[Trial, Key, list[int]]]] = {}
         for trial, key in cells:
             model = self._model(replace(job, trials=[trial]), len(trial.run.stages) - 1)
-            by_split.setdefault(trial.splits[0], []).append((trial, key, model))
-        for split, own in by_split.items():
+            tested = (trial.run.dataset.name, trial.splits[0])
+            by_split.setdefault(tested, []).append((trial, key, model))
+        for (_, split), own in by_split.items():
             trials = [trial for trial, _, _ in own]
             after = [number for _, _, model in own for number in model]
             features = [name for trial in trials for name in _shared_features(trial.run, split)]

@@ -38,6 +38,12 @@ def test_a_stage_that_two_experiments_share_is_one_node(empty_store):
     assert kinds["ablation_layers", "train"] == 4
 
 
+def test_seeds_that_redraw_their_styles_each_mine_their_own(empty_store):
+    for settings, count in (({"style_seed": [0]}, 1), ({"redraw_styles": [True]}, 2)):
+        stages = graph(job("main", settings=settings)).values()
+        assert sum(stage.kind == "mine" for stage in stages) == count
+
+
 def test_stages_stand_in_an_order_that_can_be_run_seed_by_seed(empty_store):
     stages, made = graph(job("ablation_steps", steps=[3, 1, 2]), job("main")), set()
     for number, stage in stages.items():
