@@ -68,6 +68,12 @@ def test_weights_load_from_a_local_file_without_moving_the_seed(clip, tmp_path):
     assert torch.equal(local.embed_images(IMAGES), clip.embed_images(IMAGES))
 
 
+def test_skipping_the_random_weights_leaves_open_clips_own_model(clip):
+    plain = open_clip.create_model(RN50.architecture, pretrained=str(RN50.find_weights()))
+    ours, theirs = ([*model.parameters(), *model.buffers()] for model in (clip.model, plain))
+    assert all(torch.equal(*pair) for pair in zip(ours, theirs, strict=True))
+
+
 def test_missing_or_partial_weights_never_leave_random_ones(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="no weights file"):
         poda_nb.load_clip("RN50", weights=tmp_path / "absent.safetensors")

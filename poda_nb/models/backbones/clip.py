@@ -5,11 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import open_clip
-from torch import nn
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from poda_nb.errors import InputError
 from poda_nb.models.backbones import Backbone
 from poda_nb.models.weights import WEIGHTS_VARIABLE, downloaded
+
+
+class _WithoutDrawing(TorchFunctionMode):
+    """Skips the random first weights, which take a second to draw and are all replaced."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_):
+            return kwargs["tensor"]
+        return args[0] if func is Tensor.uniform_ else func(*args, **kwargs or {})
 
 
 class OpenAiClip(Backbone):
@@ -42,7 +52,8 @@ class OpenAiClip(Backbone):
 
     def read(self, path: Path) -> nn.Module:
         """open_clip's whole model. It refuses OpenAI's TorchScript archives, which hold code."""
-        return open_clip.create_model(self.architecture, pretrained=str(path))
+        with _WithoutDrawing():
+            return open_clip.create_model(self.architecture, pretrained=str(path))
 
     def image_tower(self, published: Any) -> nn.Module:
         return published.visual
