@@ -1,10 +1,16 @@
+import gc
 import os
+import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from jupyter_client.provisioning import local_provisioner
+from warm_python import WarmPython
 
 from poda_nb.cli import main
 
@@ -12,6 +18,11 @@ settings.register_profile("quick", max_examples=25, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 BOOK = Path(__file__).parents[1]
+
+
+def pytest_collection_finish():
+    """Else each full collection of garbage walks through every library that was imported."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +68,34 @@ def miniatures(tmp_path_factory):
     from miniatures import prepare_all
 
     return prepare_all(tmp_path_factory.mktemp("miniatures"))
+
+
+@pytest.fixture(scope="session")
+def warm_python():
+    """None where a fork is unsafe: outside Linux, and beside a GPU."""
+    import torch
+
+    if sys.platform != "linux" or torch.cuda.is_available():
+        yield None
+        return
+    with closing(WarmPython()) as python:
+        yield python
+
+
+@pytest.fixture
+def warm_kernels(warm_python, monkeypatch):
+    """Each notebook still gets a kernel of its own, but ten seconds sooner."""
+    if warm_python:
+        monkeypatch.setattr(local_provisioner, "launch_kernel", warm_python.start)
+
+
+@pytest.fixture
+def run_python(warm_python):
+    """As `subprocess.run`, for a script that needs the package in a process of its own."""
+    run = (
+        warm_python.run if warm_python else partial(subprocess.run, capture_output=True, text=True)
+    )
+    return lambda script, *words, env=None: run([sys.executable, "-c", script, *words], env=env)
 
 
 @dataclass(frozen=True)

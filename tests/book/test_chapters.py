@@ -17,9 +17,6 @@ from poda_nb.tools.book.execute import execute
 CHAPTERS = all_chapters()
 ROOT = CHAPTERS["quickstart"].source.parents[1]
 every_chapter = pytest.mark.parametrize("chapter", CHAPTERS.values(), ids=CHAPTERS)
-# The ablation chapters share one shape, so by default one for each paper stands for them all.
-SLOW = {name for name in CHAPTERS if name.startswith("ablation_")}
-SLOW -= {"ablation_prompts", "ablation_warp_pu"}
 
 # Small grids, unlike the recorded ones, so that each chapter also shows that its grid can change.
 SMOKE = {
@@ -63,14 +60,8 @@ def assert_clean(notebook):
     )
 
 
-@pytest.mark.parametrize(
-    "chapter",
-    [
-        pytest.param(chapter, id=name, marks=pytest.mark.slow if name in SLOW else ())
-        for name, chapter in CHAPTERS.items()
-    ],
-)
-def test_runs_with_its_solutions_in_the_smoke_profile(chapter):
+@every_chapter
+def test_runs_with_its_solutions_in_the_smoke_profile(chapter, warm_kernels):
     given = SMOKE | SMOKE_EXCEPTIONS.get(chapter.name, {})
     given["seeds"] = 1 if chapter.name in ONE_SEED else 2
     notebook = execute(chapter, {n: value for n, value in given.items() if n in chapter.defaults})

@@ -40,6 +40,8 @@ def test_the_wheel_runs_the_book_and_writes_only_to_the_working_folder_and_the_c
 
     ran = command("run", "quickstart", "-p", "profile", "smoke")
     assert "PØDA-plus" in ran.stdout, ran.stderr
+    # The other tests' kernels are warm, so only this one would show a warning from an import.
+    assert '"stderr"' not in (work / "runs/quickstart-1.ipynb").read_text("utf-8")
     built = command("book", "--execute", "none")
     assert (work / "_build/html/notebooks/quickstart.html").is_file(), built.stderr
     missing = command("data", "check", "camvid")

@@ -154,7 +154,9 @@ def test_bad_values_are_named(name, value):
         (("book", "--execute", "al"), "Did you mean 'all'"),
     ],
 )
-def test_mistakes_fail_before_any_work(command, empty_store, tmp_path, words, message):
+def test_mistakes_fail_before_any_work(
+    command, warm_kernels, empty_store, tmp_path, words, message
+):
     code, printed = command(*words)
     assert code == 2
     assert message in printed
@@ -165,14 +167,14 @@ def test_mistakes_fail_before_any_work(command, empty_store, tmp_path, words, me
     ("given", "message"),
     [({"sede": 1}, "Did you mean 'seed'"), ({"profile": "smok"}, "Did you mean 'smoke'")],
 )
-def test_plain_papermill_fails_too(empty_store, tmp_path, given, message):
+def test_plain_papermill_fails_too(warm_kernels, empty_store, tmp_path, given, message):
     nbformat.write(find_chapter("quickstart").read(), tmp_path / "in.ipynb")
     with pytest.raises(papermill.PapermillExecutionError, match=message):
         papermill.execute_notebook(tmp_path / "in.ipynb", tmp_path / "out.ipynb", given)
     assert not empty_store.exists()
 
 
-def test_run_prints_scores_and_keeps_a_prompt_as_text(command, tmp_path):
+def test_run_prints_scores_and_keeps_a_prompt_as_text(command, warm_kernels, tmp_path):
     prompt = 'night"\\ {x} $a^$ <b>'
     code, printed = command("run", "quickstart", "-p", "profile", "smoke", "-p", "prompt", prompt)
     assert code == 0

@@ -3,6 +3,8 @@ import pytest
 
 from poda_nb.tools.coursework.assignments import all_assignments
 
+pytestmark = pytest.mark.usefixtures("warm_kernels")
+
 ASSIGNMENTS = all_assignments()
 every_assignment = pytest.mark.parametrize("name", ASSIGNMENTS)
 

@@ -3,9 +3,8 @@
 import errno
 import os
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -64,11 +63,10 @@ def test_resumed_training_matches_bit_for_bit(
     assert not run.store.path(checkpoint_key(run.model_key)).exists()
 
 
-def in_a_process(script, store):
+def in_a_process(run_python, script, store):
     prelude = f"from poda_nb import Run\nrun = Run('smoke', method='control', **{ADAPTED})\n"
     variables = os.environ | {"PODA_NB_CACHE": str(store), "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, "-c", prelude + script]
-    return subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    return run_python(prelude + script, env=variables)
 
 
 DIE_WHILE_WRITING = """
@@ -93,15 +91,14 @@ print(run.losses().tolist(), len(dict.fromkeys(steps)), sep=";")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-def test_after_a_kill_two_runs_on_one_store_do_the_rest_once(tmp_path):
+def test_after_a_kill_two_runs_on_one_store_do_the_rest_once(run_python, tmp_path):
+    run = partial(in_a_process, run_python)
     with ThreadPoolExecutor(2) as pool:
         stores = (tmp_path / "killed", tmp_path / "clean")
-        killed, clean = pool.map(in_a_process, (DIE_WHILE_WRITING, COUNT_STEPS), stores)
+        killed, clean = pool.map(run, (DIE_WHILE_WRITING, COUNT_STEPS), stores)
         assert killed.returncode == -signal.SIGKILL
         assert not list(tmp_path.glob("killed/model/*.safetensors"))
-        both = [
-            p.stdout.split(";") for p in pool.map(in_a_process, [COUNT_STEPS] * 2, stores[:1] * 2)
-        ]
+        both = [p.stdout.split(";") for p in pool.map(run, [COUNT_STEPS] * 2, stores[:1] * 2)]
     losses, steps = clean.stdout.split(";")
     assert [found for found, _ in both] == [losses, losses]
     assert (int(steps), sum(int(taken) for _, taken in both)) == (10, 10 - 2)

@@ -3,8 +3,6 @@
 import os
 import shutil
 import signal
-import subprocess
-import sys
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -297,10 +295,10 @@ cli.main()
         ),
     ],
 )
-def test_a_killed_command_can_be_run_again(cli, model_file, moves, command, results):
+def test_a_killed_command_can_be_run_again(cli, run_python, model_file, moves, command, results):
     make("in/a.png")
     words = [str(model_file) if word == "MODEL" else word for word in command]
-    killed = subprocess.run([sys.executable, "-c", DIE_AFTER_MOVES, str(moves), *words])
+    killed = run_python(DIE_AFTER_MOVES, str(moves), *words)
     assert killed.returncode == -signal.SIGKILL
     assert len(list(Path("out").glob("[!.]*"))) == moves
     assert cli(*words).code == 0
