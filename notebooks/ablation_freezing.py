@@ -85,13 +85,14 @@ report.quote(
 )
 
 # %% [markdown]
-# **What agrees.** The frozen trunk is ahead of the trained one at dusk, by
-# {glue:text}`frozen_night` ({glue:text}`frozen_night_verdict`), and in
-# simulated snow, by {glue:text}`frozen_snow`
-# ({glue:text}`frozen_snow_verdict`). In rain and on `streets` we cannot tell
-# them apart.
+# <!-- verdicts: frozen_night open -->
+# **What points the paper's way.** At dusk the frozen trunk leads the trained
+# one by {glue:text}`frozen_night`, which leaves the claim open. In simulated
+# snow it leads by {glue:text}`frozen_snow`. In rain and on `streets` we cannot
+# tell them apart.
 #
-# **What does not.** The paper's trained trunk wins on the source domain by
+# <!-- verdicts: trained_source reversed -->
+# **What is reversed.** The paper's trained trunk wins on the source domain by
 # *{glue:text}`trained_source_published`*. Ours changes that score by
 # {glue:text}`trained_source`. The likely cause is our schedule. A few hundred
 # steps at a tiny learning rate teach the trunk little, while its batch norms
@@ -100,6 +101,7 @@ report.quote(
 # targets is about its lead at home. That is weaker evidence for robustness than
 # the paper's.
 #
+# <!-- verdicts: partly_night open -->
 # **What stays open.** With only layer 1 frozen, PØDA's gain at dusk is
 # {glue:text}`partly_night`, and no condition gives a clear answer. At this
 # small size PØDA does not help the frozen trunk either: in snow its gain is

@@ -72,6 +72,7 @@ ours = report.book_records("ablation_init")
 report.quote_claims("ablation_init")
 
 # %% [markdown]
+# <!-- verdicts: start_identity reproduced; start_random reproduced -->
 # **This agrees fully.** Starting from the frame's own style beats the identity
 # start by {glue:text}`start_identity`, and the random start by
 # {glue:text}`start_random`. The paper's gaps are

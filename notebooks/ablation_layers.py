@@ -75,9 +75,11 @@ ours = report.book_records("ablation_layers")
 report.quote_claims("ablation_layers")
 
 # %% [markdown]
-# **Nothing is settled.** Layer 1 alone, minus layer 1 with a second layer, is
-# {glue:text}`layer_2` for layer 2, {glue:text}`layer_3` for layer 3 and
-# {glue:text}`layer_4` for layer 4. Every interval holds zero.
+# <!-- verdicts: layer_2 open; layer_3 absent here; layer_4 open -->
+# **A second layer does no clear harm.** Layer 1 alone, minus layer 1 with a
+# second layer, is {glue:text}`layer_2` for layer 2, {glue:text}`layer_3` for
+# layer 3 and {glue:text}`layer_4` for layer 4. The paper's loss for layer 3 is
+# absent here, and the other two are open.
 #
 # **What does not agree** is the trend. The paper's loss grows steadily with
 # depth, to *{glue:text}`layer_4_published`* at layer 4. Ours shows no order,

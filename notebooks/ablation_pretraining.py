@@ -82,14 +82,15 @@ tuned, scratch = (
 report.quote(by_day=report.paired(tuned, scratch))
 
 # %% [markdown]
+# <!-- verdicts: pretrain_night reproduced -->
 # **What agrees.** Source training first has the higher mean in all four
 # conditions. At dusk it leads by {glue:text}`pretrain_night`, against the
 # paper's *{glue:text}`pretrain_night_published`*, and on the game frames by
 # {glue:text}`pretrain_game`. By day, averaged over the prompts, it leads by
 # {glue:text}`by_day`.
 #
-# **What stays open.** In snow and rain, three seeds leave the interval across
-# zero. Snow, where the paper's effect is largest, is our smallest, at
+# **In simulated snow and rain**, three seeds leave the interval across zero.
+# Snow, where the paper's effect is largest, is our smallest, at
 # {glue:text}`pretrain_snow`.
 #
 # ## Limits and summary

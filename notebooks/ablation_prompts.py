@@ -181,16 +181,19 @@ report.quote(
 )
 
 # %% [markdown]
-# **What agrees.** At real dusk, the night prompts beat the irrelevant ones by
-# {glue:text}`relevant_night`, against the paper's
-# *{glue:text}`relevant_night_published`*. On `streets` the game prompts lead by
-# {glue:text}`relevant_game`.
+# <!-- verdicts: relevant_night no verdict -->
+# **The order is the paper's.** At real dusk, the night prompts lead the
+# irrelevant ones by {glue:text}`relevant_night`, against the paper's
+# *{glue:text}`relevant_night_published`*. On `streets` the game prompts lead the
+# irrelevant ones by {glue:text}`relevant_game`.
 #
-# **What does not.** In the paper, the right prompt helps and a wrong one does
-# little. At dusk we find that the right prompts do little,
+# <!-- verdicts: paraphrases_night open; relevant_night no verdict -->
+# **The reason is not.** In the paper, the right prompt helps and a wrong one
+# does little. At dusk the right prompts show no gain,
 # {glue:text}`paraphrases_night` against the control, and the wrong ones lose on
-# average, {glue:text}`irrelevant_night`. The order is the paper's, from a lower
-# start. In simulated snow and rain we cannot separate the two groups.
+# average, {glue:text}`irrelevant_night`. A lead over prompts that may do harm
+# does not show that the right ones help, so we give no verdict on it. In
+# simulated snow and rain we cannot separate the two groups.
 #
 # **What the matrix adds.** Its columns differ far more than its rows. On
 # `streets`, even the irrelevant prompts gain {glue:text}`irrelevant_game`,
@@ -203,7 +206,7 @@ report.quote(
 # Each prompt has one small set of styles, shared by three seeds. The intervals
 # are for these thirty prompts, and do not cover the choice of others.
 #
-# - The words matter at dusk, but less than the paper finds.
+# - At dusk the wrong words cost more than the right ones gain.
 # - Which condition you test on matters more than which prompt you use.
 # - An irrelevant prompt is a cheap and telling control.
 

@@ -174,11 +174,13 @@ ten, none = (
 report.quote(ten_over_none=report.paired(ten, none))
 
 # %% [markdown]
-# **What agrees.** The mean at dusk rises, peaks and falls, as in the paper. The
+# <!-- verdicts: steps_300 open -->
+# **The shape is the paper's.** The mean at dusk rises, peaks and falls. The
 # fall from a hundred steps to three hundred, {glue:text}`steps_300`, is within
 # the noise.
 #
-# **What does not.** Our peak comes far earlier. A hundred steps against ten is
+# <!-- verdicts: steps_10 open -->
+# **Our peak comes far earlier.** A hundred steps against ten is
 # {glue:text}`steps_10`, so that claim is {glue:text}`steps_10_verdict`. Ten
 # steps gain {glue:text}`dusk_10` over the control and change the daytime score
 # by {glue:text}`day_10`. A hundred gain {glue:text}`dusk_100`, and change it by

@@ -120,15 +120,18 @@ report.quote(
 )
 
 # %% [markdown]
+# <!-- verdicts: more_styles reproduced -->
 # **What agrees.** More styles are better. A style for every frame beats a
 # single one by {glue:text}`more_styles`, against the paper's
 # *{glue:text}`more_styles_published`*. As in the paper, one style brings no
 # gain: {glue:text}`gain_1` against the control. With 32 styles the gain is
 # {glue:text}`gain_32`, and beyond that the mean stops rising.
 #
+# <!-- verdicts: less_spread open -->
 # **What stays open.** We do not see the spread shrink. For this claim the
 # paper's effect is a difference of standard deviations, and ours is the
-# difference in each seed's distance from the mean, {glue:text}`less_spread`.
+# difference in each seed's distance from the mean, scaled to match:
+# {glue:text}`less_spread`.
 #
 # **So is a handful safe?** Perhaps not. The full bank is ahead of the `laptop`
 # profile's eight styles by {glue:text}`every_over_few`. The gains in this

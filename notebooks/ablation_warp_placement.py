@@ -137,22 +137,25 @@ report.quote(
 )
 
 # %% [markdown]
-# **At dusk, warping the test frames looks worse**, as the paper says. Leaving
+# <!-- verdicts: warp_static_test open; warp_geometric_test open; warp_static_target open; warp_geometric_target open -->
+# **At dusk, whether to warp target and test frames is open.** Leaving
 # target and test plain changes the score by {glue:text}`warp_static_test` for
 # the static prior, and by {glue:text}`warp_geometric_test` for the geometric
 # one. For the target alone the figures are {glue:text}`warp_static_target` and
-# {glue:text}`warp_geometric_target`. The table gives each verdict.
+# {glue:text}`warp_geometric_target`.
 #
-# **By day it is the reverse.** Take the model that only ever trained through
-# the static warp. Warping its daytime test frames too gains
+# **By day, warping the test frames helps.** Take the model that only ever
+# trained through the static warp. Warping its daytime test frames too gains
 # {glue:text}`tested_warped`, and leaves it {glue:text}`still_behind` from the
 # unwarped model. So the gap between training and test explains much of the
 # daytime loss in {doc}`warp_results`, though not all.
 #
+# <!-- verdicts: warp_true_boxes no verdict -->
 # **True boxes are not better here.** They differ from boxes from masks by
 # {glue:text}`warp_true_boxes`, where the paper has
 # *{glue:text}`warp_true_boxes_published`*. But on this shift the warp does
-# harm, so this may only show which boxes do less of it.
+# harm, so this may only show which boxes do less of it. These models also
+# train on simulated streets, so they give no verdict.
 #
 # ## Limits and summary
 #

@@ -110,8 +110,12 @@ report.intervals_table(named, "p", "u", "Gain in mIoU over no warp.")
 # One could cure scale bias by throwing frames away, and keeping those whose
 # objects are evenly sized. The paper does not say how it chose them. We add
 # frames one at a time, each time the one that leaves the three sizes most even.
-# Every model takes the same number of steps, and is scored on the source
-# domain.
+# Every model is scored on the source domain.
+#
+# Here every model takes the same number of steps. The authors' code gives a
+# quarter of the frames a quarter of the steps, and a half of them half, so the
+# paper's gaps also hold the cost of shorter training. Our `paper` profile does
+# as they do.
 
 # %%
 balanced = report.Comparison(
@@ -150,22 +154,25 @@ report.quote(
 )
 
 # %% [markdown]
+# <!-- verdicts: warp_p_128 absent here; warp_p_512 open; warp_u_50 absent here; warp_u_75 absent here -->
 # **The constants hardly matter.** The paper's choice leads the four others by
 # between *{glue:text}`warp_p_512_published`* and
 # *{glue:text}`warp_p_128_published`*. Here it differs from them by
 # {glue:text}`warp_p_128`, {glue:text}`warp_p_512`, {glue:text}`warp_u_50` and
-# {glue:text}`warp_u_75`. We see no peak, which agrees with the paper's remark
-# that the method needs little tuning.
+# {glue:text}`warp_u_75`. The second of those is open, and the paper's other
+# three leads are absent here. That fits its remark that the method needs little
+# tuning.
 #
 # **The warp itself helps here.** With the paper's constants it gains
 # {glue:text}`pu_night` at dusk, and changes the daytime score by
 # {glue:text}`pu_source`. These intervals are far narrower than those of
 # {doc}`warp_results`, because both sides start from one model.
 #
-# **Undersampling loses**, as in the paper. All the frames beat a balanced
-# quarter of them by {glue:text}`warp_share_25`, and a balanced half by
-# {glue:text}`warp_share_50`. Unlike the paper, we find the warp behind by day
-# at every share.
+# <!-- verdicts: warp_share_25 reproduced; warp_share_50 open -->
+# **Undersampling to a quarter loses**, as in the paper. All the frames beat a
+# balanced quarter of them by {glue:text}`warp_share_25`. Their lead over a
+# balanced half, {glue:text}`warp_share_50`, is open. Unlike the paper, we find
+# the warp behind by day at every share.
 #
 # ## Limits and summary
 #

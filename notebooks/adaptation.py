@@ -252,7 +252,7 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# Very. This is why the book's smaller experiments often end as inconclusive.
+# Very. This is why the book's smaller experiments often settle nothing.
 
 # %%
 from itertools import combinations

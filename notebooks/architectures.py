@@ -102,18 +102,20 @@ report.quote(
 )
 
 # %% [markdown]
-# **What does not agree.** At this size, no head gains at dusk. Semantic FPN has
-# {glue:text}`fpn`, the slim head {glue:text}`slim_gain`, and the paper's own
-# DeepLabv3+ {glue:text}`deeplab_gain`, a clear loss. So the weak gains
-# elsewhere in this book are not just the slim head's fault.
+# <!-- verdicts: fpn open; deeplab no verdict -->
+# **At this size, no head gains at dusk.** Semantic FPN has {glue:text}`fpn`,
+# which leaves its claim open, and the slim head has {glue:text}`slim_gain`. The
+# paper's own DeepLabv3+ has {glue:text}`deeplab`, but we give no verdict on
+# that loss, because this setting does not test the claim.
 #
-# We see two reasons. First, DeepLabv3+ has almost nothing to recover: its
+# There are three reasons. First, DeepLabv3+ has almost nothing to recover: its
 # control scores {glue:text}`deeplab_control` at dusk and
 # {glue:text}`deeplab_by_day` by day. It pays PØDA's price,
 # {glue:text}`deeplab_day` by day, for no return. Second, these styles are mined
 # on crops smaller than CLIP's native size, which have to be stretched to fit.
 # They may be worse than full-size ones, and we have not separated that from the
-# rest.
+# rest. Third, layer 4 of such a crop is only ten cells wide, so two of the
+# head's three dilated convolutions see nothing but padding around their centre.
 #
 # **What agrees.** The three heads respond alike, as a method that acts on the
 # trunk should make them.

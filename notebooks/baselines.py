@@ -168,17 +168,22 @@ for method in (
     )
 
 # %% [markdown]
-# **What agrees.** PØDA beats our CLIPstyler at dusk, by
+# <!-- verdicts: clipstyler no verdict -->
+# **CLIPstyler gets no verdict.** PØDA beats our CLIPstyler at dusk, by
 # {glue:text}`clipstyler`. But that is because our reduced CLIPstyler does
 # badly, {glue:text}`clipstyler_dusk` against the control, where the paper's
-# gains. Take it as a verdict on our shortcut more than on CLIPstyler.
+# gains. It speaks of our shortcut, and not of CLIPstyler.
 #
+# <!-- verdicts: sm_ppm open -->
 # **What stays open.** PØDA against SM-PPM is {glue:text}`sm_ppm`.
 #
+# <!-- verdicts: no_prompt_night absent here -->
 # **What the plain controls add.** Darkening gains {glue:text}`darken_dusk` at
 # dusk, and other daytime styles {glue:text}`source_styles_dusk`. Neither needs
-# a prompt, and PØDA's {glue:text}`poda_dusk` is not clearly ahead of either. On
-# simulated deep night the picture changes: PØDA has the highest mean gain,
+# a prompt, and PØDA's {glue:text}`poda_dusk` is not clearly ahead of either.
+# The daytime styles are our placebo with no prompt. PØDA's lead over it,
+# {glue:text}`no_prompt_night`, is absent here. On simulated deep night the
+# picture changes: PØDA has the highest mean gain,
 # {glue:text}`poda_deep`, and daytime styles give
 # {glue:text}`source_styles_deep`.
 #

@@ -250,6 +250,11 @@ report.quote(
 # {glue:text}`unstyled_deep` from PØDA. We did not switch to it after seeing
 # these scores.
 #
+# **A placebo does about as well at dusk.** With no prompt and no mining, other
+# daytime frames' styles gain {glue:text}`baselines.ipynb::source_styles_dusk:`
+# over the same control in {doc}`baselines`. So we cannot credit this recipe's
+# gain at dusk to its prompt.
+#
 # ## Limits and summary
 #
 # The recipe beats PØDA at dusk and by day, so it is the default of

@@ -157,12 +157,13 @@ report.quote(
 )
 
 # %% [markdown]
+# <!-- verdicts: digits no verdict -->
 # **Our three seeds neither show the paper's gain nor rule it out.** The paper
 # goes from *{glue:text}`paper_source`* to *{glue:text}`paper_poda`*. We go from
 # {glue:text}`our_source` to {glue:text}`our_poda`. Against the control that is
 # {glue:text}`digits`. One seed gains, and the other two lose a little. We chose
 # the embedding after a look at these test scores, so if anything the result
-# flatters PØDA.
+# flatters PØDA. We paint these colours ourselves, so they give no verdict.
 #
 # **The styles have a cost.** PØDA changes the accuracy on the old colours by
 # {glue:text}`biased_cost`, and lowers it in every seed. So its styles do more
@@ -170,8 +171,9 @@ report.quote(
 # {glue:text}`our_gentle` on random colours, which is {glue:text}`gentle` from
 # the control. That row too was added after we had seen test scores.
 #
-# **The prompts seem to matter.** The right prompts beat the swapped ones in
-# every seed, by {glue:text}`over_swapped`, although that interval holds zero.
+# **We cannot tell whether the prompts matter.** The right prompts lead the
+# swapped ones in all three seeds, but by {glue:text}`over_swapped`, and that
+# interval holds zero.
 #
 # **Styles can break this shortcut.** Borrowing other training digits' styles,
 # with no prompt, gains {glue:text}`borrowed`, which is about the paper's

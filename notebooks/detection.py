@@ -229,17 +229,21 @@ report.quote(
 # **The detector is a real one.** Before any adapting, Faster R-CNN scores
 # {glue:text}`cars_by_day` AP50 for cars by day.
 #
+# <!-- verdicts: detect_rain reproduced; detect_fog open; detect_snow open; detect_sandstorm open; detect_night open -->
 # **In real bad weather PØDA helps it find cars.** Averaged over DAWN's four
 # conditions, it gains {glue:text}`dawn_cars` AP50 on cars over the control.
 # With the few pedestrians counted in, the gain of {glue:text}`dawn_gain` mAP50
-# is inconclusive. Every condition gains in every seed, though three seeds leave
-# most of their own intervals wide. The control is weaker on DAWN than the
-# source model, and against that model the gain is
-# {glue:text}`dawn_over_source`. At dusk the gain is {glue:text}`detect_night`,
-# and by day the five prompts change the score by {glue:text}`detect_day`.
+# could be chance. Every condition gains in every seed. Judged one by one, the
+# gain is narrowly reproduced in rain, and open in fog, snow and sand. The
+# control is weaker on DAWN than the source model, and against that model the
+# gain is {glue:text}`dawn_over_source`. At dusk the gain is
+# {glue:text}`detect_night`, and by day the five prompts change the score by
+# {glue:text}`detect_day`.
 #
-# **For the one-stage detector it is inconclusive**, at
-# {glue:text}`dawn_one_stage` on DAWN.
+# <!-- verdicts: one_stage open -->
+# **For the one-stage detector the claim is open.** Its gain is
+# {glue:text}`one_stage` in fog, and {glue:text}`dawn_one_stage` over all of
+# DAWN.
 #
 # **Boxes from masks cost cars about half their score.** On `streets`, cars fall
 # from {glue:text}`cars_auto` to {glue:text}`cars_masks` AP50. On CamVid's own
@@ -255,7 +259,8 @@ report.quote(
 # cars are the steadier ones.
 #
 # - A new task needs a head, a loss and a metric. The method does not change.
-# - These are the book's only real bad-weather scores, and they favour PØDA.
+# - These are the book's only real bad-weather scores. They favour PØDA over
+#   its control, but have no placebo beside them.
 # - What you count as one object limits what a detector can learn.
 
 # %% [markdown]

@@ -105,11 +105,13 @@ for mixing in (False, True):
     )
 
 # %% [markdown]
+# <!-- verdicts: noise_night open -->
 # **What stays open.** Three seeds cannot show whether noise helps the source
 # model: at dusk the difference is {glue:text}`noise_night`, and the other
 # intervals hold zero too.
 #
-# **What does not agree.** After noise, PØDA has no clear gain over its control
+# <!-- verdicts: after_noise_night absent here -->
+# **What is absent here.** After noise, PØDA has no clear gain over its control
 # in any condition. At dusk it is {glue:text}`after_noise_night`, and in
 # simulated snow {glue:text}`after_noise_snow`. The control is a strong one
 # here, since it follows the noisy training with steps on clean features.

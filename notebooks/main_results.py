@@ -171,12 +171,15 @@ report.quote(
 )
 
 # %% [markdown]
+# Every condition but dusk is simulated here, or starts from simulated streets.
+# So these scores teach, and are not judged.
+#
 # **What agrees.** From real to synthetic, PØDA gains {glue:text}`helps_game`,
 # against the paper's *{glue:text}`helps_game_published`*. On simulated deep
 # night it gains {glue:text}`deep_night_gain`, which has the paper's sign but a
 # wide interval.
 #
-# **What stays open.** At real dusk ({doc}`adaptation` has more seeds), and in
+# **What is unclear.** At real dusk ({doc}`adaptation` has more seeds), and in
 # simulated snow and rain, the intervals hold zero: {glue:text}`helps_snow` for
 # snow and {glue:text}`helps_rain` for rain.
 #

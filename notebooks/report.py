@@ -10,147 +10,123 @@
 # # The verdicts
 #
 # Which claims of PØDA {cite:p}`fahes2023poda` and of Instance-Warp
-# {cite:p}`zheng2024warp` hold when someone else runs them? This page has one
-# row for each claim, with a verdict computed from our records.
-#
-# **CamVid is not the papers' data.** They train on Cityscapes and BDD100K, and
-# test on sets such as ACDC. We train smaller models on a small open data set,
-# and test on real dusk, on DAWN's real weather and on simulated weather. So we
-# test the **direction** of each effect. Only the `paper` profile, on the
-# papers' data, can test its **size**, and we have not run that.
-#
-# ## Before you start
-#
-# The page only reads records, and takes seconds. The parameters choose which:
-# after your own sweeps, set `dataset` to `"cityscapes"` and `profile` to
-# `"paper"`.
+# {cite:p}`zheng2024warp` hold when someone else runs them? We test the
+# direction of each effect, with smaller models on other data. A verdict speaks
+# of our data and models, and never of the authors' numbers.
 
-# %% tags=["parameters"]
-dataset = "camvid"
+# %% tags=["parameters", "remove-cell"]
+dataset = "camvid"  # read first, before the other sets that have records
 profile = "laptop"
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 import poda_nb
 
 chosen = poda_nb.parameters()
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from poda_nb import report
 
 report.use_book_style()
+judgements = report.judge(**chosen)
+report.verdicts_figure(judgements)
+
+# %% tags=["remove-cell"]
+report.quote(tally=report.tally(judgements))
+not_run = [j for j in judgements if not j.measured.seeds]
+simulated = [j for j in judgements if j.withheld == report.SIMULATED]
+real = [j for j in judgements if j not in not_run + simulated]
 
 # %% [markdown]
-# ## How a verdict is reached
+# ## What we found
 #
-# Each claim says that one thing scores higher than another. We take that
-# difference within each seed, and give its mean and 95% interval. Where PØDA's
-# paper compares with its source model, we compare with a control that has had
-# the same fine-tuning steps. A warp's control is the same training without it.
+# This section describes the committed records, whatever parameters you chose.
 #
-# | Verdict | Means |
+# <!-- verdicts: helps_night open; no_prompt_night absent here; wrong_prompt_night open -->
+# **We cannot yet credit a gain to PØDA's prompt.** At dusk, its gain over the
+# control and its lead over a wrong prompt are open. Its lead over no prompt is
+# absent here.
+#
+# <!-- verdicts: detect_rain reproduced; detect_fog open; detect_snow open; detect_sandstorm open; no_prompt_detect_rain not run; wrong_prompt_detect_rain not run -->
+# **It helps a detector in rain.** That gain is narrowly reproduced, and those
+# in fog, snow and sand are open. The detector's placebos are not run.
+#
+# <!-- verdicts: more_styles reproduced; start_random reproduced; pretrain_night reproduced -->
+# **Some of its design choices are reproduced.** It is better to mine many
+# styles, to start from each image's own, and to train on the source first.
+#
+# <!-- verdicts: warp_after open; warp_detect_night open; warp_beats_static open -->
+# **Instance-Warp's main claims are open**, for segmentation and for detection.
+#
+# ## How to read a verdict
+#
+# Each claim says that one score is higher than another. We take that difference
+# within each seed, and judge its 95% interval on each real shift separately.
+#
+# | Verdict | The interval |
 # |---|---|
-# | reproduced | The whole interval lies on the claimed side of zero |
-# | contradicted | The whole interval lies on the other side |
-# | inconclusive | The interval holds zero, or there are fewer than three seeds. This is not evidence against the claim |
-# | not run | There are no records |
+# | reproduced | Lies on the claimed side of zero |
+# | reversed | Lies on the other side |
+# | absent here | Holds zero, and rules out even half the published effect |
+# | open | Is too wide for any of these. We give the seeds that would settle it |
+#
+# Where our setting does not test a claim, we give no verdict and say why. Where
+# PØDA's paper compares with its source model, we compare with a control that
+# trains as long. [Evidence](../book/manual/evidence.md#verdicts) has the rules.
+#
+# {glue:text}`tally` Many claims share models, so do not read that as a score.
+# Each claim below links to its chapter.
 #
 # ## PØDA's claims
 
-# %% tags=["result"]
-judgements = report.judge(**chosen)
-of_warp = [j for j in judgements if j.claim.key.startswith("warp_")]
-report.claims_table(j for j in judgements if j not in of_warp)
+# %% tags=["result", "remove-input"]
+report.claims_table(j for j in real if j.claim.paper == "PØDA")
 
 # %% [markdown]
 # ## Instance-Warp's claims
 
-# %% tags=["result"]
-report.claims_table(of_warp)
+# %% tags=["result", "remove-input"]
+report.claims_table(j for j in real if j.claim.paper != "PØDA")
 
-# %% tags=["remove-cell"]
-tally = pd.Series([j.verdict for j in judgements]).value_counts()
-real = [j for j in judgements if j.data and "simulated" not in j.data]
-report.quote(
-    claims=len(judgements),
-    real_claims=len(real),
-    real_reproduced=sum(j.verdict == "reproduced" for j in real),
-    real_contradicted=sum(j.verdict == "contradicted" for j in real),
-    **{
-        name.replace(" ", "_"): tally.get(name, 0)
-        for name in ("reproduced", "inconclusive", "contradicted", "not run")
-    },
+# %% [markdown]
+# The paper's other headline, in Table 11, is that the warp adds no time to a
+# prediction. That holds by construction, since a trained model runs without the
+# warp. {doc}`warp_strategies` times it once, so there is no interval to judge.
+
+# %% tags=["remove-input"]
+stated = report.published("warp_table_11").set_index("strategy")
+paper_time = float(stated.loc["daformer", "inference_ms"])
+added = float(stated.loc["warp", "added_inference_ms"])
+timings = report.read_records("speed").query("metric == 'inference_seconds'")
+our_time = 1000 * timings.groupby("method")["value"].last()
+columns = {
+    "Published time": [paper_time + added, paper_time],
+    "Measured time": [our_time["daformer+warp"], our_time["daformer"]],
+}
+report.Table(
+    pd.DataFrame(columns, index=["Trained with the warp", "Trained without"]),
+    "Milliseconds for one frame: MiT-B5 on a GPU in the paper, and ResNet-18 "
+    "on a CPU here.",
 )
 
 # %% [markdown]
-# Of {glue:text}`claims` claims, {glue:text}`reproduced` are reproduced,
-# {glue:text}`inconclusive` inconclusive, {glue:text}`contradicted` contradicted
-# and {glue:text}`not_run` not run. Of the {glue:text}`real_claims` tested on
-# real photographs, {glue:text}`real_reproduced` are reproduced and
-# {glue:text}`real_contradicted` contradicted. The intervals are not corrected
-# for the number of claims, and many claims share models, so do not read the
-# tally as a score.
-
-# %% tags=["hide-input"]
-points = pd.DataFrame(
-    {
-        "claim": j.claim.text,
-        "paper": "Instance-Warp" if j in of_warp else "PØDA",
-        "verdict": j.verdict,
-        "published": j.published,
-        "measured": j.measured.mean,
-        "low": j.measured.low,
-        "high": j.measured.high,
-    }
-    for j in judgements
-).dropna(subset=["published", "measured"])
-markers = {"reproduced": "^", "inconclusive": "o", "contradicted": "v"}
-figure, panels = plt.subplots(1, 2, figsize=(8, 3.8), sharey=True)
-for axes, paper in zip(panels, ("PØDA", "Instance-Warp")):
-    colour = report.COLOURS["poda" if paper == "PØDA" else "instance-warp"]
-    for verdict, marker in markers.items():
-        group = points.query("paper == @paper and verdict == @verdict")
-        axes.errorbar(
-            group["published"],
-            group["measured"],
-            yerr=group["high"] - group["measured"],
-            fmt=marker,
-            color=colour,
-            mfc="white" if verdict == "inconclusive" else colour,
-            elinewidth=0.6,
-            label=verdict,
-        )
-    axes.axhline(0, color="black", linewidth=0.8)
-    axes.set(title=paper, xlabel="published effect (points)")
-    axes.legend(loc="lower right")
-panels[0].set_ylabel("measured effect (points)")
-report.show(
-    "Each point is a claim with a published number, and its bar is our 95% "
-    "interval.",
-    "Measured effect against published effect, in a panel for each paper, "
-    "with a marker for each verdict.",
-    points,
-    "verdicts",
-)
-
-# %% [markdown]
-# A point above the line has the
-# paper's sign. The length of the bars is the honest summary of what a few seeds
-# on a CPU can settle.
+# ## Claims tested on simulated data
 #
+# These scores teach, and give no verdict.
+
+# %% tags=["remove-input", "hide-output"]
+report.claims_table(simulated)
+
+# %% [markdown]
 # ## What is not run
 #
-# | Claim | Needs | Command |
-# |---|---|---|
-# | Nighttime Driving, NightCity | {doc}`Licensed data <../book/manual/data>` | `poda-nb sweep main_results --profile paper --dataset cityscapes` |
-# | RN101 | CLIP's RN101 weights | `poda-nb sweep architectures -p models RN101/deeplab` |
-# | PØDA against NP+ | That method, which we have not implemented, and Foggy Cityscapes | |
-# | Bird paintings | CUB and its paintings | `poda-nb sweep classification --profile paper --dataset cub` |
-# | The warp on Dark Zurich | Licensed data | `poda-nb sweep warp_results --profile paper --dataset cityscapes` |
-# | The warp with MIC and HRDA | More computing | `poda-nb sweep warp_strategies -p strategies mic,hrda,hrda-whole,mic-hrda` |
-# | 2PCNet with the fixed priors | More computing | `poda-nb sweep warp_detection -p priors static,geometric` |
-# | 2PCNet adapting to fog or rain | Licensed data | `poda-nb sweep warp_detection --profile paper --dataset bdd100k-clear -p condition fog` |
-#
+# These claims have no records on any data. Each chapter ends with the commands
+# that run it again, and {doc}`../book/manual/papers` has those for the licensed
+# data. `poda-nb sweep shifts` runs PØDA and its placebos on the real shifts.
+
+# %% tags=["remove-input", "hide-output"]
+report.claims_table(not_run)
+
+# %% [markdown]
 # ## Slips in PØDA's paper
 #
 # We transcribed the tables into `results/published/`. Their arithmetic holds:
@@ -161,7 +137,7 @@ report.show(
 # names GTA5 as the source and Cityscapes as the target. Its scores are those
 # that Table 2 gives for the opposite direction.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 blocks = {
     "Published, Table 15, fourth block": ("table_15", "game"),
     "Published, Table 2, Cityscapes to GTA5": ("table_02", "game"),
@@ -184,7 +160,7 @@ report.Table(
 # [report](https://github.com/astra-vision/PODA) that they had evaluated on the
 # wrong split.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 corrected = (
     report.published("table_10").query("corrected != ''").set_index("condition")
 )
@@ -217,7 +193,7 @@ report.quote(mixed_night=f"{mixed:.2f}", plain_night=f"{plain:.2f}")
 # divide by 19. Before self-training, the static and instance rows divide by 18.
 # With one divisor, those two gains shrink by about half or more.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 table_6 = report.published("warp_table_06").query("method == 'source-only'")
 table_6 = table_6.set_index("warp").rename(index=report.WARP_NAMES)
 total = table_6.loc[:, "road":].apply(pd.to_numeric).sum(axis=1)
@@ -239,6 +215,11 @@ report.quote(table_4_gain=report.signed(table_4["instance"] - table_4["none"]))
 # **Table 4's caption overstates its rows.** It claims a gain of `+1.7` mAP50,
 # and the rows give *{glue:text}`table_4_gain`*.
 #
+# **Table 7b's subsets also trained for less time.** The paper puts their lower
+# scores down to the missing frames. But `experiments.py` in the authors'
+# [DAFormer code](https://github.com/ShenZheng2000/DAFormer) gives the quarter
+# and the half of the frames a quarter and a half of the steps.
+#
 # **The released code differs from the text** in how it uses $U$ and $f$, in the
 # geometric prior, in which model it scores and in when a detector is warped.
 # {doc}`scale_bias`, {doc}`warping`, {doc}`warp_results` and
@@ -249,7 +230,7 @@ report.quote(table_4_gain=report.signed(table_4["instance"] - table_4["none"]))
 # ```{exercise} Implement: how many seeds?
 # :label: report-power
 #
-# For the first claim, how many seeds would narrow the interval to one point
+# For PØDA's gain at dusk, how many seeds would narrow the interval to one point
 # either side, if the spread stayed as it is?
 # ```
 #
@@ -260,12 +241,8 @@ report.quote(table_4_gain=report.signed(table_4["instance"] - table_4["none"]))
 # %%
 from scipy import stats
 
-first = report.judge("main")[0].measured
-sd = (
-    (first.high - first.mean)
-    / stats.t.ppf(0.975, first.seeds - 1)
-    * first.seeds**0.5
-)
+dusk = report.judge("main")[0]
+sd = (dusk.first - dusk.second).std()
 print(
     next(
         n
@@ -285,18 +262,18 @@ print(
 # :label: report-chance
 #
 # If no claim were true and no effect existed, how many of the tested claims
-# would you expect to be called reproduced?
+# would you expect to have an interval wholly on the claimed side of zero?
 # ```
 #
 # ```{solution-start} report-chance
 # :class: dropdown
 # ```
 #
-# One in forty, since each 95% interval has that chance of lying wholly above
-# zero.
+# One in forty, since a 95% interval misses zero once in twenty, and half of
+# those misses are on each side.
 
 # %%
-tested = sum(j.verdict != "not run" for j in judgements)
+tested = sum(not j.withheld for j in real)
 print(f"{tested / 40:.1f} of {tested}")
 
 # %% [markdown]
@@ -304,6 +281,9 @@ print(f"{tested / 40:.1f} of {tested}")
 # ```
 #
 # ## Re-run
+#
+# The page only reads records, and takes seconds. New ones fill it in. After
+# sweeps of your own on the papers' data, choose their data and profile.
 #
 # ```bash
 # poda-nb run report -p dataset cityscapes -p profile paper

@@ -223,7 +223,7 @@ report.quote(
 # {glue:text}`recall_large`% of a large object's pixels right, and
 # {glue:text}`recall_small`% of a small one's.
 #
-# **Whether the warp mends that is inconclusive.** At dusk it changes the score
+# **We cannot tell whether the warp mends that.** At dusk it changes the score
 # of small objects by {glue:text}`recall_gain` points.
 #
 # ## Limits and summary
@@ -278,7 +278,7 @@ area = torch.zeros(3).index_add(0, kinds, box_area(plain))
 print(pd.Series(area / area.sum(), SIZES).map("{:.0%}".format).to_string())
 
 # %% [markdown]
-# By area the bias is reversed. Small objects are many, yet the loss hardly sees
+# By area it is the opposite. Small objects are many, yet the loss hardly sees
 # them. The warp does not change that, since the labels are never warped.
 #
 # ```{solution-end}

@@ -106,9 +106,9 @@ report.quote(
 # {glue:text}`film_control`. And losing colour and sharpness affects the whole
 # frame alike, which is what a style can express.
 #
-# **What stays open.** In fire the gain is {glue:text}`helps_fire`, and in the
+# **What is unclear.** In fire the gain is {glue:text}`helps_fire`, and in the
 # sandstorm {glue:text}`helps_sandstorm`. The paper's pictures improve in all
-# three conditions; our counts can confirm one.
+# three conditions; our simulations agree clearly in one.
 #
 # ## Limits and summary
 #

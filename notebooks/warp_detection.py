@@ -211,15 +211,17 @@ report.quote(
 )
 
 # %% [markdown]
-# **We see no effect at dusk.** The warp changes 2PCNet's mAP50 by
+# <!-- verdicts: warp_detect_night open -->
+# **At dusk the claim is open.** The warp changes 2PCNet's mAP50 by
 # {glue:text}`warp_detect_night`, where the paper has
-# *{glue:text}`warp_detect_night_published`*. That is inconclusive: the interval
-# holds zero and the paper's gain alike.
+# *{glue:text}`warp_detect_night_published`*. The interval holds zero and the
+# paper's gain alike.
 #
 # **Self-training adds nothing either.** Against its control it changes the
 # score by {glue:text}`twophase_gain`. NightAug has already shown the model dark
 # frames, and 100 steps give the teacher little to add.
 #
+# <!-- verdicts: warp_detect_source open -->
 # **By day the warp is behind in every seed**, by
 # {glue:text}`warp_detect_source` before self-training, as it was for
 # segmentation. On DAWN it changes the score by {glue:text}`twophase_dawn`.

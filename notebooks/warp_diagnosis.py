@@ -172,10 +172,11 @@ for condition in ("night", "source"):
     )
 
 # %% [markdown]
+# <!-- verdicts: warp_focus open -->
 # **We do not see Grad-CAM gather on objects.** The instance warp changes the
 # focus on cars by {glue:text}`focus_night` points at dusk, and by
-# {glue:text}`focus_source` by day. Both are inconclusive, and neither mean has
-# the paper's sign.
+# {glue:text}`focus_source` by day. Neither mean has the paper's sign, but both
+# intervals hold zero, so the claim is open.
 #
 # **The map depends on the domain.** At dusk {glue:text}`better_night` of the
 # cells are better with the warp, and by day {glue:text}`better_source`. The

@@ -193,22 +193,26 @@ report.quote(
 )
 
 # %% [markdown]
-# **At dusk the warp's gain is inconclusive.** It is {glue:text}`warp_before`
-# before self-training and {glue:text}`warp_after` after. The paper's gains are
-# *{glue:text}`warp_before_published`* and *{glue:text}`warp_after_published`*.
-# Ours have the same sign, but three seeds cannot tell them from zero. Nor can
-# they rank the three priors.
+# <!-- verdicts: warp_after open; warp_beats_static open; warp_beats_geometric open -->
+# **At dusk the warp's gain is open.** After self-training it is
+# {glue:text}`warp_after`, and the paper's is
+# *{glue:text}`warp_after_published`*. Three seeds cannot tell ours from zero,
+# nor rank the three priors.
 #
-# **On the source domain the warp hurts.** The paper's Table 15 has it gaining
-# *{glue:text}`warp_source_published`*, and we measure {glue:text}`warp_source`.
-# After self-training, which also shows the student unwarped images, the loss is
+# <!-- verdicts: warp_before no verdict; warp_source no verdict -->
+# **Before self-training we give no verdict.** The warp then changes dusk by
+# {glue:text}`warp_before` and the day by {glue:text}`warp_source`, where the
+# paper has *{glue:text}`warp_before_published`* and
+# *{glue:text}`warp_source_published`*. But a model that trains briefly on
+# small frames, all of them warped, is no fair test. After self-training, which
+# also shows the student unwarped images, the loss by day is
 # {glue:text}`day_after`. From `streets` to CamVid the change is
-# {glue:text}`warp_real`, which is inconclusive.
+# {glue:text}`warp_real`.
 #
-# **A likely cause** is that a warped model has never seen a plain frame until
-# it is tested. {doc}`ablation_warp_placement` checks that by warping the test
-# frames too. The paper trains over a hundred times as long, with a transformer
-# and four times the resolution, and may not suffer from it.
+# **The likely cause of the loss** is that a warped model sees no plain frame
+# until it is tested. {doc}`ablation_warp_placement` checks that by warping the
+# test frames too. The paper trains over a hundred times as long, with a
+# transformer and four times the resolution, and may not suffer from it.
 #
 # **Self-training itself works.** Without any warp, it beats its control by
 # {glue:text}`self_training` at dusk, and by {glue:text}`self_training_fog` in

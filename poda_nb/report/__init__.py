@@ -19,6 +19,7 @@ from poda_nb.report.evidence import (
     with_gains,
 )
 from poda_nb.report.figure import Figure, gain_map, plotted, show, title_measured, title_published
+from poda_nb.report.findings import claims_table, quote, quote_claims, tally, verdicts_figure
 from poda_nb.report.pictures import (
     boxed_picture,
     colourise,
@@ -46,7 +47,7 @@ from poda_nb.report.table import (
     metrics_table,
     scores_table,
 )
-from poda_nb.report.verdicts import claims_table, judge, quote, quote_claims
+from poda_nb.report.verdicts import SIMULATED, judge
 
 __all__ = [
     "COLOURS",
@@ -55,6 +56,7 @@ __all__ = [
     "MEASURED",
     "METHOD_NAMES",
     "PUBLISHED",
+    "SIMULATED",
     "UNWARPED",
     "WARP_NAMES",
     "Comparison",
@@ -90,10 +92,12 @@ __all__ = [
     "select",
     "show",
     "signed",
+    "tally",
     "title_measured",
     "title_published",
     "topic_of",
     "use_book_style",
+    "verdicts_figure",
     "with_conditions",
     "with_gains",
 ]

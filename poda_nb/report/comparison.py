@@ -34,7 +34,8 @@ from poda_nb.report.evidence import (
 )
 from poda_nb.report.figure import Figure, finish, plotted, title_measured, title_published
 from poda_nb.report.style import COLOURS, METHOD_NAMES, PUBLISHED, colour_of, spare_colours
-from poda_nb.report.table import NOT_RUN, Table
+from poda_nb.report.table import Table
+from poda_nb.report.verdicts import NOT_RUN
 
 # For each varied setting, how its value reads in a label: a format, or a function.
 Wording = Mapping[str, str | Callable[[str], str]]

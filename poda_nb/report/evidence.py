@@ -59,9 +59,16 @@ def _condition(dataset_name: str, split: str) -> str:
     return named[0] if named else split
 
 
+def _full_name(dataset: str, split: str) -> str:
+    return split if "/" in split else f"{dataset.rpartition('/')[2]}/{split}"
+
+
+def is_simulated(dataset: str, split: str) -> bool:
+    return "sim-" in split or _full_name(dataset, split).startswith("streets/")
+
+
 def describe_split(dataset: str, split: str) -> str:
-    name = split if "/" in split else f"{dataset.rpartition('/')[2]}/{split}"
-    return f"{name}, simulated" if "sim-" in split or name.startswith("streets/") else name
+    return _full_name(dataset, split) + ", simulated" * is_simulated(dataset, split)
 
 
 def stand_in(condition: str, measured: Collection[str]) -> str:
@@ -88,15 +95,20 @@ def book_records(experiment: str, **options: Any) -> pd.DataFrame:
     return with_conditions(recorded(experiment, plan(experiment, **options)))
 
 
+def matching(rows: pd.DataFrame, **where: Any) -> pd.DataFrame:
+    for name, wanted in where.items():
+        items = wanted if isinstance(wanted, list) else [wanted]
+        rows = rows[rows[name].isin([as_text(item) for item in items])] if len(rows) else rows
+    return rows
+
+
 def select(rows: pd.DataFrame, **where: Any) -> "pd.Series[float]":
     """One value per seed: the mean of the matching rows. A list matches any of its items."""
     if "metric" in rows:
         where = {"metric": headline(rows)} | where
     if "condition" not in rows:
         rows = with_conditions(rows)
-    for name, wanted in where.items():
-        items = wanted if isinstance(wanted, list) else [wanted]
-        rows = rows[rows[name].isin([as_text(item) for item in items])] if len(rows) else rows
+    rows = matching(rows, **where)
     seeds = rows["seed"] if "seed" in rows else pd.Series(0, rows.index)
     return rows["value"].groupby(seeds).mean()
 

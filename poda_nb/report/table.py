@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from textwrap import wrap
@@ -16,9 +16,10 @@ from poda_nb.experiments.scoring import score_all
 from poda_nb.outputs import writing
 from poda_nb.report.evidence import Difference, contrast, describe_split, mean_and_sd, select
 from poda_nb.report.style import WARP_NAMES
+from poda_nb.report.verdicts import NOT_RUN, VERDICTS
 from poda_nb.warp.scale_bias import SIZES
 
-NOT_RUN = "not run"
+NOTE = "Note"  # on a page, this column goes under its line, at the full width
 
 _LATEX_SIGNS = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -38,8 +39,8 @@ _TITLE_WIDTH, _LONGEST_ON_ONE_LINE = 14, 32  # in characters
 def _kind(column: object, value: object) -> str:
     if value == NOT_RUN:
         return "not-run"
-    if str(value) in ("reproduced", "inconclusive", "contradicted"):
-        return f"verdict {value}"
+    if column == "Verdict" and value in VERDICTS:
+        return f"verdict {str(value).split()[0]}"
     words = str(column).lower()
     return (
         "published" if words.startswith("published") else "measured" if "measured" in words else ""
@@ -78,6 +79,7 @@ class Table:
 
     frame: pd.DataFrame
     caption: str = ""
+    links: Mapping[Any, str] = field(default_factory=dict)  # from a line's index to a page
 
     def __repr__(self) -> str:
         with pd.option_context("display.max_colwidth", None):
@@ -117,14 +119,19 @@ class Table:
         return None
 
     def _repr_html_(self) -> str:
-        titles = "".join(f"<th>{_text(title)}</th>" for title in self.frame.columns)
-        lines = []
-        for heading, label, cells in self._lines():
+        columns = [column for column in self.frame.columns if column != NOTE]
+        titles = "".join(f"<th>{_text(title)}</th>" for title in columns)
+        lines, span = [], f'colspan="{len(columns) + 1}"'
+        for name, (heading, label, cells) in zip(self.frame.index, self._lines()):
             if heading is not None:
-                span = len(cells) + 1
-                lines.append(f'<tr class="group"><th colspan="{span}">{_text(heading)}</th></tr>')
-            values = "".join(_cell(column, value) for column, value in cells)
-            lines.append(f'<tr><th scope="row">{_text(label)}</th>{values}</tr>')
+                lines.append(f'<tr class="group"><th {span}>{_text(heading)}</th></tr>')
+            text = _text(label)
+            if name in self.links:
+                text = f'<a href="{escape(self.links[name])}">{text}</a>'
+            values = "".join(_cell(column, value) for column, value in cells if column != NOTE)
+            lines.append(f'<tr><th scope="row">{text}</th>{values}</tr>')
+            if note := dict(cells).get(NOTE):
+                lines.append(f'<tr class="remark"><td {span}>{_text(note)}</td></tr>')
         caption = f"<caption>{_text(self.caption)}</caption>" if self.caption else ""
         head, body = f"<thead><tr><td></td>{titles}</tr></thead>", "\n".join(lines)
         return f'<table class="evidence">{caption}{head}<tbody>\n{body}\n</tbody></table>'

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from poda_nb import report
-from poda_nb.report.verdicts import verdict_for
 
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(0, 99)), min_size=2, max_size=10))
@@ -18,38 +17,6 @@ def test_the_interval_is_scipys_paired_t_interval(pairs):
         assert (ours.low, ours.high) == pytest.approx((theirs.low, theirs.high))
     else:
         assert ours.low == ours.high == ours.mean
-
-
-@pytest.mark.parametrize(
-    ("differences", "verdict"),
-    [
-        ([1, 1.1, 1.2], "reproduced"),
-        ([-1, -1.1, -1.2], "contradicted"),
-        ([1, 9, 2], "inconclusive"),
-        ([1, 1.01], "inconclusive"),
-        ([], "not run"),
-    ],
-)
-def test_verdicts(differences, verdict):
-    assert verdict_for(report.Difference.of(pd.Series(differences, dtype=float))) == verdict
-
-
-def test_every_claim_points_the_way_of_the_papers_numbers():
-    judgements = report.judge()
-    assert len({j.claim.key for j in judgements}) == len(judgements)
-    assert all(j.published is None or j.published > 0 for j in judgements)
-    assert judgements[0].published == pytest.approx(25.03 - 18.31)
-
-
-def test_only_claims_without_data_weights_or_a_gpu_are_not_run():
-    not_run = {j.claim.key for j in report.judge() if j.verdict == "not run"}
-    missing = {"helps_nighttime_driving", "helps_nightcity", "rn101"}
-    missing |= {"detection", "paintings", "warp_dark_zurich", "warp_detect_fog", "warp_detect_rain"}
-    too_slow = {"warp_mic", "warp_hrda", "warp_hrda_whole", "warp_mic_hrda"}
-    assert not_run == missing | too_slow | {
-        "warp_detect_beats_static",
-        "warp_detect_beats_geometric",
-    }
 
 
 def test_each_gain_is_against_the_control_with_the_same_settings():

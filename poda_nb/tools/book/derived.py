@@ -1,8 +1,9 @@
-"""The committed files that are made from others: the manual's tables, the cover, install cells."""
+"""The committed files that are made from others: the pages' tables, the cover, install cells."""
 
 import re
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from poda_nb.config import settings
@@ -17,6 +18,7 @@ from poda_nb.report.style import COLOUR_NAMES, COLOURS
 from poda_nb.tasks import TASKS
 from poda_nb.tools.book.chapters import all_chapters, find_chapter
 from poda_nb.tools.book.execute import save
+from poda_nb.tools.book.headlines import QUESTIONS, gain_lines, headline_verdicts, verdict_lines
 from poda_nb.tools.book.site import read_config, repository, set_install_cell
 
 _GENERATED = re.compile(r"(<!-- generated: ([\w ,-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -130,7 +132,16 @@ def _colours() -> str:
     return _table(["Colour", "Method"], lines)
 
 
+def _findings() -> str:
+    cells = headline_verdicts()
+    gains = ["Gain over the control, on CamVid", "Seeds", "Real dusk (mIoU)", "Day (mIoU)"]
+    verdicts = _table(["Real shift", *QUESTIONS], verdict_lines(cells))
+    both = f"{verdicts}\n\n{_table(gains, gain_lines(cells))}"
+    return re.sub(r"(?<=\d,) (?=[+−])", "&nbsp;", both)  # keeps an interval on one line
+
+
 _TABLES: dict[str, Callable[[], str]] = {
+    "findings": _findings,
     "colours": _colours,
     "parameters": _parameters,
     "run": lambda: _with_defaults(settings.RunSettings),
@@ -151,9 +162,13 @@ _TABLES: dict[str, Callable[[], str]] = {
 }
 
 
-def with_current_tables(page: str) -> str:
-    """`page` with each part between `<!-- generated: NAME -->` and `<!-- end -->` made anew."""
-    return _GENERATED.sub(lambda part: f"{part[1]}\n{_TABLES[part[2]]()}\n\n{part[3]}", page)
+def with_current_tables(pages: dict[Path, str]) -> dict[Path, str]:
+    """`pages` with each part between `<!-- generated: NAME -->` and `<!-- end -->` made anew."""
+    made = cache(lambda name: _TABLES[name]())
+    return {
+        page: _GENERATED.sub(lambda part: f"{part[1]}\n{made(part[2])}\n\n{part[3]}", text)
+        for page, text in pages.items()
+    }
 
 
 def _cover() -> bytes:
@@ -165,9 +180,10 @@ def _cover() -> bytes:
 
 
 def outdated_files(root: Path) -> dict[Path, bytes]:
-    """The manual's pages and the cover, where they differ from what their sources now give."""
-    pages = {page: page.read_text("utf-8") for page in root.glob("book/manual/*.md")}
-    current = {page: with_current_tables(text) for page, text in pages.items()}
+    """The pages and the cover, where they differ from what their sources now give."""
+    found = (*root.glob("README.md"), *root.glob("book/**/*.md"))
+    pages = {page: page.read_text("utf-8") for page in found}
+    current = with_current_tables(pages)
     outdated = {page: text.encode() for page, text in current.items() if text != pages[page]}
     cover, picture = root / "book/_static/cover.jpg", _cover()
     if not cover.exists() or cover.read_bytes() != picture:
