@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torchvision.transforms.v2.functional import to_pil_image
 
 from poda_nb.data.folder.files import CLASS_LIST, LEGEND, MASKS, OVERLAYS, TABLE
 from poda_nb.data.images import is_picture, list_files, list_images, read_image
@@ -199,7 +198,7 @@ def _run(
             if found.overlay is not None and add:
                 add(frame._replace(image=found.overlay))
             elif found.overlay is not None:
-                to_pil_image(found.overlay).save(overlay, "JPEG", quality=90)
+                painting.colour_picture(found.overlay).save(overlay, "JPEG", quality=90)
 
 
 def predict_files(

@@ -147,7 +147,7 @@ def video_writer(path: Path) -> Iterator[Callable[[Frame], None]]:
                 # Players need even sides; the encoder stretches an odd one by a pixel.
                 encoder.height, encoder.width = (side + side % 2 for side in frame.image.shape[1:])
                 encoder.sample_aspect_ratio = frame.pixel_aspect
-            pixels = frame.image.permute(1, 2, 0).contiguous().numpy()
+            pixels = np.stack([*frame.image.numpy()], 2)
             picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
             picture.pts, picture.time_base = round(frame.seconds / _TICK), _TICK
             container.mux(stream.encode(picture))

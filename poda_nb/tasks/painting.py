@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
@@ -53,8 +54,13 @@ def mask_picture(mask: Tensor, colours: Sequence[Colour]) -> Image.Image:
 
 def overlay(image: Tensor, mask: Tensor, colours: Sequence[Colour]) -> Tensor:
     """Half image and half class colour, 3×H×W uint8."""
-    paint = torch.tensor(colours, dtype=torch.uint8)[mask].permute(2, 0, 1)
-    return image // 2 + paint // 2
+    halves = np.array(colours, np.uint8).T // 2
+    return torch.from_numpy(halves.take(mask.numpy(), 1)).add_(image >> 1)
+
+
+def colour_picture(image: Tensor) -> Image.Image:
+    """Pillow joins three planes ten times faster than PyTorch interleaves them."""
+    return Image.merge("RGB", [Image.fromarray(plane) for plane in image.numpy()])
 
 
 @cache

@@ -22,13 +22,13 @@ from poda_nb.models.heads import DeepLabHead, Features, SemanticFpnHead, SlimHea
 from poda_nb.models.images import check_images
 from poda_nb.models.trunk import Levels
 from poda_nb.tasks import TASKS, Head, Keeper, Task
+from poda_nb.tasks.likeliest import likeliest
 from poda_nb.tasks.network import Batch, Network, Outputs
 from poda_nb.tasks.painting import overlay
 from poda_nb.tasks.scores import ClassScores, confusion_matrix
 
 DETAIL_WEIGHT = 0.1  # of HRDA's detail crop in the loss
 _DETAIL_GRID = 8  # a detail crop starts on a whole cell of the context's logits
-_LOGITS_AT_ONCE = 2**24
 
 
 def mean_cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor | float = 1.0) -> Tensor:
@@ -88,18 +88,10 @@ class Segmenter(Network):
         return logits if logits.shape[2:] == size else interpolate(logits, size, mode="bilinear")
 
     def classes_at(self, features: Features, size: Sequence[int]) -> Tensor:
-        """The likeliest classes, N×`size`. Only a few classes' logits are full size at a time."""
+        """The likeliest classes, N×`size`."""
         with self.autocast():
             logits = self.head(features).float()
-        step = max(1, _LOGITS_AT_ONCE // (len(logits) * size[0] * size[1]))
-        for first in range(0, logits.shape[1], step):
-            # `max` is several times faster than `argmax` across channels on a CPU.
-            top, place = interpolate(logits[:, first : first + step], size, mode="bilinear").max(1)
-            if first == 0:
-                best, classes = top, place
-            else:
-                classes, best = torch.where(top > best, first + place, classes), best.maximum(top)
-        return classes
+        return likeliest(logits, size)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decode(self.encode(images), images.shape[2:])

@@ -10,7 +10,7 @@ from poda_nb import mine_styles
 from poda_nb.errors import InputError
 from poda_nb.experiments.records import read_file, read_records
 from poda_nb.styles import mining
-from poda_nb.tasks import segment
+from poda_nb.tasks import likeliest
 from poda_nb.tools.bench import benchmark
 from poda_nb.tools.bench.races import RACES
 from poda_nb.tools.bench.timing import Race
@@ -99,7 +99,7 @@ def test_classes_found_a_few_at_a_time_are_the_argmax(monkeypatch):
     from poda_nb import Run
 
     model, image = Run("smoke", scale=1.0).new_network().eval(), torch.rand(1, 3, 70, 90)
-    monkeypatch.setattr(segment, "_LOGITS_AT_ONCE", 3 * 70 * 90)
+    monkeypatch.setattr(likeliest, "_LOGITS_AT_ONCE", 3 * 70 * 90)
     assert (model.predict(image) == model(image).argmax(1).cpu()).float().mean() > 0.999
 
 
