@@ -1,7 +1,9 @@
 """`poda-nb sweep`, `bench` and `store`: measuring, and the store that it fills."""
 
+import os
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,7 +27,7 @@ commands.add_typer(store, name="store")
 @commands.command(context_settings=TAKES_PAIRS)
 def sweep(
     context: typer.Context,
-    experiment: Annotated[str, typer.Argument(help="A name from `poda-nb list`.")],
+    experiment: Annotated[str, typer.Argument(help="A name from `poda-nb list`, or all.")],
     profile: Annotated[str, typer.Option(help="smoke, laptop, gpu or paper.")] = "laptop",
     dataset: Annotated[
         str | None, typer.Option(help="The source data set. Most default to camvid.")
@@ -41,43 +43,75 @@ def sweep(
         int | None,
         typer.Option(min=1, max=256, help="How many share the work. Default: one for each core."),
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what is missing, and how long it will take.")
+    ] = False,
     update_book: UpdateBook = False,
 ) -> None:
-    """Measure an experiment and add it to your records. Run it again to resume.
+    """Measure an experiment, or `all`, and add it to your records. Run it again to resume.
 
-    `-p NAME VALUE` changes the grid, as it does in the chapter of the same name. NAME may also be
-    any setting, with one value or several: `-p adapt_rate 0.002,0.01`.
+    `-p NAME VALUE` changes one experiment's grid, as it does in the chapter of the same name. NAME
+    may also be any setting, with one value or several: `-p adapt_rate 0.002,0.01`.
     """
-    from poda_nb.experiments import sweep as sweeps
-    from poda_nb.experiments.catalogue import find_experiment
-    from poda_nb.experiments.measuring import PARTIAL
-    from poda_nb.experiments.parameters import check_parameters, setting_grid
-    from poda_nb.experiments.records import varied_columns
+    given, is_all = parameter_pairs(context.args), experiment == "all"
+    if given and is_all:
+        raise InputError("-p changes one experiment's grid. Name that experiment in place of all.")
+    if scheduler and processes:
+        raise InputError("Give --scheduler or --processes, not both.")
+    if dry_run:
+        os.environ["HF_HUB_OFFLINE"] = "1"  # it is read on import, and stops any weights' download
 
-    given, own = parameter_pairs(context.args), find_experiment(experiment).grid
+    from poda_nb.cli.sweep_output import print_gains, print_plan, print_scores, print_skipped
+    from poda_nb.experiments.measuring import PARTIAL
+    from poda_nb.experiments.needs import DataNeeds
+    from poda_nb.experiments.sweep import Sweep, every_sweep, run_sweeps
+
+    chosen = {"dataset": dataset, "profile": profile, "seeds": seeds, "device": device}
+    if is_all:
+        sweeps, unsuited = every_sweep(update_book, **chosen)
+    else:
+        options = chosen | _grid(experiment, given)
+        sweeps, unsuited = [Sweep.planned(experiment, update_book, **options)], {}
+    if dry_run:
+        if not is_all:
+            sweeps[0].skip_missing_data(DataNeeds())
+        print_plan(sweeps, processes)
+        print_skipped(sweeps, unsuited)
+        return
+
+    print_skipped(sweeps, unsuited)
+    sys.stdout.flush()
+    try:
+        run_sweeps(sweeps, scheduler, processes)
+    except KeyboardInterrupt:
+        print("Stopped. Finished stages are kept: run the same command to go on.", file=sys.stderr)
+        raise
+    if not is_all:
+        print_scores(sweeps[0])
+    for each in sweeps:
+        print_gains(each)
+    print()
+    if any(each.rows()["fingerprint"].str.startswith(PARTIAL).any() for each in sweeps):
+        print("Some splits are not a whole download. These scores stand for their own frames only.")
+    if skipped := sum(each.skipped for each in sweeps):
+        print(f"{skipped:,} scores were skipped for lack of data, as listed at the start.")
+    if path := sweeps[0].path:
+        print(f"Recorded in {path.parent if is_all else path}.")
+    else:
+        print("The smoke profile is never recorded.")
+
+
+def _grid(experiment: str, given: dict[str, str]) -> dict[str, Any]:
+    """The `-p` pairs as the experiment's own parameters, and the rest as its `settings`."""
+    from poda_nb.experiments.catalogue import find_experiment
+    from poda_nb.experiments.parameters import check_parameters, setting_grid
+
+    own = find_experiment(experiment).grid
     for name in given.keys() & _OPTIONS:
         raise InputError(f"A sweep's {name} is not set with -p. See `poda-nb sweep --help`.")
     grid = check_parameters({name: text for name, text in given.items() if name in own}, own)
     settings = {name: setting_grid(name, text) for name, text in given.items() if name not in own}
-    chosen = {"dataset": dataset, "profile": profile, "seeds": seeds, "device": device}
-    rows, path = sweeps.sweep(
-        experiment, scheduler, update_book, processes, settings=settings, **chosen, **grid
-    )
-    sources = ["dataset"] if rows["dataset"].nunique() > 1 else []
-    columns, shown = [*sources, "split", "method", *varied_columns(rows)], set[str]()
-    # An experiment with several tasks prints a table for each, by the first metric that it has.
-    for headline in find_experiment(experiment).metrics:
-        own_rows = rows[(rows["metric"] == headline) & ~rows["recipe"].isin(shown)]
-        if own_rows.empty:
-            continue
-        groups = own_rows.groupby(columns, sort=False)
-        table = groups["value"].agg(mean="mean", sd="std", seeds="count").round(1).reset_index()
-        table = table.rename(columns={"mean": headline})
-        print(table.sort_values("split", kind="stable").to_string(index=False, na_rep="-"))
-        shown.update(own_rows["recipe"])
-    if rows["fingerprint"].str.startswith(PARTIAL).any():
-        print("Some splits are not a whole download. These scores stand for their own frames only.")
-    print(f"Recorded in {path}." if path else "The smoke profile is never recorded.")
+    return grid | {"settings": settings}
 
 
 @commands.command()

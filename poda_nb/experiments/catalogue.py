@@ -75,6 +75,33 @@ EXPERIMENTS = {
     )
 }
 
+# `sweep all` takes these first, in this order, and then the others.
+MOST_IMPORTANT = (
+    # Does PØDA help, and does the prompt's meaning matter?
+    "shifts",
+    "main",
+    "main_results",
+    "detection",
+    "classification",
+    "architectures",
+    # The ablations that readers come for.
+    "ablation_layers",
+    "ablation_init",
+    "ablation_style_count",
+    "ablation_steps",
+    "ablation_prompts",
+    # Does the warp help?
+    "warp_results",
+    "ablation_warp_pu",
+    "ablation_warp_placement",
+    "warp_strategies",
+    "warp_detection",
+)
+
+
+def by_importance() -> list[str]:
+    return list(dict.fromkeys([*MOST_IMPORTANT, *EXPERIMENTS]))
+
 
 def find_experiment(name: str) -> Experiment:
     if name not in EXPERIMENTS:

@@ -117,7 +117,7 @@ def style_blocks(run: Run, layer: int) -> list[tuple[str, int]]:
     return [(family, number) for number in sorted({place // size for place in places})]
 
 
-def _shared_features(run: Run, split: str | None = None) -> list[Hashable]:
+def shared_features(run: Run, split: str | None = None) -> list[Hashable]:
     """Names the features that other seeds read too: of a test split, or of whole source frames."""
     is_whole = run.settings.is_cached and not run.in_effect.get("crop")
     if run.settings.model.frozen_layers < 4 or not (split or is_whole):
@@ -168,7 +168,7 @@ class _Builder:
             layers = run.settings["layers"] if mines else ()
             after = [self._mining(Stage("mine", job, depth, layer)) for layer in layers]
             after += self._model(job, depth - 1) if depth else []
-            self.add(stage, after, [key, *([] if mines else _shared_features(run))])
+            self.add(stage, after, [key, *([] if mines else shared_features(run))])
         return [self._numbers[key]]
 
     def seed(self, job: Job, cells: Sequence[tuple[Trial, Key]]) -> None:
@@ -181,7 +181,7 @@ class _Builder:
         for (_, split), own in by_split.items():
             trials = [trial for trial, _, _ in own]
             after = [number for _, _, model in own for number in model]
-            features = [name for trial in trials for name in _shared_features(trial.run, split)]
+            features = [name for trial in trials for name in shared_features(trial.run, split)]
             makes = [*(key.hash for _, key, _ in own), *features]
             self.add(Stage("score", replace(job, trials=trials)), after, makes)
         self._turn += 1

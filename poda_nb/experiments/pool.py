@@ -6,7 +6,7 @@ the workers import PyTorch.
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from threading import Condition, Thread
 
@@ -145,13 +145,26 @@ def _feed(worker: Executor, queue: _Queue, sample: Job, identity: list[object]) 
 
 
 @contextmanager
-def _workers(count: int, queue: _Queue, sample: Job, maker: Maker) -> Iterator[None]:
-    """The cores are shared out evenly among that many workers and this process."""
-    usual, threads = torch.get_num_threads(), max(1, usable_cores() // (count + 1))
-    identity, workers = _identity(sample, maker), [new_worker(threads) for _ in range(count)]
+def sharing_cores(processes: int) -> Iterator[int]:
+    """Keeps this process to its share of the cores, and yields that number of threads."""
+    usual = torch.get_num_threads()
+    if processes == 1:
+        yield usual
+        return
+    threads = max(1, usable_cores() // processes)
+    torch.set_num_threads(threads)
+    try:
+        yield threads
+    finally:
+        torch.set_num_threads(usual)
+
+
+@contextmanager
+def _workers(count: int, threads: int, queue: _Queue, sample: Job, maker: Maker) -> Iterator[None]:
+    identity = _identity(sample, maker) if count else []
+    workers = [new_worker(threads) for _ in range(count)]
     feeders = [Thread(target=_feed, args=(worker, queue, sample, identity)) for worker in workers]
     try:
-        torch.set_num_threads(threads)
         for feeder in feeders:
             feeder.start()
         yield
@@ -159,7 +172,6 @@ def _workers(count: int, queue: _Queue, sample: Job, maker: Maker) -> Iterator[N
         queue.stop(failure)
         raise
     finally:
-        torch.set_num_threads(usual)
         for worker in workers:
             worker.shutdown(kill_workers=True)
         for feeder in filter(Thread.is_alive, feeders):
@@ -170,9 +182,9 @@ def run_here(jobs: Sequence[Job], keep: Keep, processes: int | None = None) -> N
     maker = Maker()
     graph = graph_of(jobs, maker)
     count = processes_for(graph, processes)
-    with meter("Stages", len(graph)) as advance:
+    with sharing_cores(count) as threads, meter("Stages", len(graph)) as advance:
         queue = _Queue(graph, keep, advance)
-        with _workers(count - 1, queue, _sample(jobs), maker) if count > 1 else nullcontext():
+        with _workers(count - 1, threads, queue, _sample(jobs), maker):
             queue.work(maker.make)
             if queue.failure:
                 raise queue.failure

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
 from poda_nb.data.catalogue import DATASETS
 from poda_nb.distributed import process_number
 from poda_nb.errors import InputError
-from poda_nb.experiments.catalogue import find_experiment, plan
+from poda_nb.experiments.catalogue import by_importance, find_experiment, plan
 from poda_nb.experiments.cluster import run_on_cluster
 from poda_nb.experiments.graph import Job
 from poda_nb.experiments.measuring import PARTIAL, FrameMarks
+from poda_nb.experiments.needs import DataNeeds
 from poda_nb.experiments.old_records import old_recipe
 from poda_nb.experiments.pool import run_here
 from poda_nb.experiments.records import (
@@ -27,6 +29,7 @@ from poda_nb.experiments.records import (
     records_file,
 )
 from poda_nb.experiments.trial import Trial
+from poda_nb.progress import progress
 
 _MEASURED = [*dict.fromkeys([*CELL, "metric", "value", *LAST_COLUMNS])]
 
@@ -52,13 +55,19 @@ def migrated(rows: pd.DataFrame, trials: Sequence[Trial]) -> pd.DataFrame:
 
 def recorded(name: str, trials: Sequence[Trial], prefer_own: bool = False) -> pd.DataFrame:
     """The records of those trials that have any, whatever frames are on this machine."""
-    rows = migrated(read_records(name, prefer_own), trials)
+    return _of_trials(name, trials, read_records(name, prefer_own))
+
+
+def _of_trials(name: str, trials: Sequence[Trial], records: pd.DataFrame) -> pd.DataFrame:
+    rows = migrated(records, trials)
     return arranged(_cells(name, trials).merge(rows[_MEASURED], on=CELL).assign(origin="recorded"))
 
 
-def _of_these_frames(rows: pd.DataFrame, trials: Sequence[Trial]) -> pd.DataFrame:
+def _of_these_frames(
+    rows: pd.DataFrame, trials: Sequence[Trial], marks: FrameMarks
+) -> pd.DataFrame:
     """Without the rows that were measured on other frames than this machine has."""
-    marks, by_recipe = FrameMarks(), {trial.recipe: trial.run for trial in trials}
+    by_recipe = {trial.recipe: trial.run for trial in trials}
 
     def holds(recipe: str, split: str, fingerprint: str, images: int) -> bool:
         run = by_recipe[recipe]
@@ -82,17 +91,111 @@ def _without(trials: Sequence[Trial], found: pd.DataFrame) -> list[Trial]:
     return [trial.on(splits) for trial, splits in left if splits]
 
 
-def _in_order(job: Job, *parts: pd.DataFrame) -> pd.DataFrame:
-    """The parts' rows in the order of the trials, whatever the order in which they were made."""
-    rows = arranged(*parts).reindex(columns=[*_MEASURED, "origin"])
-    return arranged(_cells(job.name, job.trials).merge(rows, on=CELL))
+class Sweep:
+    """An experiment's trials: the rows that are known, and what is `wanted` still."""
+
+    def __init__(self, job: Job, path: Path | None = None) -> None:
+        self.job = self.wanted = job
+        self.path = path  # where its rows are recorded
+        self.datasets: list[str] = []  # those that the missing scores need, once looked for
+        self.lacking: dict[str, str] = {}  # of those, each that is not here, with its remedy
+        self.skipped = 0  # the scores that are left out for lack of them
+        self._cells = _cells(job.name, job.trials)
+        self._recorded = arranged().assign(origin="")
+        self._new: list[pd.DataFrame] = []
+
+    @classmethod
+    def planned(cls, name: str, update_book: bool = False, **options: Any) -> Self:
+        """It will be recorded, unless the profile is `smoke`. `options` are those of `plan`."""
+        return cls.recording(_job(name, **options), update_book)
+
+    @classmethod
+    def recording(cls, job: Job, update_book: bool) -> Self:
+        if job.trials[0].run.settings.run.profile == "smoke":
+            return cls(job)
+        path = records_file(job.name, update_book)
+        read_file(path)  # a damaged file is reported before the work, not after it
+        return cls(job, path)
+
+    @property
+    def score_count(self) -> int:
+        return len(self._cells)
+
+    def take(self, records: pd.DataFrame, marks: FrameMarks) -> None:
+        """Count as measured whatever the records hold for this machine's frames."""
+        name, trials = self.job.name, self.job.trials
+        self._recorded = _of_these_frames(_of_trials(name, trials, records), trials, marks)
+        self.wanted = replace(self.job, trials=_without(trials, self._recorded))
+
+    def skip_missing_data(self, needs: DataNeeds) -> None:
+        trials = []
+        for trial in self.wanted.trials:
+            found = {split: needs.of(trial.run, split) for split in trial.splits}
+            for name, problem in chain(*found.values()):
+                self.datasets += [name] * (name not in self.datasets)
+                self.lacking |= {name: problem} if problem else {}
+            splits = [s for s in trial.splits if not any(problem for _, problem in found[s])]
+            self.skipped += len(trial.splits) - len(splits)
+            trials += [trial.on(splits)] if splits else []
+        self.wanted = replace(self.job, trials=trials)
+
+    def keep(self, rows: pd.DataFrame) -> None:
+        self._new.append(rows)
+        if self.path and process_number() == 0:
+            add_records(self.path, self._in_order(*self._new))
+
+    def rows(self) -> pd.DataFrame:
+        return self._in_order(self._recorded, *self._new)
+
+    def _in_order(self, *parts: pd.DataFrame) -> pd.DataFrame:
+        """In the order of the trials, whatever the order in which they were measured."""
+        return arranged(self._cells.merge(arranged(*parts)[[*_MEASURED, "origin"]], on=CELL))
+
+
+def _job(name: str, **options: Any) -> Job:
+    return Job(name, plan(name, **options), find_experiment(name).metrics)
+
+
+def every_sweep(update_book: bool = False, **options: Any) -> tuple[list[Sweep], dict[str, str]]:
+    """What is left of each experiment, and the reason for any that does not suit the options."""
+    jobs, unsuited = [], {}
+    for name in by_importance():
+        try:
+            jobs.append(_job(name, **options))
+        except InputError as error:
+            unsuited[name] = str(error)
+    if not jobs:  # so an option is wrong
+        raise InputError(next(iter(unsuited.values())))
+    sweeps = [Sweep.recording(job, update_book) for job in jobs]
+    marks, needs = FrameMarks(), DataNeeds()
+    for each in progress(sweeps, "Reading the records"):
+        if each.path:
+            each.take(read_file(each.path), marks)
+        each.skip_missing_data(needs)
+    return sweeps, unsuited
+
+
+def run_sweeps(
+    sweeps: Sequence[Sweep], scheduler: str | None = None, processes: int | None = None
+) -> None:
+    """Measure what they want as one graph, here or on the Dask cluster at `scheduler`."""
+    by_name = {each.job.name: each for each in sweeps}
+
+    def keep(name: str, rows: pd.DataFrame) -> None:
+        by_name[name].keep(rows)
+
+    if not (jobs := [each.wanted for each in sweeps if each.wanted.trials]):
+        return
+    if scheduler is None:
+        run_here(jobs, keep, processes)
+    else:
+        run_on_cluster(jobs, keep, scheduler)
 
 
 def measured(job: Job) -> pd.DataFrame:
     """Its rows, measured on this machine. Only the stages that the store lacks are computed."""
-    parts: list[pd.DataFrame] = []
-    run_here([job], lambda name, rows: parts.append(rows))
-    return _in_order(job, *parts)
+    run_sweeps([unrecorded := Sweep(job)])
+    return unrecorded.rows()
 
 
 def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
@@ -101,38 +204,16 @@ def results(name: str, recompute: bool = False, **options: Any) -> pd.DataFrame:
     `options` are those of `plan`. The added column `origin` says whether each number was
     "recorded", found "stored" in the run store, or "computed" now.
     """
-    trials = plan(name, **options)
-    job = Job(name, trials, find_experiment(name).metrics)
-    found = arranged() if recompute else _of_these_frames(recorded(name, trials, True), trials)
-    missing = _without(trials, found)
-    return _in_order(job, found, measured(replace(job, trials=missing)) if missing else found[:0])
+    asked = Sweep(_job(name, **options))
+    if not recompute:
+        asked.take(read_records(name, prefer_own=True), FrameMarks())
+    run_sweeps([asked])
+    return asked.rows()
 
 
 def sweep(
-    name: str,
-    scheduler: str | None = None,
-    update_book: bool = False,
-    processes: int | None = None,
-    **options: Any,
+    name: str, scheduler: str | None = None, update_book: bool = False, **options: Any
 ) -> tuple[pd.DataFrame, Path | None]:
-    """Measure an experiment and record it as it goes, unless the profile is `smoke`.
-
-    `scheduler` is the address of a Dask cluster to measure it on.
-    """
-    job = Job(name, plan(name, **options), find_experiment(name).metrics)
-    is_recorded = job.trials[0].run.settings.run.profile != "smoke" and process_number() == 0
-    path = records_file(name, update_book) if is_recorded else None
-    if path:
-        read_file(path)  # a damaged file is reported before the work, not after it
-    parts: list[pd.DataFrame] = []
-
-    def keep(name: str, rows: pd.DataFrame) -> None:
-        parts.append(rows)
-        if path:
-            add_records(path, _in_order(job, *parts))
-
-    if scheduler is None:
-        run_here([job], keep, processes)
-    else:
-        run_on_cluster([job], keep, scheduler)
-    return _in_order(job, *parts), path
+    """Measure one experiment. Returns its rows, and the file that they were recorded in."""
+    run_sweeps([asked := Sweep.planned(name, update_book, **options)], scheduler)
+    return asked.rows(), asked.path
