@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import open_clip
 import pytest
 import torch
 
@@ -22,6 +23,15 @@ def test_every_operation_runs_offline_and_agrees_with_its_baseline(monkeypatch):
 
     for module in ("backbones", "backbones.clip"):
         monkeypatch.setattr(f"poda_nb.models.{module}.downloaded", refuse)
+    # The baseline embeds its prompt at every call, for ten seconds, and no time is checked here.
+    encode, embedded = open_clip.CLIP.encode_text, {}
+
+    def encode_once(model, tokens):
+        if (asked := tokens.numpy(force=True).tobytes()) not in embedded:
+            embedded[asked] = encode(model, tokens)
+        return embedded[asked].to(tokens.device)
+
+    monkeypatch.setattr(open_clip.CLIP, "encode_text", encode_once)
     found = {
         (row.method, row.metric): row.value
         for rows in benchmark(profile="smoke", offline=True)

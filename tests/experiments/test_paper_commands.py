@@ -23,6 +23,7 @@ from poda_nb.experiments.catalogue import find_experiment, plan
 from poda_nb.experiments.prompts import IRRELEVANT, PROMPTS
 from poda_nb.experiments.records import read_file
 from poda_nb.methods import clipstyler
+from poda_nb.models import daformer, detection_heads
 from poda_nb.models.backbones import BACKBONES, Backbone, mit
 from poda_nb.models.backbones.clip import OpenAiClip
 from poda_nb.models.published import forget_loaded_weights
@@ -84,6 +85,11 @@ def narrow_box_head(inputs, outputs):
     return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs // 49, outputs))
 
 
+def few_proposals(backbone, **options):
+    few = {"rpn_post_nms_top_n_test": 24, "box_batch_size_per_image": 24}
+    return faster_rcnn.FasterRCNN(backbone, **options | few)
+
+
 def narrow_vgg():
     widths = [width if width == "M" else 8 for width in torchvision.models.vgg.cfgs["E"]]
     return torchvision.models.vgg.make_layers(widths).requires_grad_(False)
@@ -124,6 +130,9 @@ def small_world(miniatures, tmp_path_factory):
         patch.setattr(mit, "_B5", {"depths": [1] * 4, "hidden_sizes": [8, 16, 40, 64]})
         patch.setattr(transformer, "read", lambda backbone, path: backbone.build())
         patch.setattr(faster_rcnn, "TwoMLPHead", narrow_box_head)
+        patch.setattr(detection_heads, "FasterRCNN", few_proposals)
+        for head in (daformer.DAFormerHead, daformer.AttentionHead):
+            patch.setattr(head.__init__, "__defaults__", (8,))  # its width
         patch.setattr(clipstyler, "load_vgg19", narrow_vgg)
         yield
     forget_loaded_weights()
