@@ -33,11 +33,16 @@ class Explorer:
 
     @cached_property
     def _known(self) -> Tensor:
-        return torch.stack([self.run.clip.embed_prompt(text) for text in KNOWN_PROMPTS])
+        """Stored, since each takes a second on a CPU."""
+
+        def embed() -> dict[str, Tensor]:
+            return {"text": torch.stack([*map(self.run.clip.embed_prompt, KNOWN_PROMPTS)]).cpu()}
+
+        return self.run.stored("features", {"prompts": KNOWN_PROMPTS}, embed)["text"]
 
     def nearest(self, prompt: str) -> Table:
         cosines = pd.Series(
-            (self._known @ self.run.clip.embed_prompt(prompt)).tolist(), KNOWN_PROMPTS
+            (self._known @ self.run.clip.embed_prompt(prompt).cpu()).tolist(), KNOWN_PROMPTS
         )
         best = cosines.drop(prompt, errors="ignore").nlargest(_NEAREST).map("{:.3f}".format)
         return Table(best.to_frame("Cosine"), f"The book's prompts that are nearest to “{prompt}”.")
