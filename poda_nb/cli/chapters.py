@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from functools import partial
 from itertools import count, zip_longest
 from pathlib import Path
 from typing import Annotated, Any
@@ -103,6 +104,14 @@ def book(
     chapters = all_chapters()
     if execute not in (choices := ("all", "none", *chapters)):
         raise unknown("choice for --execute", execute, choices)
+
+    def executed(name: str, given: dict[str, Any]) -> Any:
+        print(f"Executing {name}...", file=sys.stderr)
+        notebook = executor.execute(chapters[name], given)
+        if name == "quickstart":
+            print(executor.printed_results(notebook), flush=True)
+        return notebook
+
     with reserved(check_buildable(dataset=dataset)):
         fresh = {}
         for name, chapter in chapters.items():
@@ -115,11 +124,7 @@ def book(
             if given or execute in ("all", name) or chapter.fault():
                 if profile and "profile" in chapter.defaults:
                     given["profile"] = profile
-                print(f"Executing {name}...", file=sys.stderr)
-                fresh[name] = executor.execute(chapter, given)
-                if name == "quickstart":
-                    print(executor.printed_results(fresh[name]), flush=True)
-        print("Building the site...", file=sys.stderr)
+                fresh[name] = partial(executed, name, given)
         print(f"Open {build_site(fresh)}")
 
 

@@ -63,4 +63,14 @@ def test_an_interrupted_build_can_start_again_and_deletes_no_data(cli, clone, mo
     with pytest.raises(KeyboardInterrupt):
         site.build_site({})
     assert site.check_buildable() == clone / "_build"
-    assert "a build would delete it" in cli("book", "--dataset", "_build/source").err
+    (copy,) = clone.glob("_build/*/source")
+    assert "a build would delete it" in cli("book", "--dataset", copy).err
+
+
+def test_a_chapter_that_fails_leaves_the_earlier_site(cli, clone):
+    page = clone / "_build/html/index.html"
+    page.parent.mkdir(parents=True)
+    page.write_text("earlier")
+    (clone / "_build/.poda-nb").touch()
+    assert "Did you mean 'laptop'" in cli("book", "--profile", "labtop").err
+    assert page.read_text() == "earlier"

@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from poda_nb import report
+from poda_nb.tools.book.chapters import find_chapter
 from poda_nb.tools.book.site import build_site, read_config, repository
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -52,7 +53,9 @@ class QuietFiles(SimpleHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    return build_site({}, tmp_path_factory.mktemp("site")).parent
+    """One chapter arrives during the build, as the quickstart does in `make book`."""
+    late = {"pin": find_chapter("pin").committed}
+    return build_site(late, tmp_path_factory.mktemp("site")).parent
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,11 @@ Its launch buttons, and the cell that installs the package, follow the repositor
 import os
 import re
 import shutil
-import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 import nbformat
@@ -37,8 +37,11 @@ from importlib.util import find_spec
 if not find_spec("poda_nb"):
     %pip install --quiet "poda-nb[onnx] @ git+{url}@{branch}"
 """
-_JUPYTER_BOOK = "from jupyter_book.cli.main import main; main()"
-_BUILT = ("html", "jupyter_execute", ".doctrees", "source")
+# Sphinx keeps nearly all that it makes, so looking for garbage only takes time.
+_JUPYTER_BOOK = "import gc; gc.disable(); from jupyter_book.cli.main import main; main()"
+_DRAFT = ".poda-nb-draft"
+# Releases up to 0.4.0 also left the last three.
+_BUILT = ("html", _DRAFT, "jupyter_execute", ".doctrees", "source")
 _MARK = ".poda-nb"
 
 
@@ -122,34 +125,64 @@ def check_buildable(folder: Path | None = None, dataset: str | None = None) -> P
     return build
 
 
-def _copy_sources(fresh: Mapping[str, NotebookNode], source: Path) -> None:
-    root, config = book_folder(), read_config()
+def _add_chapter(name: str, notebook: NotebookNode, source: Path) -> None:
+    set_install_cell(notebook, repository(read_config()))
+    save(notebook, source / "notebooks" / f"{name}.ipynb")
+
+
+def _copy_sources(awaited: Collection[str], source: Path) -> None:
+    root, config = book_folder(), with_buttons(read_config())
     (source / "notebooks").mkdir(parents=True)
     shutil.copytree(root / "book", source / "book", copy_function=shutil.copyfile)
     shutil.copyfile(root / "_toc.yml", source / "_toc.yml")
     for name, chapter in all_chapters().items():
-        if notebook := fresh.get(name) or chapter.committed():
-            set_install_cell(notebook, repository(config))
-            save(notebook, source / "notebooks" / chapter.executed.name)
-    (source / "_config.yml").write_text(yaml.safe_dump(with_buttons(config)), "utf-8")
+        if name in awaited:
+            (source / "notebooks" / f"{name}.ipynb").touch()
+        elif notebook := chapter.committed():
+            _add_chapter(name, notebook, source)
+    config["sphinx"]["config"]["extensions"].append("poda_nb.tools.book.waiting")
+    (source / "_config.yml").write_text(yaml.safe_dump(config), "utf-8")
 
 
-def build_site(fresh: Mapping[str, NotebookNode], folder: Path | None = None) -> Path:
-    """Build into `folder`/_build, using `fresh` notebooks in place of committed ones."""
+def _run_sphinx(fresh: Mapping[str, Callable[[], NotebookNode]], draft: Path) -> None:
+    options = ["-W", "-n", "--keep-going", "-q", "--path-output", str(draft)]
+    command = [sys.executable, "-P", "-c", _JUPYTER_BOOK, "build", str(draft / "source"), *options]
+    plain = os.environ | {"NO_COLOR": "1"}
+    with Popen(command, env=plain, stdin=PIPE, stdout=DEVNULL, stderr=PIPE, text=True) as sphinx:
+        try:
+            for name, execute in fresh.items():
+                _add_chapter(name, execute(), draft / "source")
+            print("Building the site...", file=sys.stderr)
+            _, complaints = sphinx.communicate()
+        finally:
+            sphinx.kill()
+    if sphinx.returncode:
+        raise InputError(f"The site did not build cleanly:\n{complaints}")
+
+
+def _remove(build: Path, names: Iterable[str]) -> None:
+    for name in names:
+        if (build / name).exists():
+            shutil.rmtree(build / name)
+
+
+def build_site(fresh: Mapping[str, Callable[[], NotebookNode]], folder: Path | None = None) -> Path:
+    """Build into `folder`/_build. An earlier site stays until the new one is whole.
+
+    `fresh` gives the notebooks that replace committed ones. Sphinx reads the other pages meanwhile.
+    """
     build = check_buildable(folder)
+    draft = build / _DRAFT
     with write_errors(build):
         build.mkdir(exist_ok=True, parents=True)
         (build / _MARK).touch()  # first, so that an interrupted build is still known as ours
-        # Sphinx never deletes, so a site once built with a data set's photographs would keep them.
-        for name in _BUILT:
-            if (build / name).exists():
-                shutil.rmtree(build / name)
-        _copy_sources(fresh, build / "source")
-
-    options = ["-W", "-n", "--keep-going", "-q", "--path-output", str(build.parent)]
-    command = [sys.executable, "-P", "-c", _JUPYTER_BOOK, "build", str(build / "source"), *options]
-    plain = os.environ | {"NO_COLOR": "1"}
-    finished = subprocess.run(command, env=plain, capture_output=True, text=True, check=False)
-    if finished.returncode:
-        raise InputError(f"The site did not build cleanly:\n{finished.stderr}")
+        _remove(build, [_DRAFT])
+        draft.mkdir()
+        _copy_sources(fresh, draft / "source")
+    _run_sphinx(fresh, draft)
+    with write_errors(build):
+        # Nothing of an earlier site is kept, since it may show a data set's photographs.
+        _remove(build, set(_BUILT) - {_DRAFT})
+        (draft / "_build" / "html").rename(build / "html")
+        _remove(build, [_DRAFT])
     return build / "html" / "index.html"
