@@ -2,16 +2,27 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: book test
+.PHONY: book check test lint types pytest
 
 book: $(VENV)/.installed
 	$(BIN)/poda-nb book $(if $(DATASET),--dataset "$(DATASET)")
 
-test: $(VENV)/.installed
+# mypy uses one core, so it runs beside the tests.
+check: lint
+	$(MAKE) --no-print-directory --jobs 2 types pytest TESTS='-m "not long"'
+
+test: lint
+	$(MAKE) --no-print-directory --jobs 2 types pytest
+
+lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+
+types: $(VENV)/.installed
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+pytest: $(VENV)/.installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal $(TESTS)
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -18,6 +18,16 @@ settings.register_profile("quick", max_examples=25, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 BOOK = Path(__file__).parents[1]
+# These folders' tests train models, and these fixtures start a kernel or build the site.
+LONG_FOLDERS = {"coursework", "engine", "experiments", "models", "tasks"}
+LONG_FIXTURES = {"warm_python", "site"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name in LONG_FOLDERS or LONG_FIXTURES & set(item.fixturenames):
+            item.add_marker("long")
 
 
 def pytest_collection_finish():

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 from huggingface_hub.constants import HF_HOME
 
@@ -20,6 +21,7 @@ def files_in(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.long
 def test_the_wheel_runs_the_book_and_writes_only_to_the_working_folder_and_the_cache(tmp_path):
     installed, home, work = (tmp_path / name for name in ("installed", "home", "work"))
     home.mkdir()

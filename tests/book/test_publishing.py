@@ -47,6 +47,7 @@ def test_a_wrong_address_is_refused_before_anything_runs(setting, clone, cli):
         assert "Executing" not in outcome.err
 
 
+@pytest.mark.long
 def test_one_address_switches_on_the_buttons_and_the_install_cell(clone, cli):
     set_address(clone, "")
     assert cli("refresh").code == 0

@@ -60,6 +60,7 @@ def test_vgg_content_loss_taps_the_relus_after_conv4_2_and_conv5_2():
     assert seen == 2 * list(range(convolutions[13] + 2))
 
 
+@pytest.mark.long
 def test_clipstyler_repaints_each_frame_and_keeps_its_labels():
     run = Run("smoke", method="clipstyler", styler_networks=2)
     repainted = CLIPSTYLER.repainted(run, run.source_frames)
@@ -69,6 +70,7 @@ def test_clipstyler_repaints_each_frame_and_keeps_its_labels():
         assert not torch.equal(new.image, old.image)
 
 
+@pytest.mark.long
 def test_rn101_runs_end_to_end_from_a_local_file(tmp_path, monkeypatch):
     """On weights that the test makes: this checks the architecture, not the accuracy."""
     state = open_clip.create_model("RN101-quickgelu").state_dict()

@@ -27,6 +27,7 @@ def test_splitting_at_any_layer_gives_open_clips_embedding(clip, layer):
     torch.testing.assert_close(embedded, expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.long
 def test_prompt_embedding_equals_open_clips_on_padded_tokens(clip):
     sentences = sentences_for("snow {} & $ice$ à l'aube")
     mean = clip.model.encode_text(open_clip.tokenize(sentences)).mean(0)

@@ -39,6 +39,7 @@ def test_dilated_layer4(clip, image, case):
     assert_starts_with(last.mean((1, 2)), case["dilated_layer4_channel_means_first8"])
 
 
+@pytest.mark.long
 def test_mining_with_the_defaults(clip, image, case):
     styles = poda_nb.mine_styles(clip, image, case["prompt"], steps=100)
     for step, loss in case["loss_before_step"].items():

@@ -15,6 +15,8 @@ from poda_nb.models.backbones import BACKBONES
 from poda_nb.seeding import generator_for
 from poda_nb.warp.scale_bias import expansion_factor, size_table
 
+pytestmark = pytest.mark.long
+
 
 def warped(**changes):
     return Run("smoke", setup="instance-warp", device="cpu", **changes)
