@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from poda_nb.data.split import Dataset, Split
 from poda_nb.data.views import Sizing, Survey
 from poda_nb.distributed import process_count
 from poda_nb.engine import feeding
+from poda_nb.engine.caching import Cache
 from poda_nb.engine.keys import ENGINE_CODE, ENGINE_VERSION, METHODS_CODE, Key, fingerprint
 from poda_nb.engine.loop import rate_at, train
 from poda_nb.engine.resolve import (
@@ -41,6 +42,7 @@ from poda_nb.engine.resolve import (
     setting_names,
 )
 from poda_nb.engine.saved_model import SavedModel, check_classes, check_is_published
+from poda_nb.engine.scored_features import ScoredFeatures
 from poda_nb.engine.store import Entry, Store, StoredCheckpoints
 from poda_nb.errors import InputError, unknown
 from poda_nb.methods import CONTROL, METHODS, SOURCE_ONLY, style_bank
@@ -446,31 +448,42 @@ class Run:
         settings, crops = self.settings, self.crops(training.frames)
         steps, size = range(first, settings.schedule.steps), settings.schedule.batch
         shares = feeding.shares_of(steps, size, settings.optimiser.parts)
-        if not settings.is_cached:
-            return feeding.live_batches(model, training, crops, shares)
+        if settings.is_cached:
+            return self.cache(model, training).batches(shares, crops.stream)
+        return feeding.live_batches(model, training, crops, shares)
 
-        # The features do not depend on how the head is then trained.
-        unread = {"head", *OptimiserSettings.names(), *settings.schedule.names()}
+    @property
+    def cache_key(self) -> Key:
+        """The features do not depend on how the head is then trained."""
+        unread = {"head", *OptimiserSettings.names(), *self.settings.schedule.names()}
         about = {name: v for name, v in self._stage_settings.items() if name not in unread}
-        data, code, cached = self._data | {"frames": crops.split.fingerprint}, self._code, crops
-        parents = self.model_key.parents  # a method is prepared with the earlier stage's model
+        about["embeds"] = self.task.heads[self.settings.model.head].embeds
+        # Any other method is prepared with the earlier stage's model.
+        parents = () if self.method.only_restyles else self.model_key.parents
+        return Key("features", about, parents, self._data, self._code)
+
+    def cache(self, model: Network, training: Training) -> Cache:
+        crops, key = self.crops(training.frames), self.cache_key
+        key = replace(key, data={**key.data, "frames": crops.split.fingerprint})
         drawn = crops.side or crops.flip or crops.jitter or crops.rare_classes or training.guide
         if not (drawn or training.class_augments) and training.augment is no_augment:
             # Whole frames with nothing drawn at random: one cache serves every seed and stage.
             unread = {"seed", "method", "pretrain", "start_from", "jitter"}
-            about = {name: value for name, value in about.items() if name not in unread}
-            parents, code, cached = (), [ENGINE_CODE], replace(crops, stream=("plain",))
+            about = {name: value for name, value in key.settings.items() if name not in unread}
+            key = Key("features", about, (), key.data, [ENGINE_CODE])
+            crops = replace(crops, stream=("plain",))
+        keeper = self.task.keeper(crops, self.settings, self.survey)
+        count = (self.settings.views.copies or 1) * len(crops.split)
+        return Cache(model, training, crops, keeper, count, key, self.store)
 
-        def stored(rows: range, make: Callable[[], Tensors]) -> Tensors:
-            own = about | {"rows": [rows.start, rows.stop], "last": model.viewing.last}
-            return self.store.mapped(
-                Key("features", own, parents, data, code), lambda: Entry(make())
-            )
-
-        keeper = self.task.keeper(crops, settings, self.survey)
-        count = (settings.views.copies or 1) * len(crops.split)
-        cache = feeding.feature_cache(model, training, cached, keeper, count, stored)
-        return feeding.cached_batches(cache, keeper, shares, crops.stream, self.device)
+    def scored_features(self, model: Network, frames: Split) -> ScoredFeatures:
+        """For a published, frozen trunk, which is the same whatever its seed, method and head."""
+        layers = self.task.layers_read or (model.viewing.last,)
+        about: dict[str, Any] = self.settings.model.model_dump(include={"backbone", "dilate"})
+        about |= {"viewing": asdict(model.viewing), "layers": layers}
+        data = self._machine | {"frames": frames.fingerprint}
+        key = Key("features", about, (), data, [ENGINE_CODE])
+        return ScoredFeatures(self.store, key, layers, len(frames))
 
     def _train(self) -> Entry:
         self.check()

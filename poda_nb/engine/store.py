@@ -22,7 +22,7 @@ FORMAT_VERSION = 2
 # A checkpoint is of a model in training, and is removed once the model is stored.
 STAGES = ("styles", "stylised", "features", "model", "scores", "checkpoint")
 # Features are large and quick to make again, so only the most recently used are kept.
-FEATURE_BUDGET_BYTES = 4 * 2**30
+FEATURE_BUDGET_BYTES = 8 * 2**30
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 from poda_nb.data.sample import Sample
 from poda_nb.data.split import Split
 from poda_nb.data.views import Views
-from poda_nb.distributed import from_every_process
+from poda_nb.distributed import from_every_process, process_count
 from poda_nb.engine.keys import SCORING_CODE, Key
 from poda_nb.engine.run import Run
 from poda_nb.engine.store import Entry
@@ -65,9 +65,29 @@ def _warped(guide: Guide | None, model: Network, sample: Sample) -> Features:
     return model.encode_views(view.resized(model.viewing.sizing.of(view.size)), guide=guide)
 
 
+def _stores_features(run: Run) -> bool:
+    """Whether its trunk is the published one, frozen, and its head reads little of it."""
+    return run.settings.views.copies is not None and run.source is None and process_count() == 1
+
+
+def _pass_of(run: Run, frames: Split) -> object:
+    """Runs that agree in this can be scored in one pass."""
+    if run.settings.scoring.warp:  # a pass has one warp, and runs that share a model may differ
+        return scores_key(run, frames).hash
+    if not _stores_features(run):
+        return None
+    model, embeds = run.settings.model, run.task.heads[run.settings.model.head].embeds
+    trunk = (model.backbone, model.dilate, model.precision, run.device)
+    return *trunk, embeds, run.sizing, run.settings.scoring.scale
+
+
 def _score_together(runs: list[Run], frames: Split) -> None:
     first, models = runs[0], [scored_model(run) for run in runs]
-    options = {"encode": partial(_warped, first.guide)} if first.settings.scoring.warp else {}
+    options: dict[str, Any] = {}
+    if first.settings.scoring.warp:
+        options["encode"] = partial(_warped, first.guide)
+    elif _stores_features(first):
+        options["encode"] = first.scored_features(models[0], frames)
     for run, counts in zip(runs, count_scores(models, frames, first.task.scores, **options)):
         notes = provenance(describe(run.device, run.dtype), run.trained().notes["seconds"])
         entry = Entry({"counts": counts}, notes)
@@ -77,15 +97,13 @@ def _score_together(runs: list[Run], frames: Split) -> None:
 def _passes(missing: Sequence[tuple[Run, Split]]) -> list[tuple[list[Run], Split]]:
     """Trains each run, and groups those that can be scored in one pass."""
     weights: dict[str, int] = {}
-    latest: dict[tuple[str, str, str], list[Run]] = {}
+    latest: dict[object, list[Run]] = {}
     passes: list[tuple[list[Run], Split]] = []
     for run, frames in progress(missing, "Runs"):
         model = run.model_key.hash
         if model not in weights:
             weights[model] = sum(tensor.numel() for tensor in run.trained().tensors.values())
-        # A pass has one warp, and even runs that share a model may differ in it.
-        alone = scores_key(run, frames).hash if run.settings.scoring.warp else ""
-        kind = (frames.fingerprint, run.task.name, alone)
+        kind = (frames.fingerprint, run.task.name, _pass_of(run, frames))
         held = sum(weights[other.model_key.hash] for other in latest.get(kind, ()))
         if kind not in latest or held + weights[model] > _WEIGHTS_PER_PASS:
             latest[kind] = []

@@ -27,6 +27,7 @@ def own_styles(run: Context, trunk: Trunk, frames: Split, layer: int) -> Styles:
 
 class SourceStyles(Method):
     own_options: tuple[type[Validated], ...] = (StyleOptions,)
+    only_restyles = True
 
     def check(self, run: Context) -> None:
         require_layers(run, run.settings.option(StyleOptions).layers[-1])

@@ -74,6 +74,11 @@ class Method:
     def mines(self) -> bool:
         return "mining_loss" in self.hooks
 
+    @property
+    def only_restyles(self) -> bool:
+        """Whether it does no more than give features other styles, whatever the model's head."""
+        return type(self).prepare is Method.prepare and self.hooks.keys() <= {"mining_loss"}
+
     @cached_property
     def options(self) -> tuple[type[Validated], ...]:
         """The groups of settings that it uses, besides those that every run has."""
@@ -137,7 +142,8 @@ class Method:
         return training
 
     def _hook(self, role: str, run: Context) -> Callable[..., Any]:
-        return partial(self.hooks[role], **{n: run.settings[n] for n in self._keywords[role]})
+        keywords = {name: run.settings[name] for name in self._keywords[role]}
+        return partial(self.hooks[role], **keywords) if keywords else self.hooks[role]
 
 
 def _changes_features(augment: Augment, layer: int) -> bool:

@@ -27,7 +27,7 @@ from poda_nb.errors import InputError
 from poda_nb.methods.context import Context, Tensors, Training
 from poda_nb.models.text import tokenise
 from poda_nb.styles.augment import RandomStyles
-from poda_nb.styles.mining import MiningLoss, Styles, mine_styles
+from poda_nb.styles.mining import MiningLoss, Styles, cosine_distance, mine_styles
 
 TARGET_PHOTO = "target"
 
@@ -147,6 +147,15 @@ def _pixel_hash(image: Tensor) -> str:
     return f"{hashlib.sha256(image.numpy().tobytes()).hexdigest()} {list(image.shape)}"
 
 
+def mining_stride(run: Context, loss: MiningLoss) -> int:
+    """`fastest` takes a gradient at every second step, where that is known to hold the curve."""
+    mining = run.settings.option(MiningOptions)
+    is_smooth = loss is cosine_distance and mining.rate <= 1 and mining.start == "source"
+    return (
+        2 if is_smooth and run.backbone.is_resnet and run.settings["precision"] == "fastest" else 1
+    )
+
+
 def mined_styles(
     run: Context,
     layer: int,
@@ -166,6 +175,7 @@ def mined_styles(
         "crops": [crops.side, vars(crops.sizing), *crops.stream[1:]],
         "layer": layer,
         "loss": loss_options,
+        "stride": (stride := mining_stride(run, loss)),
     }
 
     def block(aim: str | Tensor, number: int, steps: int) -> Styles:
@@ -173,7 +183,7 @@ def mined_styles(
 
         def mine() -> Tensors:
             # Going on from fewer stored steps gives exactly what a single longer run would.
-            fewer = range(steps - 1, 0, -1)
+            fewer = reversed(range(stride, steps, stride))
             done = next(
                 (n for n in fewer if run.stored_path("styles", own | {"steps": n}).exists()), 0
             )
@@ -189,6 +199,7 @@ def mined_styles(
                 resume=block(aim, number, done) if done else None,
                 batch_size=mining.batch,
                 pool_first=mining.pool_first,
+                stride=stride,
                 seed=number,
                 loss=loss,
             )

@@ -1,6 +1,9 @@
 """Choosing the device and the number format."""
 
+import ctypes
 import os
+import platform
+from functools import cache
 
 import torch
 
@@ -10,6 +13,18 @@ from poda_nb.errors import InputError, unknown
 
 _HOST_BATCH_BYTES = 2 * 2**30
 _USABLE_SHARE = 0.7  # the rest is for convolutions' workspaces
+_MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1  # the numbers of two of glibc's settings
+_KEPT_BYTES = 2**28
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """glibc gives each large map back to the system, which must then clear its pages again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        # It refuses a threshold that it finds too large, and is then best left as it was.
+        if mallopt(_MMAP_THRESHOLD, _KEPT_BYTES // 4):
+            mallopt(_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -21,6 +36,8 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
     device = torch.device(name)
     if (device.index or 0) >= torch.get_device_module(device).device_count():
         raise InputError(f"This machine has no device {name!r}. Use 'auto' or 'cpu'.")
+    if device.type == "cpu":
+        _reuse_freed_memory()
     return device
 
 

@@ -1,9 +1,10 @@
 """A backbone as four layers that can be entered, left or restyled at any boundary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from torchvision.transforms.v2.functional import normalize, to_dtype
 
 from poda_nb.models.backbones import EMBEDDING, Backbone
+from poda_nb.models.fused import can_fuse, run_fused
 
 Levels = dict[int, Tensor]  # each layer's output, by its number
 # Called with each layer's number and output; layer 0 is the image, scaled to 0-1.
@@ -43,6 +45,16 @@ class Trunk(nn.Module):
     backbone: Backbone
     dtype: torch.dtype
     frozen_layers: int = 0
+    _passes: list[tuple[int, Tensor, Any]] | None = None  # a layer, its input and its outputs
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Meanwhile a frozen layer runs once for equal inputs. Its outputs must not be changed."""
+        self._passes = []
+        try:
+            yield
+        finally:
+            self._passes = None
 
     @property
     def device(self) -> torch.device:
@@ -108,4 +120,14 @@ class LayeredTrunk(Trunk):
         self, number: int, features: Tensor, carried: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
         features = features.to(self.dtype, memory_format=torch.channels_last)
-        return self.backbone.run(self.layers[number - 1], features, carried)
+        for seen, given, outputs in self._passes or ():
+            if seen == number and torch.equal(given, features):
+                return outputs
+        layer, is_frozen = self.layers[number - 1], number <= self.frozen_layers
+        if is_frozen and self.backbone.is_resnet and can_fuse(features):
+            outputs = run_fused(layer, features), None
+        else:
+            outputs = self.backbone.run(layer, features, carried)
+        if is_frozen and self._passes is not None:
+            self._passes.append((number, features, outputs))
+        return outputs

@@ -71,6 +71,7 @@ class _Options(types.Validated):
     start: types.Start
     batch_size: types.Count
     pool_first: bool
+    stride: types.Count
     seed: types.Seed
     loss: MiningLoss
 
@@ -87,6 +88,7 @@ def mine_styles(
     resume: Styles | None = None,
     batch_size: int | None = None,
     pool_first: bool = True,
+    stride: int = 1,
     seed: int = 0,
     loss: MiningLoss = cosine_distance,
 ) -> Styles:
@@ -97,6 +99,8 @@ def mine_styles(
     `resume` goes on from earlier styles of the same images, for `steps` more steps.
     `pool_first` pools to CLIP's native size once, before the ReLU; False pools after it at every
     step, exactly as the authors do.
+    `stride` steps share one gradient, taken where momentum will carry the style halfway through
+    them. Their losses are then read off that gradient. A stride of 1 is the authors' descent.
     """
     if batch_size is None:
         batch_size = 128 if clip.device.type == "cuda" else 16
@@ -161,6 +165,11 @@ def _standardised(
     return torch.cat(contents), Styles.join(styles), torch.cat(tokens) if tokens else None
 
 
+def _coasting(steps: int) -> float:
+    """How far a unit of momentum has carried a style before each of those steps, on average."""
+    return sum(MOMENTUM**age * (steps - age) for age in range(1, steps)) / steps
+
+
 @torch.inference_mode(False)
 @torch.enable_grad()
 def _mine_batch(
@@ -183,17 +192,19 @@ def _mine_batch(
     velocity = begun.velocity.to(clip.device)
     losses = torch.empty(len(images), options.steps, device=clip.device)
 
-    for step in progress(range(options.steps), label):
-        loss = options.loss(embedded(style.requires_grad_()), target, **further)
+    for first in progress(range(0, options.steps, options.stride), label):
+        steps = range(first, min(first + options.stride, options.steps))
+        ahead = (style - options.learning_rate * _coasting(len(steps)) * velocity).requires_grad_()
+        loss = options.loss(embedded(ahead), target, **further)
         if not isinstance(loss, Tensor) or loss.shape != (len(images),):
             raise InputError("A mining loss must return one value for each image, not their mean.")
-        (gradient,) = torch.autograd.grad(loss.sum() * LOSS_SCALE, style)
+        slope = torch.autograd.grad(loss.sum() * LOSS_SCALE, ahead)[0] / LOSS_SCALE
 
-        style, losses[:, step] = style.detach(), loss.detach()
-        gradient = gradient / (LOSS_SCALE * IMAGES_PER_MEAN) + WEIGHT_DECAY * style
-        velocity = MOMENTUM * velocity + gradient
-        style = style - options.learning_rate * velocity
-        style[:, 1].clamp_(min=0)
+        for step in steps:
+            losses[:, step] = loss.detach() + (slope * (style - ahead.detach())).sum((1, 2))
+            velocity = MOMENTUM * velocity + (slope / IMAGES_PER_MEAN + WEIGHT_DECAY * style)
+            style = style - options.learning_rate * velocity
+            style[:, 1].clamp_(min=0)
 
     if not style.isfinite().all():
         raise InputError("Mining diverged. Lower its learning rate, or use precision 'float32'.")

@@ -56,6 +56,8 @@ class Task:
     version: ClassVar[int] = 1
     # Settings that only other tasks use. They are refused unless they have their usual value.
     lacks: ClassVar[tuple[str, ...]] = ()
+    # The layers that its cacheable heads read, unless that is only the last level.
+    layers_read: ClassVar[tuple[int, ...]] = ()
     most_classes: ClassVar[int] = MAX_CLASSES
     needs_short_side: ClassVar[bool] = True
     # What `predict` writes: these columns of predictions.csv, masks and overlays.

@@ -130,6 +130,7 @@ class Detection(Task):
         "one-stage-light": Head.of(detection_heads.one_stage_light, cacheable=True),
     }
     lacks = ("resolutions", "rare_classes", "points")
+    layers_read = _KEPT_LAYERS
     columns = ("class", "score", "x1", "y1", "x2", "y2")
     uses_vanishing_points = True
 

@@ -94,9 +94,9 @@ class Network(nn.Module):
         top, left, size = self.viewing.sizing.window(images.shape[2:])
         return resize(crop(images, top, left, *size), list(self.viewing.sizing.of(size)))
 
-    def encode(self, images: Tensor) -> Features:
+    def encode(self, images: Tensor, last: int | None = None) -> Features:
         with self.autocast():
-            return Features(self.trunk(self.resize(images), last=self.viewing.last))
+            return Features(self.trunk(self.resize(images), last=last or self.viewing.last))
 
     def encode_views(
         self,
@@ -144,7 +144,7 @@ class Network(nn.Module):
 
     def load_learned_state(self, state: dict[str, Tensor]) -> Self:
         """Load `learned_state()`, which must be complete, and switch to evaluation mode."""
-        learned = self.learned_state()
-        frozen = {name: t for name, t in self.state_dict().items() if name not in learned}
-        self.load_state_dict(frozen | state)
+        if odd := sorted(self.learned_state().keys() ^ state.keys()):
+            raise RuntimeError(f"The learned state lacks, or should not have: {', '.join(odd)}.")
+        self.load_state_dict(state, strict=False)
         return self.eval()

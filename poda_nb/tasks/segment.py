@@ -74,9 +74,9 @@ class Segmenter(Network):
             return super().features_of(views, levels_of, generator)
         return at_two_resolutions(views, levels_of, self.viewing.resolutions, generator)
 
-    def encode(self, images: Tensor) -> Features:
+    def encode(self, images: Tensor, last: int | None = None) -> Features:
         if self.viewing.resolutions == "single":
-            return super().encode(images)
+            return super().encode(images, last)
         images = self.resize(images)
         blank = torch.zeros(images.shape[2:], dtype=torch.uint8)
         return self.encode_views(Views.join([Views.of(Sample("", one, blank)) for one in images]))
@@ -199,6 +199,7 @@ class Segmentation(Task):
         "daformer": Head.of(DAFormerHead),
     }
     lacks = ("night_aug",)
+    layers_read = (1, 4)
     most_classes = MAX_MASK_CLASSES
     needs_short_side = False
     writes_masks = True

@@ -39,6 +39,7 @@ class Backbone:
     strides: ClassVar[tuple[int, ...]] = (4, 8, 16, 32)
     weights_file: ClassVar[str] = "model.safetensors"
     is_clip: ClassVar[bool] = False  # it has a text tower, so styles can be mined for it
+    is_resnet: ClassVar[bool] = False  # open_clip's or torchvision's, whose blocks can be fused
     can_dilate: ClassVar[bool] = False
     has_class_token: ClassVar[bool] = False
     rectified: ClassVar[bool] = False  # its layers end in a ReLU, so PIN is followed by one

@@ -44,7 +44,7 @@ class _AttentionPool(nn.Module):
 
 
 class ClipResNet(OpenAiClip):
-    can_dilate = rectified = True
+    is_resnet = can_dilate = rectified = True
 
     def build(self, embeds: bool = False) -> nn.Module:
         config = open_clip.get_model_config(self.name)

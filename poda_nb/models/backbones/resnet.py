@@ -9,7 +9,7 @@ from poda_nb.models.backbones import BACKBONES, Backbone
 
 
 class ResNet(Backbone):
-    can_dilate = rectified = True
+    is_resnet = can_dilate = rectified = True
     # As in detectors. Statistics gathered on warped images would not suit plain ones.
     keeps_statistics = True
 
