@@ -21,7 +21,7 @@ from poda_nb.methods import CONTROL, SOURCE_ONLY
 # Once timing has taken this long, a kind of stage that has not been timed is of unknown length.
 BUDGET_SECONDS = 90.0
 _FRAMES = 4
-_CACHED_STEPS, _LIVE_STEPS, _MINING_STEPS = 20, 2, 3
+_CACHED_STEPS, _LIVE_STEPS, _MINING_STEPS = 20, 2, 4
 
 # The settings that decide the cost of one frame or step. Runs that agree in them share a timing.
 _NETWORK = ("task", "backbone", "head", "dilate", "precision", "resolutions", "scale", "short_side")
@@ -85,7 +85,7 @@ class Estimator:
 
     def seconds(self, stage: Stage) -> float | None:
         """What one process would take, or None if that is not known."""
-        if stage.kind == "read":
+        if stage.kind in ("read", "cache"):  # a cache is counted with the model that reads it
             return 0.0
         try:
             of_kind = {"mine": self._mining, "train": self._training, "score": self._scoring}
@@ -142,10 +142,11 @@ class Estimator:
             small = self._miniature(run, **fixed, mining_steps=steps)
             return _seconds(partial(small.styles, layer)) / size
 
-        # The first call loads CLIP. Each later one goes on from the steps before it.
-        _, one, more = mine(1), mine(2), mine(3 + _MINING_STEPS)
+        # The first call loads CLIP. Each later one goes on from the steps before it, which are
+        # even, since two steps may share a gradient.
+        _, one, more = mine(2), mine(4), mine(6 + _MINING_STEPS)
         per_step = max(0.0, more - one) / _MINING_STEPS
-        return max(0.0, one - per_step), per_step
+        return max(0.0, one - 2 * per_step), per_step
 
     def _training(self, stage: Stage) -> float:
         run, settings = stage.run, stage.run.settings
@@ -160,7 +161,8 @@ class Estimator:
         per_view, per_step = self._timed(kind, partial(self._time_training, run))
         views = (settings.views.copies or 0) * len(stage.run.source_frames)
         is_plain = stage.run.method in (SOURCE_ONLY, CONTROL)
-        caches = self._is_first(*(shared_features(run) if is_plain else ()))
+        own_cache = [stage.run.cache_key.hash] if settings.is_cached else []
+        caches = self._is_first(*((is_plain and shared_features(run)) or own_cache))
         return settings.schedule.steps * per_step + caches * views * per_view
 
     def _time_training(self, run: Run) -> tuple[float, float]:

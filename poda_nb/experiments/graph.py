@@ -1,26 +1,32 @@
 """The stages that some experiments still need, as one graph in which a shared stage is one node."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
+from math import prod
 from typing import Any, Literal
 
 import pandas as pd
+import torch
 
+from poda_nb.config.settings import SHARED_NAMES
 from poda_nb.data.split import Dataset, Split
-from poda_nb.distributed import from_every_process
+from poda_nb.distributed import from_every_process, process_count
+from poda_nb.engine.caching import Cache, make_together
 from poda_nb.engine.keys import Key, digest
 from poda_nb.engine.resolve import dataset_of
 from poda_nb.engine.run import Run
 from poda_nb.experiments.measuring import FrameMarks, measure
 from poda_nb.experiments.scoring import scores_key, with_frames
 from poda_nb.experiments.trial import Trial
-from poda_nb.methods import Method
+from poda_nb.methods import CONTROL, Method
 from poda_nb.methods.style_bank import MiningOptions, style_crops, style_places
 
 # The settings that decide a run's frames and how the published trunk sees them.
 _SEEN_BY = ("dataset", "task", "backbone", "precision", "scale", "short_side")
+# Caches are made together up to this many pixels in all, so that they stay in the store until used.
+_PIXELS_TOGETHER = 2**27
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Job:
 class Stage:
     """To `read` is to turn scores that are stored already into rows."""
 
-    kind: Literal["mine", "train", "score", "read"]
+    kind: Literal["mine", "cache", "train", "score", "read"]
     job: Job  # the experiment that needs it first, with only the trials that it is made from
     depth: int = -1  # which of the trial's runs it mines for or trains
     layer: int = 0  # where it mines
@@ -101,6 +107,8 @@ class Maker:
         stage = replace(stage, job=job)
         if stage.kind == "mine":
             stage.run.styles(stage.layer)
+        elif stage.kind == "cache":
+            make_together([_cache_of(trial.run) for trial in job.trials])
         elif stage.kind == "train":
             stage.run.trained()
         else:
@@ -123,6 +131,33 @@ def shared_features(run: Run, split: str | None = None) -> list[Hashable]:
     if run.settings.model.frozen_layers < 4 or not (split or is_whole):
         return []
     return [digest([split, *(run.settings[name] for name in _SEEN_BY)])]
+
+
+def _cache_of(run: Run) -> Cache:
+    with torch.random.fork_rng([]):
+        model = run.new_network()
+    return run.cache(model, run.method.prepare(run, model, run.plain_training()))
+
+
+def _cached_together(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+    """Groups of runs that restyle the same crops, and so can share the trunk's early layers."""
+    by_crops: dict[str, dict[str, list[Trial]]] = {}
+    for trial in trials:
+        run = trial.run
+        can_share = run.settings.is_cached and run.settings.fine_tunes and run.source is None
+        is_shared_anyway = run.method is CONTROL and shared_features(run)
+        if can_share and run.method.only_restyles and not is_shared_anyway:
+            key = run.cache_key
+            common = {n: v for n, v in key.settings.items() if n in SHARED_NAMES and n != "method"}
+            crops = digest([common, key.settings["embeds"], key.data["frames"]])
+            by_crops.setdefault(crops, {}).setdefault(key.hash, []).append(trial)
+    for by_cache in by_crops.values():
+        users = list(by_cache.values())
+        run = users[0][0].run
+        pixels = prod(run.crops(run.source_frames).size) * len(run.source_frames)
+        most = max(1, _PIXELS_TOGETHER // (pixels * run.settings["copies"]))
+        for first in range(0, len(users), most):
+            yield [trial for own in users[first : first + most] for trial in own]
 
 
 class _Builder:
@@ -157,22 +192,45 @@ class _Builder:
             self._numbers |= dict.fromkeys(blocks, number)
         return self._numbers[styles]
 
-    def _model(self, job: Job, depth: int) -> list[int]:
+    def _styles(self, job: Job, depth: int) -> list[int]:
+        run = job.trials[0].run.stages[depth]
+        layers = run.settings["layers"] if run.has_one_style_bank and not run.saved_styles else ()
+        return [self._mining(Stage("mine", job, depth, layer)) for layer in layers]
+
+    def _caches(self, job: Job, trials: Iterable[Trial]) -> None:
+        """Each group's caches, then at once the models that read them."""
+        by_model = {trial.run.model_key.hash: trial for trial in trials}
+        unmade = [
+            t for key, t in by_model.items() if key not in self._stored and key not in self._numbers
+        ]
+        for group in _cached_together(unmade):
+            jobs = [replace(job, trials=[trial]) for trial in group]
+            depths = [len(trial.run.stages) - 1 for trial in group]
+            after = [number for each in zip(jobs, depths) for number in self._styles(*each)]
+            for own, depth in zip(jobs, depths):
+                self._model(own, depth - 1)
+            is_shared = len(group) > 1 and process_count() == 1
+            cached = (
+                [self.add(Stage("cache", replace(job, trials=group)), after)] if is_shared else []
+            )
+            for own, depth in zip(jobs, depths):
+                self._model(own, depth, cached)
+
+    def _model(self, job: Job, depth: int, after: Sequence[int] = ()) -> list[int]:
         """The stage that trains that run of the job's one trial, unless none has to."""
         stage = Stage("train", job, depth)
         run, key = stage.run, stage.run.model_key.hash
         if key in self._stored or (run.source is not None and not run.settings.fine_tunes):
             return []
         if key not in self._numbers:
-            mines = run.has_one_style_bank and not run.saved_styles
-            layers = run.settings["layers"] if mines else ()
-            after = [self._mining(Stage("mine", job, depth, layer)) for layer in layers]
+            after = [*after, *self._styles(job, depth)]
             after += self._model(job, depth - 1) if depth else []
-            self.add(stage, after, [key, *([] if mines else shared_features(run))])
+            self.add(stage, after, [key, *([] if run.method.mines else shared_features(run))])
         return [self._numbers[key]]
 
     def seed(self, job: Job, cells: Sequence[tuple[Trial, Key]]) -> None:
         """A seed's models are scored together, so that they share passes of their trunk."""
+        self._caches(job, (trial for trial, _ in cells))
         by_split: dict[tuple[str, str], list[tuple[Trial, Key, list[int]]]] = {}
         for trial, key in cells:
             model = self._model(replace(job, trials=[trial]), len(trial.run.stages) - 1)

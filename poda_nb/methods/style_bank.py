@@ -151,9 +151,8 @@ def mining_stride(run: Context, loss: MiningLoss) -> int:
     """`fastest` takes a gradient at every second step, where that is known to hold the curve."""
     mining = run.settings.option(MiningOptions)
     is_smooth = loss is cosine_distance and mining.rate <= 1 and mining.start == "source"
-    return (
-        2 if is_smooth and run.backbone.is_resnet and run.settings["precision"] == "fastest" else 1
-    )
+    is_allowed = run.backbone.is_resnet and run.settings["precision"] == "fastest"
+    return 2 if is_smooth and is_allowed else 1
 
 
 def mined_styles(

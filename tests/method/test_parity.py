@@ -48,3 +48,13 @@ def test_mining_with_the_defaults(clip, image, case):
     mean, std = poda_nb.channel_statistics(clip.features(image))
     assert float((styles.mean - mean).norm()) == pytest.approx(case["mean_shift_norm"], rel=0.15)
     assert float((styles.std - std).norm()) == pytest.approx(case["std_shift_norm"], rel=0.15)
+
+
+def test_mining_with_a_gradient_at_every_second_step(clip, image, case):
+    styles = poda_nb.mine_styles(clip, image, case["prompt"], steps=100, stride=2)
+    for step, loss in case["loss_before_step"].items():
+        tolerance = 1e-3 if step == "1" else 0.02
+        assert float(styles.loss[0, int(step) - 1]) == pytest.approx(loss, abs=tolerance), step
+    mean, std = poda_nb.channel_statistics(clip.features(image))
+    assert float((styles.mean - mean).norm()) == pytest.approx(case["mean_shift_norm"], rel=0.15)
+    assert float((styles.std - std).norm()) == pytest.approx(case["std_shift_norm"], rel=0.15)
