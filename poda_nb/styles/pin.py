@@ -42,4 +42,5 @@ def pin(features: Tensor, mean: Tensor, std: Tensor, relu: bool = True) -> Tenso
                 f"got {tuple(part.shape)}."
             )
     styled = rescale(features, own, mean.to(features.device), std.to(features.device))
-    return (styled.relu() if relu else styled).to(features.dtype)
+    styled = styled.to(features.dtype)
+    return styled.relu_() if relu else styled

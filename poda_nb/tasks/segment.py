@@ -85,7 +85,10 @@ class Segmenter(Network):
         """Float32 logits, N×K×`size`."""
         with self.autocast():
             logits = self.head(features).float()
-        return logits if logits.shape[2:] == size else interpolate(logits, size, mode="bilinear")
+        if logits.shape[2:] == size:
+            return logits
+        # With so few channels, enlarging and the loss are quicker when they do not come last.
+        return interpolate(logits.contiguous(), size, mode="bilinear")
 
     def classes_at(self, features: Features, size: Sequence[int]) -> Tensor:
         """The likeliest classes, N×`size`."""

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import poda_nb
-from poda_nb.engine import feeding
+from poda_nb.engine import caching
 from poda_nb.engine.keys import Key
 from poda_nb.engine.store import Entry, Store
 
@@ -17,7 +17,7 @@ def test_a_cache_in_many_shards_trains_the_same_model(tmp_path, monkeypatch, met
         return poda_nb.Run("smoke", source_steps=6, device="cpu", **changes).trained().tensors
 
     whole = trained("roomy")
-    monkeypatch.setattr(feeding, "SHARD_PIXELS", 1)
+    monkeypatch.setattr(caching, "SHARD_PIXELS", 1)
     # With no room on disk either, the store drops each shard while it is still in use.
     if method == "darken" and os.name == "posix":
         monkeypatch.setattr("poda_nb.engine.store.FEATURE_BUDGET_BYTES", 1)
@@ -27,16 +27,18 @@ def test_a_cache_in_many_shards_trains_the_same_model(tmp_path, monkeypatch, met
     assert kept == (1 if method == "darken" and os.name == "posix" else 3)
 
 
-def test_no_more_than_a_shard_is_built_at_once(monkeypatch):
+def test_no_more_than_a_shard_is_built_at_once(monkeypatch, empty_store):
     run, built = poda_nb.Run("smoke"), []
-    monkeypatch.setattr(feeding, "SHARD_PIXELS", 10 * 64 * 64)
+    monkeypatch.setattr(caching, "SHARD_PIXELS", 10 * 64 * 64)
 
-    def stored(rows, make):
+    def shards(caches, rows):
         built.append(len(rows))
-        return {"labels": torch.tensor(rows)}
+        return [{"labels": torch.tensor(rows)}]
 
-    cache = feeding.feature_cache(None, None, run.crops(run.source_frames), None, 101, stored)
-    assert torch.stack(cache["labels"]).tolist() == list(range(101))
+    monkeypatch.setattr(caching, "_shards", shards)
+    crops = run.crops(run.source_frames)
+    cache = caching.Cache(None, None, crops, None, 101, Key("features", {}), Store())
+    assert torch.stack(cache.columns()["labels"]).tolist() == list(range(101))
     assert (sum(built), max(built)) == (101, 8)
 
 
