@@ -11,9 +11,11 @@ from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 Step = Callable[[Tensor], Tensor]
 
+_FORMATS = (torch.float32, torch.bfloat16)
 # Held outside the layers, since packed weights can be neither copied nor saved.
 _STEPS: WeakKeyDictionary[nn.Module, dict[torch.dtype, list[Step]]] = WeakKeyDictionary()
 
@@ -23,12 +25,17 @@ def _has_kernels() -> bool:
     return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-def can_fuse(features: Tensor) -> bool:
-    needs_gradient = features.requires_grad and torch.is_grad_enabled()
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    if needs_gradient or is_traced or features.dtype not in (torch.float32, torch.bfloat16):
+def can_fuse(layer: nn.Module, features: Tensor) -> bool:
+    """Not where anything follows the plain steps: a gradient, an export, a counter or a hook."""
+    if not (features.is_cpu and features.dtype in _FORMATS and _has_kernels()):
         return False
-    return features.is_cpu and torch.backends.mkldnn.enabled and _has_kernels()
+    return not (
+        (features.requires_grad and torch.is_grad_enabled())
+        or torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or is_in_torch_dispatch_mode()
+        or any(part._forward_hooks or part._forward_pre_hooks for part in layer.modules())
+    )
 
 
 class _Convolution:

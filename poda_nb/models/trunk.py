@@ -124,7 +124,7 @@ class LayeredTrunk(Trunk):
             if seen == number and torch.equal(given, features):
                 return outputs
         layer, is_frozen = self.layers[number - 1], number <= self.frozen_layers
-        if is_frozen and self.backbone.is_resnet and can_fuse(features):
+        if is_frozen and self.backbone.is_resnet and can_fuse(layer, features):
             outputs = run_fused(layer, features), None
         else:
             outputs = self.backbone.run(layer, features, carried)

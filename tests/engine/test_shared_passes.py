@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import poda_nb
 from poda_nb.engine import scored_features
@@ -35,7 +36,7 @@ def passes(monkeypatch):
     return counts
 
 
-@pytest.mark.skipif(not can_fuse(torch.ones(1)), reason="the fused kernels are for x86")
+@pytest.mark.skipif(not can_fuse(torch.nn.ReLU(), torch.ones(1)), reason="the kernels are for x86")
 @pytest.mark.parametrize(
     ("name", "dilate"), [("RN50", False), ("RN50", True), ("resnet18", False), ("resnet50", True)]
 )
@@ -54,6 +55,17 @@ def test_fused_layers_equal_the_plain_ones_and_leave_each_level_alone(name, dila
         plain = trunk(images.clone().requires_grad_())
         assert plain[4].requires_grad
         torch.testing.assert_close(trunk(images), plain, rtol=1e-3, atol=1e-4)
+
+
+def test_a_hook_and_a_counter_see_a_frozen_layer():
+    backbone, images, seen = BACKBONES["resnet18"], torch.rand(1, 3, 224, 224), []
+    trunk = trunks.LayeredTrunk(backbone, backbone.build().eval(), torch.float32).eval()
+    with FlopCounterMode(display=False) as counter:
+        trunk(images)
+    assert counter.get_total_flops() == pytest.approx(2 * 1.81e9, rel=0.01)  # torchvision's count
+    trunk.layers[2][1].conv1.register_forward_hook(lambda *_: seen.append(1))
+    trunk(images)
+    assert seen == [1]
 
 
 def test_a_seeds_arms_share_layers_and_train_the_same_models(monkeypatch, tmp_path, passes):
