@@ -21,12 +21,15 @@ from poda_nb.methods import CONTROL, SOURCE_ONLY
 # Once timing has taken this long, a kind of stage that has not been timed is of unknown length.
 BUDGET_SECONDS = 90.0
 _FRAMES = 4
+_SEEDS_PER_KIND = 5
 _CACHED_STEPS, _LIVE_STEPS, _MINING_STEPS = 20, 2, 4
 
 # The settings that decide the cost of one frame or step. Runs that agree in them share a timing.
 _NETWORK = ("task", "backbone", "head", "dilate", "precision", "resolutions", "scale", "short_side")
 _TRAINING = (*_NETWORK, "frozen_layers", "crop", "points", "night_aug", "mic")
 _MINING = ("backbone", "precision", "mining_crop", "pool_first")
+
+Timing = tuple[float, ...]
 
 
 class _NotStored(Exception):
@@ -78,7 +81,7 @@ class Estimator:
 
     def __init__(self, folder: Path) -> None:
         self._store = Store(folder)
-        self._timings: dict[str, tuple[float, float]] = {}
+        self._timings: dict[str, Timing] = {}
         self._spent = 0.0
         self._made: set[Hashable] = set()
         self._steps_mined: dict[Hashable, int] = {}
@@ -93,17 +96,20 @@ class Estimator:
         except (TimeoutError, InputError):
             return None
 
-    def _timed(self, kind: str, time: Callable[[], tuple[float, float]]) -> tuple[float, float]:
+    def _timed(self, kind: str, time: Callable[[], Timing]) -> Timing:
         if kind not in self._timings:
             if self._spent >= BUDGET_SECONDS:
                 raise TimeoutError
             self._spent += _seconds(lambda: self._timings.update({kind: time()}))
         return self._timings[kind]
 
+    def _new_seed(self) -> int:
+        """No two kinds share a seed, so that none finds another's models in the store."""
+        return _SEEDS_PER_KIND * len(self._timings)
+
     def _miniature(self, run: Run, **changes: Any) -> Run:
-        """No two kinds share a seed, so that none finds another's work in the store."""
         small = {"frames": _FRAMES, "test_frames": _FRAMES, "source_steps": 0, "adapt_steps": 0}
-        small |= {"balanced_share": 1, "seed": 3 * len(self._timings)}
+        small |= {"balanced_share": 1, "seed": self._new_seed()}
         made = Run.offered(run.given | {"start_from": SOURCE_ONLY} | small | changes)
         for stage in made.stages:
             stage.store = self._store
@@ -132,7 +138,7 @@ class Estimator:
                 seconds += images * (to_start + left * per_step)
         return seconds * (1 + len(settings["more_prompts"]))
 
-    def _time_mining(self, run: Run, layer: int) -> tuple[float, float]:
+    def _time_mining(self, run: Run, layer: int) -> Timing:
         """For one image: the seconds to start, and those of a step."""
         size = run.settings["mining_batch"]
         size = min(size, len(run.mined_frames), _FRAMES if run.device.type == "cpu" else size)
@@ -165,7 +171,7 @@ class Estimator:
         caches = self._is_first(*((is_plain and shared_features(run)) or own_cache))
         return settings.schedule.steps * per_step + caches * views * per_view
 
-    def _time_training(self, run: Run) -> tuple[float, float]:
+    def _time_training(self, run: Run) -> Timing:
         """The seconds to cache one view, and those of a step."""
         settings, prefix = run.settings, "adapt" if run.settings.fine_tunes else "source"
         steps = _CACHED_STEPS if settings.is_cached else _LIVE_STEPS
@@ -182,24 +188,29 @@ class Estimator:
         return max(0.0, train(1, frames=views, copies=1) - per_step) / views, per_step
 
     def _scoring(self, stage: Stage) -> float:
-        seconds = 0.0
+        seconds, passes = 0.0, set()
         for trial in stage.job.trials:
             run, (split,) = trial.run, trial.splits
             if self._is_first((trial.recipe, split)):
                 shared = shared_features(run, split)
                 kind = _kind(run, (*_NETWORK, "test_scale", "dataset"), bool(shared))
-                once, per_model = self._timed(kind, partial(self._time_scoring, run, split))
-                is_first = bool(shared) and self._is_first(*shared)
-                seconds += len(run.test_frames(split)) * (per_model + is_first * once)
+                once, per_pass, each = self._timed(kind, partial(self._time_scoring, run, split))
+                each += once if shared and self._is_first(*shared) else 0.0
+                each += 0.0 if kind in passes else per_pass
+                passes.add(kind)
+                seconds += len(run.test_frames(split)) * each
         return seconds
 
-    def _time_scoring(self, run: Run, split: str) -> tuple[float, float]:
-        """For one frame: the seconds that only the first model needs, and those of each model."""
-        first = 3 * len(self._timings)
-        runs = [self._miniature(run, method=SOURCE_ONLY, seed=first + n) for n in range(3)]
+    def _time_scoring(self, run: Run, split: str) -> Timing:
+        """For one frame: the seconds of the first pass alone, of every pass, and of each model."""
+        seeds = (self._new_seed() + number for number in range(_SEEDS_PER_KIND))
+        runs = [self._miniature(run, method=SOURCE_ONLY, seed=seed) for seed in seeds]
         for small in runs:
             small.trained()
         frames = len(runs[0].test_frames(split))
-        alone = _seconds(partial(score_all, [(runs[0], split)])) / frames
-        each = _seconds(partial(score_all, [(small, split) for small in runs[1:]])) / (2 * frames)
-        return max(0.0, alone - each), each
+        first, later, several = (
+            _seconds(partial(score_all, [(small, split) for small in together])) / frames
+            for together in (runs[:1], runs[1:2], runs[2:])
+        )
+        each = max(0.0, several - later) / (len(runs[2:]) - 1)
+        return max(0.0, first - later), max(0.0, later - each), each

@@ -99,8 +99,9 @@ def test_a_dry_run_says_what_it_cannot_know(two_experiments, cli, monkeypatch, t
 def test_an_estimate_scales_the_timings_by_the_work_that_is_left(
     tmp_path, empty_store, monkeypatch
 ):
-    for name in ("_time_mining", "_time_training", "_time_scoring"):
+    for name in ("_time_mining", "_time_training"):
         monkeypatch.setattr(estimate.Estimator, name, lambda *_: (100.0, 1.0))
+    monkeypatch.setattr(estimate.Estimator, "_time_scoring", lambda *_: (100.0, 10.0, 1.0))
     trials = plan("ablation_steps", "streets", "smoke", seeds=1, steps=[3, 10])
     job = Job("steps", [trial.on(["day-test"]) for trial in trials])
     estimator, seconds = estimate.Estimator(tmp_path), {}
@@ -109,7 +110,7 @@ def test_an_estimate_scales_the_timings_by_the_work_that_is_left(
     assert seconds == {
         "mine": [2 * (100 + 3), 2 * (100 + 7)],  # two styles, of which the second stage goes on
         "train": [4 * 100 + 4, *[4 * 100 + 2] * 3],  # four frames to cache, and then the steps
-        "score": [2 * (100 + 4)],  # two frames through the trunk once, and through four heads
+        "score": [2 * (100 + 10 + 4)],  # two frames, in one first pass with four heads
     }
     styled = Stage("train", replace(job, trials=[replace(trials[-1], method="clipstyler")]))
     assert not estimate.is_timed_whole(styled)
