@@ -109,6 +109,7 @@ def test_an_estimate_scales_the_timings_by_the_work_that_is_left(
         seconds.setdefault(stage.kind, []).append(estimator.seconds(stage))
     assert seconds == {
         "mine": [2 * (100 + 3), 2 * (100 + 7)],  # two styles, of which the second stage goes on
+        "cache": [0],  # it is counted with the models that read it
         "train": [4 * 100 + 4, *[4 * 100 + 2] * 3],  # four frames to cache, and then the steps
         "score": [2 * (100 + 10 + 4)],  # two frames, in one first pass with four heads
     }
