@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from poda_nb.cli.models import Dataset, Device, Overwrite
+from poda_nb.cli.startup import import_quickly
 from poda_nb.errors import InputError
 from poda_nb.experiments.parameters import setting_value
 
@@ -87,6 +88,7 @@ def adapt(
     if prompt:
         changes |= {"prompt": prompt[0]} | ({"more_prompts": prompt[1:]} if prompt[1:] else {})
 
+    import_quickly("poda_nb.inference.saving")
     from poda_nb.distributed import process_number
     from poda_nb.engine.run import Adaptation
     from poda_nb.engine.saved_model import check_model_output

@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from poda_nb.cli.startup import import_quickly
+
 commands = typer.Typer()
 
 Model = Annotated[
@@ -78,6 +80,7 @@ def predict(
     task: Task = None,
 ) -> None:
     """Write masks, boxes or classes for each image or video, with overlays."""
+    import_quickly("poda_nb.inference.predict")
     from poda_nb.inference.predict import predict_files
 
     jobs = predict_files(
