@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -101,7 +102,9 @@ def _operations_per_second(device: torch.device, dtype: torch.dtype) -> float:
 
 
 def arithmetic_floor(work: Callable[[], Any], device: torch.device, dtype: torch.dtype) -> float:
-    with FlopCounterMode(display=False) as counter:
+    # The counter does not know oneDNN's fused kernels. The plain ones do the same arithmetic.
+    unfused = patch("poda_nb.models.trunk.can_fuse", return_value=False)
+    with unfused, FlopCounterMode(display=False) as counter:
         work()
     return counter.get_total_flops() / _operations_per_second(device, dtype)
 
