@@ -56,10 +56,21 @@ def empty_store(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def clip():
+def device():
+    """The one that `auto` chooses. On CUDA, float32 is made exact and convolutions repeatable."""
+    import torch
+
+    from poda_nb.models.hardware import choose_device
+
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic = False, True
+    return choose_device()
+
+
+@pytest.fixture(scope="session")
+def clip(device):
     import poda_nb
 
-    return poda_nb.load_clip("RN50", device="cpu")
+    return poda_nb.load_clip("RN50", device=device, precision="float32")
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ def own_styles(run: Context, trunk: Trunk, frames: Split, layer: int) -> Styles:
     with autocast(trunk.device, trunk.dtype):
         levels = (trunk(crops[place].images, last=layer) for place in style_places(run, frames))
         means, stds = zip(*(channel_statistics(level[layer]) for level in levels))
-    return Styles.unmined(torch.cat(means), torch.cat(stds))
+    return Styles.unmined(torch.cat(means).cpu(), torch.cat(stds).cpu())
 
 
 class SourceStyles(Method):

@@ -234,7 +234,7 @@ def test_the_paper_profile_runs_from_cityscapes_to_acdc(data):
         add_cityscapes(data / "cityscapes", "train", number, stripes(7, 26, 4, **size))
         add_acdc(data / "acdc", "night/val", number, stripes(0, 13, 255, **size))
     steps = {"source_steps": 2, "mining_steps": 2, "adapt_steps": 2, "adapt_batch": 2}
-    run = Run("paper", dataset="cityscapes", crop=64, mining_crop=64, device="cpu", **steps)
+    run = Run("paper", dataset="cityscapes", crop=64, mining_crop=64, **steps)
     scores = score(run, run.dataset.target("night"))
     assert (run.settings.run.method, run.settings.model.head) == ("poda", "deeplab")
     assert run.losses().isfinite().tolist() == [True, True]

@@ -16,8 +16,8 @@ def frame(side):
     return interpolate(Run().source_frames[0].image[None] / 255, (side, side), mode="area")
 
 
-def test_clips_embedding_is_open_clips_from_any_layer():
-    clip, image = Run("smoke", **VIT).clip, frame(224)
+def test_clips_embedding_is_open_clips_from_any_layer(device):
+    clip, image = Run("smoke", **VIT | {"device": "auto"}).clip, frame(224).to(device)
     expected = normalize(clip.model.encode_image(normalise_for(clip.backbone, image)))
     torch.testing.assert_close(clip.embed_images(image), expected, atol=1e-5, rtol=0)
     features, token = clip.features_and_class_token(image, 3)
@@ -27,8 +27,8 @@ def test_clips_embedding_is_open_clips_from_any_layer():
         clip.embed_features(features, 3)
 
 
-def test_mining_moves_the_tokens_towards_the_prompt_with_no_relu():
-    clip, image = Run("smoke", **VIT).clip, frame(224)
+def test_mining_moves_the_tokens_towards_the_prompt_with_no_relu(device):
+    clip, image = Run("smoke", **VIT | {"device": "auto"}).clip, frame(224).to(device)
     styles = poda_nb.mine_styles(clip, image, "driving at night", steps=3)
     target = clip.embed_prompt("driving at night")
     assert styles.loss[0, 0] == pytest.approx(
@@ -37,7 +37,7 @@ def test_mining_moves_the_tokens_towards_the_prompt_with_no_relu():
     assert (styles.loss.diff() < 0).all()
 
     features, token = clip.features_and_class_token(image)
-    restyled = poda_nb.pin(features, styles.mean, styles.std, relu=False)
+    restyled = poda_nb.pin(features, styles.mean.to(device), styles.std.to(device), relu=False)
     assert 1 - clip.embed_features(restyled, 1, token) @ target < styles.loss[0, -1]
 
 

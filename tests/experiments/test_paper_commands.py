@@ -168,7 +168,7 @@ def test_a_tables_command_runs_on_its_miniature(paper, tables, command, cli, tmp
     words = shlex.split(command)
     experiment, dataset = words[1], words[words.index("--dataset") + 1]
     monkeypatch.chdir(tmp_path)
-    outcome = cli(*words, "--seeds", 1, "--device", "cpu", *shrunk(experiment, dataset))
+    outcome = cli(*words, "--seeds", 1, *shrunk(experiment, dataset))
     assert outcome.code == 0, outcome.err
 
     rows, metrics = read_file(sweep.records_file(experiment)), find_experiment(experiment).metrics

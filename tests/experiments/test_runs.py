@@ -105,7 +105,7 @@ def test_adapting_starts_from_the_source_model():
 
 
 def test_only_unfrozen_layers_train(clip):
-    trained = Run("smoke", frozen_layers=1, device="cpu").model().learned_state()
+    trained = Run("smoke", frozen_layers=1).model().learned_state()
     assert not any(name.startswith("trunk.layers.0.") for name in trained)
     original = clip.model.visual.layer2[0].conv1.weight
     assert not torch.equal(trained["trunk.layers.1.0.conv1.weight"], original)

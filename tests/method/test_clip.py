@@ -15,14 +15,14 @@ IMAGES = torch.rand(2, 3, 224, 224, generator=generator_for("images"))
 
 
 def test_attention_pool_equals_open_clips(clip):
-    features = torch.rand(3, 2048, 7, 7, generator=generator_for(0))
+    features = torch.rand(3, 2048, 7, 7, generator=generator_for(0)).to(clip.device)
     pool = clip.model.visual.attnpool
     torch.testing.assert_close(attention_pool(pool, features), pool(features), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("layer", [1, 2, 3, 4])
 def test_splitting_at_any_layer_gives_open_clips_embedding(clip, layer):
-    expected = clip.model.encode_image(normalise_for(RN50, IMAGES), normalize=True)
+    expected = clip.model.encode_image(normalise_for(RN50, IMAGES.to(clip.device)), normalize=True)
     embedded = clip.embed_features(clip.features(IMAGES, layer), layer)
     torch.testing.assert_close(embedded, expected, atol=1e-4, rtol=0)
 
@@ -30,7 +30,7 @@ def test_splitting_at_any_layer_gives_open_clips_embedding(clip, layer):
 @pytest.mark.long
 def test_prompt_embedding_equals_open_clips_on_padded_tokens(clip):
     sentences = sentences_for("snow {} & $ice$ à l'aube")
-    mean = clip.model.encode_text(open_clip.tokenize(sentences)).mean(0)
+    mean = clip.model.encode_text(open_clip.tokenize(sentences).to(clip.device)).mean(0)
     assert len(sentences) == 80
     embedded = clip.embed_prompt("  snow {} &\n$ice$ à l'aube")
     torch.testing.assert_close(embedded, mean / mean.norm(), atol=1e-5, rtol=0)
@@ -64,7 +64,7 @@ def test_weights_load_from_a_local_file_without_moving_the_seed(clip, tmp_path):
     (tmp_path / "mine.safetensors").symlink_to(RN50.find_weights())
     torch.manual_seed(0)
     state = torch.get_rng_state()
-    local = poda_nb.load_clip("RN50", weights=tmp_path / "mine.safetensors", device="cpu")
+    local = poda_nb.load_clip("RN50", weights=tmp_path / "mine.safetensors", precision="float32")
     assert torch.equal(torch.get_rng_state(), state)
     assert torch.equal(local.embed_images(IMAGES), clip.embed_images(IMAGES))
 
@@ -72,7 +72,7 @@ def test_weights_load_from_a_local_file_without_moving_the_seed(clip, tmp_path):
 def test_skipping_the_random_weights_leaves_open_clips_own_model(clip):
     plain = open_clip.create_model(RN50.architecture, pretrained=str(RN50.find_weights()))
     ours, theirs = ([*model.parameters(), *model.buffers()] for model in (clip.model, plain))
-    assert all(torch.equal(*pair) for pair in zip(ours, theirs, strict=True))
+    assert all(torch.equal(one.cpu(), other) for one, other in zip(ours, theirs, strict=True))
 
 
 def test_missing_or_partial_weights_never_leave_random_ones(tmp_path, monkeypatch):

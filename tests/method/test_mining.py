@@ -30,7 +30,7 @@ def test_equals_a_literal_loop_over_open_clip_and_torchs_sgd(clip, images):
     visual, features = clip.model.visual, clip.features(images[:1])
     spread = (features.var((2, 3), keepdim=True) + 1e-5).sqrt()
     content = (features - features.mean((2, 3), keepdim=True)) / spread
-    mean, std = (torch.full((1, 256, 1, 1), value, requires_grad=True) for value in (0.0, 1.0))
+    mean, std = (spread.new_full(spread.shape, value).requires_grad_() for value in (0.0, 1.0))
     optimiser = torch.optim.SGD([mean, std], lr=1, momentum=0.9, weight_decay=1e-4)
     for _ in range(3):
         optimiser.zero_grad()
@@ -41,14 +41,14 @@ def test_equals_a_literal_loop_over_open_clip_and_torchs_sgd(clip, images):
 
     mined = mine_styles(clip, images[:1], PROMPT, 3, start="identity", pool_first=False)
     for ours, theirs, start in ((mined.mean, mean, 0), (mined.std, std, 1)):
-        theirs = theirs.detach().flatten(1)
+        theirs = theirs.detach().flatten(1).cpu()
         assert (ours - theirs).norm() < 0.02 * (theirs - start).norm()
 
 
 def test_batch_size_does_not_change_a_style(clip, images, styles):
     in_twos = mine_styles(clip, images, PROMPT, steps=4, batch_size=2)
     torch.testing.assert_close(in_twos.loss, styles.loss, atol=2e-3, rtol=0)
-    own = channel_statistics(clip.features(images))[0]
+    own = channel_statistics(clip.features(images).cpu())[0]
     shifts = [(mined.mean - own).norm(dim=1) for mined in (in_twos, styles)]
     torch.testing.assert_close(*shifts, rtol=0.1, atol=0)
 
@@ -64,7 +64,7 @@ def test_resuming_equals_one_longer_run(clip, images, styles):
 @pytest.mark.parametrize("layer", [1, 4])
 def test_no_steps_gives_the_images_own_style(clip, images, layer):
     mined = mine_styles(clip, images / 255, PROMPT, steps=0, layer=layer)
-    own = channel_statistics(clip.features(images, layer))
+    own = channel_statistics(clip.features(images, layer).cpu())
     torch.testing.assert_close((mined.mean, mined.std), own, atol=1e-4, rtol=1e-4)
 
 

@@ -41,11 +41,13 @@ def test_dilated_layer4(clip, image, case):
 
 @pytest.mark.long
 def test_mining_with_the_defaults(clip, image, case):
+    if clip.device.type == "cuda":
+        clip = poda_nb.load_clip("RN50")  # whose default there is float16
     styles = poda_nb.mine_styles(clip, image, case["prompt"], steps=100)
     for step, loss in case["loss_before_step"].items():
         tolerance = 1e-3 if step == "1" else 0.01
         assert float(styles.loss[0, int(step) - 1]) == pytest.approx(loss, abs=tolerance), step
-    mean, std = poda_nb.channel_statistics(clip.features(image))
+    mean, std = poda_nb.channel_statistics(clip.features(image).cpu())
     assert float((styles.mean - mean).norm()) == pytest.approx(case["mean_shift_norm"], rel=0.15)
     assert float((styles.std - std).norm()) == pytest.approx(case["std_shift_norm"], rel=0.15)
 

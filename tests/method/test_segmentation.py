@@ -36,7 +36,7 @@ def test_a_batch_with_no_labels_has_zero_loss():
 
 def test_cached_points_give_the_dense_heads_logits_and_labels():
     one_crop = {"frames": 1, "crop": 96, "points": 50}
-    run = Run("smoke", method="source-only", precision="float32", device="cpu", **one_crop)
+    run = Run("smoke", method="source-only", precision="float32", **one_crop)
     model, training = run.new_network().eval(), run.plain_training()
     sparse, dense = (next(r.batches(model, training)) for r in (run, run.but(copies=None)))
 

@@ -42,7 +42,7 @@ def own_folder(tmp_path_factory, write_folder, streets):
 
 @pytest.fixture(scope="session")
 def own_run(own_folder):
-    return poda_nb.Adaptation("smoke", dataset=own_folder, device="cpu")
+    return poda_nb.Adaptation("smoke", dataset=own_folder)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from poda_nb.errors import InputError
 from poda_nb.experiments.scoring import score
 from poda_nb.tasks.scores import confusion_matrix
 
-SMOKE = ("--profile", "smoke", "--device", "cpu")
+SMOKE = ("--profile", "smoke")
 NIGHT = ("--prompt", "driving at night")
 
 
@@ -31,15 +31,15 @@ def test_camvid_as_an_own_folder_scores_as_the_built_in_reader(
     cli, camvid_folder, write_folder, tmp_path
 ):
     camvid = open_dataset("camvid")
-    built_in = poda_nb.Run("smoke", dataset="camvid", device="cpu", method="poda-plus")
+    built_in = poda_nb.Run("smoke", dataset="camvid", method="poda-plus")
     splits = {"train": camvid["day-train"].thinned(20), "val": built_in.test_frames("dusk-test")}
     folder = write_folder(tmp_path / "copy", camvid.classes, splits)
     model, out = tmp_path / "model", tmp_path / "out"
 
     assert cli("data", "check", folder).code == 0
     assert cli("adapt", "--dataset", folder, *NIGHT, *SMOKE, "--out", model).code == 0
-    printed = cli("evaluate", model, "--dataset", folder, "--device", "cpu").out
-    assert cli("predict", model, folder / "val/images", "--out", out, "--device", "cpu").code == 0
+    printed = cli("evaluate", model, "--dataset", folder).out
+    assert cli("predict", model, folder / "val/images", "--out", out).code == 0
 
     expected = score(built_in, "dusk-test")
     assert printed.split()[-2:] == ["mIoU", f"{expected.miou:.2f}"]
@@ -51,7 +51,7 @@ def test_camvid_as_an_own_folder_scores_as_the_built_in_reader(
 def test_a_source_model_and_saved_styles_replace_their_stages(
     cli, own_folder, source_file, model_file, tmp_path, monkeypatch
 ):
-    common = ("adapt", "--dataset", own_folder, "--source", source_file, "--device", "cpu")
+    common = ("adapt", "--dataset", own_folder, "--source", source_file)
     styles = tmp_path / "styles"
     monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / "first"))
     assert cli(*common, *NIGHT, "--out", tmp_path / "a", "--save-styles", styles).code == 0
@@ -139,7 +139,7 @@ def test_a_source_model_must_fit(own_run, source_file, own_folder, tmp_path):
     with pytest.raises(InputError, match="there can be no source model"):
         own_run.but(source=source_file, pretrain=False)
     unchanged = own_run.but(source=source_file, method="source-only").model()
-    given = poda_nb.load_model(source_file, "cpu")
+    given = poda_nb.load_model(source_file)
     torch.testing.assert_close(unchanged.state_dict(), given.state_dict(), rtol=0, atol=0)
     folder = shutil.copytree(own_folder, tmp_path / "copy")
     listing = folder / "classes.csv"

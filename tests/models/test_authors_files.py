@@ -76,7 +76,7 @@ class NestedBytes:
 @pytest.fixture(scope="module")
 def network(clip):
     torch.manual_seed(0)
-    network = PlainNetwork(clip.model.visual).eval().requires_grad_(False)
+    network = PlainNetwork(deepcopy(clip.model.visual).cpu()).eval().requires_grad_(False)
     for module in network.classifier.modules():
         if isinstance(module, nn.Conv2d):
             nn.init.kaiming_normal_(module.weight)

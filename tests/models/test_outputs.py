@@ -20,7 +20,7 @@ from poda_nb.engine.store import Entry, Store
 from poda_nb.errors import InputError
 from poda_nb.tasks.segment import Segmenter
 
-SMOKE = ("--profile", "smoke", "--device", "cpu", "--prompt", "driving at night")
+SMOKE = ("--profile", "smoke", "--prompt", "driving at night")
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs links or SIGKILL")
 
 

@@ -25,7 +25,7 @@ def test_a_loaded_model_equals_the_run_and_needs_no_clip(model_file, own_run, im
     expected = own_run.model()(images)
     monkeypatch.setenv("PODA_NB_WEIGHTS", str(model_file.parent))
     before = torch.get_rng_state()
-    loaded = poda_nb.load_model(model_file, "cpu")
+    loaded = poda_nb.load_model(model_file)
     assert torch.equal(torch.get_rng_state(), before)
     assert torch.equal(loaded(images), expected)
     assert loaded.classes == own_run.dataset.classes
@@ -33,7 +33,7 @@ def test_a_loaded_model_equals_the_run_and_needs_no_clip(model_file, own_run, im
 
 def test_the_backbone_is_saved_in_full_precision(model_file, clip):
     saved = poda_nb.read_model(model_file).weights["backbone.layer4.2.conv3.weight"]
-    assert torch.equal(saved, clip.model.visual.layer4[2].conv3.weight)
+    assert torch.equal(saved, clip.model.visual.layer4[2].conv3.weight.cpu())
 
 
 def test_a_trunk_that_trained_is_saved(own_run, images, tmp_path, clip):
@@ -41,8 +41,10 @@ def test_a_trunk_that_trained_is_saved(own_run, images, tmp_path, clip):
     run = own_run.but(**changes)
     poda_nb.save_model(run, tmp_path / "m")
     saved = poda_nb.read_model(tmp_path / "m")
-    assert not torch.equal(saved.weights["backbone.conv1.weight"], clip.model.visual.conv1.weight)
-    assert torch.equal(saved.model("cpu")(images), run.model()(images))
+    assert not torch.equal(
+        saved.weights["backbone.conv1.weight"], clip.model.visual.conv1.weight.cpu()
+    )
+    assert torch.equal(saved.model()(images), run.model()(images))
 
 
 def test_the_card_describes_the_model_and_names_no_path(model_file, own_run, own_folder):

@@ -178,6 +178,6 @@ def test_the_commands_on_a_users_boxes(cli, tmp_path, monkeypatch):
 
 
 def test_a_saved_detector_equals_its_run(tmp_path):
-    run, image = Run("smoke", task="detect", device="cpu"), torch.rand(1, 3, 80, 120)
+    run, image = Run("smoke", task="detect"), torch.rand(1, 3, 80, 120)
     poda_nb.save_model(run, tmp_path / "m")
-    torch.testing.assert_close(poda_nb.load_model(tmp_path / "m", "cpu")(image), run.model()(image))
+    torch.testing.assert_close(poda_nb.load_model(tmp_path / "m")(image), run.model()(image))

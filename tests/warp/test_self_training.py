@@ -19,7 +19,7 @@ pytestmark = pytest.mark.long
 
 
 def warped(**changes):
-    return Run("smoke", setup="instance-warp", device="cpu", **changes)
+    return Run("smoke", setup="instance-warp", **changes)
 
 
 def test_pseudo_labels_share_one_weight_and_skip_the_scaled_margins():
@@ -136,7 +136,7 @@ def test_hrdas_detail_crop_is_warped_by_its_own_boxes():
 def test_a_saved_model_has_no_trace_of_the_warp(tmp_path):
     run, image = warped(), torch.rand(1, 3, 90, 131)
     poda_nb.save_model(run, tmp_path / "m")
-    loaded = poda_nb.load_model(tmp_path / "m", "cpu")
+    loaded = poda_nb.load_model(tmp_path / "m")
     assert loaded.state_dict().keys() == warped(warp="none").new_network().state_dict().keys()
     assert torch.equal(loaded(image), run.model()(image))
     assert poda_nb.export_onnx(tmp_path / "m", tmp_path / "m.onnx") < 1e-3
@@ -148,7 +148,7 @@ def test_the_resnet_is_timms():
     image = torch.rand(1, 3, 64, 96)
     theirs = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     mean, std = (torch.tensor(theirs.pretrained_cfg[n])[:, None, None] for n in ("mean", "std"))
-    ours = warped(precision="float32").new_network().train().trunk(image)[4]
+    ours = warped(precision="float32").new_network().train().trunk(image)[4].cpu()
     torch.testing.assert_close(
         ours, theirs.forward_features((image - mean) / std), atol=1e-3, rtol=0
     )
