@@ -11,11 +11,19 @@ from poda_nb.tools.bench.timing import Rows
 from poda_nb.tools.bench.versions import Duel
 
 # Each experiment's number of seeds, and the part of its grid that is timed.
-SIZES: dict[str, tuple[int, dict[str, str]]] = {
-    "main": (2, {}),
-    "ablation_layers": (2, {"layers": "1,1+3"}),
-    "detection": (1, {"detectors": "faster-rcnn", "conditions": "night,fog"}),
+Sizes = dict[str, tuple[int, dict[str, str]]]
+SIZES: Sizes = {
+    "main": (4, {}),
+    "ablation_layers": (2, {}),
+    "detection": (1, {"conditions": "night,fog"}),
     "warp_results": (1, {"priors": "instance", "conditions": "night"}),
+}
+# The same work takes about three times as long in float32.
+SIZES_WITHOUT_BFLOAT16: Sizes = {
+    "main": (2, {}),
+    "ablation_layers": (1, {"layers": "1,1+3"}),
+    "detection": (1, {"conditions": "night"}),
+    "warp_results": (1, {"priors": "none", "conditions": "night"}),
 }
 
 
@@ -48,7 +56,7 @@ def agreement(experiment: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> dict
 
 
 def seeds(experiment: str, duel: Duel) -> Rows:
-    usual, grid = SIZES[experiment]
+    usual, grid = (SIZES_WITHOUT_BFLOAT16 if duel.without_bfloat16 else SIZES)[experiment]
     count, setting = duel.seeds or usual, duel.setting
     command = ["sweep", experiment, "--seeds", str(count)]
     command += [word for pair in grid.items() for word in ("-p", *pair)]
