@@ -9,20 +9,20 @@
 # %% [markdown]
 # # How fast, and why
 #
-# PØDA's Table 2 costs GPU-days. A reader can check a claim only if it is
-# cheap to run, and we can afford several seeds only for the same reason. How
-# much faster than the papers' procedure is this package, and how much is left
-# to gain?
+# PØDA's Table 2 costs days on a GPU. A verdict needs many seeds, and a reader
+# can check a claim only if it is cheap to run. So what does one seed cost here,
+# and what keeps it from costing less?
 #
 # ## Before you start
 #
 # You will read speed as a ratio from one run, and compare it with a floor that
-# arithmetic sets. The page reads `results/measured/speed.csv`, in seconds.
+# arithmetic sets. The page takes a few seconds, because it only reads the
+# timings in `results/measured/speed.csv`.
 
 # %% tags=["parameters"]
 device = "auto"
 profile = "laptop"  # the sizes, if measured again: smoke, laptop or gpu
-recompute = False  # True times this machine, and records nothing
+recompute = False  # True times the five operations here, and records nothing
 
 # %% tags=["hide-input"]
 import poda_nb
@@ -36,7 +36,84 @@ from poda_nb import benchmark, report
 report.use_book_style()
 
 # %% [markdown]
-# ## The method
+# ## What a seed costs
+#
+# We ran the same sweeps in this version and in version 0.3.0, each from an empty
+# store, on the same two cores. Some processors can compute in bfloat16, a
+# number format of 16 bits. To stand for those that cannot, we timed both
+# versions again with only the older AVX2 instructions switched on.
+
+# %% tags=["hide-input"]
+recorded = report.read_records("speed")
+duels = (
+    recorded.query("against == '0.3.0'")
+    .replace({"processor": {"as it is": "yes", "without bfloat16": "no"}})
+    .pivot_table("value", ["method", "processor", "work"], "metric", sort=False)
+    .reset_index()
+)
+sweeps = duels[duels["method"].str.startswith("seeds-")]
+table = {
+    "Command": sweeps["work"],
+    "bfloat16": sweeps["processor"],
+    "Measured seconds, 0.3.0": sweeps["their_seconds"].map("{:.0f}".format),
+    "Measured seconds, now": sweeps["our_seconds"].map("{:.0f}".format),
+    "Measured ratio": sweeps["ratio"].map("{:.2f}×".format),
+    "Measured gap in scores": sweeps["score_gap"].map(report.signed),
+    "Measured spread of seeds": sweeps["seed_spread"].map("{:.1f}".format),
+}
+report.Table(
+    pd.DataFrame(table).set_index("Command"),
+    "Each ratio is from one timing of each version, start-up included. The gap "
+    "is this version's mean score minus the older one's. The spread is the "
+    "standard deviation of a score over seeds.",
+)
+
+# %% tags=["remove-cell"]
+ratios = duels.set_index(["processor", "method"])["ratio"]
+report.quote(
+    **{
+        name.partition("-")[2] + "_ratio": ratio
+        for name, ratio in ratios["yes"].items()
+    },
+    slowest_float32=ratios["no"].min(),
+    fastest_float32=ratios["no"].max(),
+)
+
+# %% [markdown]
+# FINDING
+#
+# | Work | How it is saved |
+# |---|---|
+# | Mining | One gradient serves two steps, and the loss curve stays [close to the authors'](../book/manual/settings.md#agreement-with-the-authors-code) |
+# | Caching features | The arms of a seed share each layer until their styles differ, and two heads share one cache |
+# | The frozen trunk | One kernel does a convolution, its sum and its ReLU |
+# | Scoring | Test frames pass through layers 2 to 4 once, for every seed and experiment |
+# | Reading frames | A process decodes and resizes each frame once |
+# | Idle cores | Each core runs a process of its own |
+#
+# CAUSES
+#
+# ## What a newcomer waits for
+
+# %% tags=["hide-input"]
+waits = duels[duels["method"].str.startswith("newcomer-")]
+table = {
+    "Command": waits["work"],
+    "bfloat16": waits["processor"],
+    "Measured seconds, 0.3.0": waits["their_seconds"].map("{:.0f}".format),
+    "Measured seconds, now": waits["our_seconds"].map("{:.0f}".format),
+    "Measured ratio": waits["ratio"].map("{:.2f}×".format),
+}
+report.Table(
+    pd.DataFrame(table).set_index("Command"),
+    "Each command starts a new process with an empty store. The weights are "
+    "already downloaded.",
+)
+
+# %% [markdown]
+# WAITS
+#
+# ## Against the papers' procedure
 #
 # The **baseline** is our own short, literal version of the papers' procedure.
 # It runs eager float32 on open_clip's modules, mines up to 16 images at once
@@ -55,11 +132,9 @@ report.use_book_style()
 # The **floor** is the operation's count of multiplications and additions,
 # divided by this machine's best rate for a large matrix product. For the warp,
 # which does almost no arithmetic, it is the time to copy its inputs.
-#
-# ## The ratios
 
-# %%
-rows = report.read_records("speed")
+# %% tags=["hide-input"]
+rows = recorded.query("against == ''")
 if recompute:
     rows = pd.concat(benchmark(profile=profile, device=device, record=False))
 usual = rows[rows["precision"] == "default"]
@@ -72,14 +147,11 @@ on_gpu = usual[usual["profile"] == "gpu"].pivot_table(
 print("\n".join(dict.fromkeys(usual["device"] + "; " + usual["versions"])))
 
 # %% tags=["result"]
-goals = pd.DataFrame(
-    {"CPU": [1.7, 1.5, 1.5, 20, 5], "GPU": [20, 3, 3, 20, 8]},
-    ["mining", "finetune", "evaluate", "warp", "sweep"],
-)
+operations = ["mining", "finetune", "evaluate", "warp", "sweep"]
 
 
 def times(figures, metric):
-    ratios = figures.reindex(index=goals.index, columns=[metric])[metric]
+    ratios = figures.reindex(index=operations, columns=[metric])[metric]
     return ratios.map(
         lambda ratio: "not run" if pd.isna(ratio) else f"{ratio:.1f}×"
     )
@@ -94,11 +166,9 @@ work = (
     .str.partition(";")[0]
 )
 table = {
-    "Work": work.reindex(goals.index),
-    "Goal, CPU": goals["CPU"].map("{:g}×".format),
+    "Work": work.reindex(operations),
     "Measured, CPU": times(on_cpu, "speedup"),
     "Measured, CPU in float32": times(in_float32, "speedup"),
-    "Goal, GPU": goals["GPU"].map("{:g}×".format),
     "Measured, GPU": times(on_gpu, "speedup"),
 }
 report.Table(
@@ -108,7 +178,7 @@ report.Table(
 )
 
 # %% tags=["hide-input"]
-figures = (on_cpu if len(on_cpu) else on_gpu).reindex(goals.index[:4])
+figures = (on_cpu if len(on_cpu) else on_gpu).reindex(operations[:4])
 _, axes = plt.subplots(figsize=(7, 2.4))
 for name, column, marker, colour in (
     ("baseline", "plain_seconds", "o", "white"),
@@ -219,7 +289,7 @@ older = (
     .loc["finetune"]
 )
 report.quote(
-    goals_met=int((ours["speedup"].reindex(goals.index) >= goals["CPU"]).sum()),
+    goals_met=int((ours["speedup"].reindex(operations) >= goals["CPU"]).sum()),
     mining_floor=distance["mining"],
     finetune_floor=distance["finetune"],
     float32_ceiling=older["plain_seconds"] / older["floor_seconds"],
@@ -310,6 +380,7 @@ from poda_nb import load_clip, mine_styles
 from torch.utils.flop_counter import FlopCounterMode
 
 clip, image = load_clip(device=device), torch.rand(1, 3, 224, 224)
+clip.embed_prompt("fog")  # so that the text's embedding is not counted below
 counts = []
 for job in (
     lambda: clip.embed_images(image),
@@ -333,7 +404,10 @@ print(
 #
 # ## Re-run
 #
+# The folder `../older` holds a checkout of version 0.3.0.
+#
 # ```bash
+# poda-nb bench seeds newcomer --against ../older
 # poda-nb bench
 # poda-nb bench finetune evaluate sweep --precision float32
 # ```

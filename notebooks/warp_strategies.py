@@ -38,7 +38,6 @@ del chosen["pictures"]
 import pandas as pd
 import torch
 from poda_nb import Run, Views, report, results
-from torch.nn.functional import interpolate
 
 report.use_book_style()
 
@@ -67,11 +66,7 @@ view, generator = (
     Views.of(run.source_frames[0]),
     torch.Generator().manual_seed(0),
 )
-# MIC hides 70% of the blocks, which are 32 pixels a side at 1024×512.
-side = 32 * (view.size[0] * view.size[1] / (512 * 1024)) ** 0.5
-grid = [round(length / side) for length in view.size]
-blocks = torch.rand(1, 1, *grid, generator=generator)
-hidden = view.images.masked_fill(interpolate(blocks, view.size) < 0.7, 128)
+hidden = masked(view.images / 255, run.backbone.mean, generator)
 hrda = run.but(resolutions="hrda").new_network()
 seen = hrda.features_of(view, lambda part: {0: part.images}, generator)
 report.picture_grid(
