@@ -38,6 +38,7 @@ del chosen["pictures"]
 import pandas as pd
 import torch
 from poda_nb import Run, Views, report, results
+from poda_nb.methods.self_training.daformer import masked
 
 report.use_book_style()
 
