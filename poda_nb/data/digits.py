@@ -95,6 +95,7 @@ def _colored(name: str, source: Source) -> Dataset:
         {"colored-mnist": "random-test"},
         source_train="train",
         source_test="biased-test",
+        is_made_up=True,
         version=f"digits {VERSION}",
     )
 

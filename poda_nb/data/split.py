@@ -211,6 +211,7 @@ class Dataset:
     scored_classes: tuple[str, ...] | None = None  # what means cover, for a model trained here
     # The shares of a frame's height, at the top and bottom, whose pseudo-labels are dropped.
     unreliable_rows: tuple[float, float] = (0.0, 0.0)
+    is_made_up: bool = False  # we draw or paint it ourselves, so it teaches and gives no verdict
     version: str = ""  # changes whenever the frames that it generates do
 
     def __getitem__(self, split: str) -> Split:

@@ -166,8 +166,8 @@ def _why_withheld(claim: Claim, rows: pd.DataFrame, trials: dict[str, Trial]) ->
     dataset, split = rows.iloc[0][["dataset", "split"]]
     compared = pd.concat(matching(rows, **group) for group in (claim.first, claim.second))
     seen = [split, *compared.get("target_split", ())]
-    # Colored MNIST's digits are real, but we paint its shift ourselves.
-    if dataset in ("streets", "colored-mnist") or any(is_simulated(dataset, s) for s in seen):
+    source = trials[compared["recipe"].iloc[0]].run.dataset
+    if source.is_made_up or any(is_simulated(dataset, s) for s in seen):
         return SIMULATED
     if shortcut := claim.shortcut:
         flat = (trials[recipe].run.settings.flat() for recipe in compared["recipe"])

@@ -108,5 +108,6 @@ def open_streets(name: str, data: Path) -> Dataset:
         weather.SPLITS,
         "sim-night-tune",
         unlabelled={"fog": "sim-fog-tune"},
+        is_made_up=True,
         version=f"streets {VERSION}, weather {weather.VERSION}",
     )
