@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from poda_nb.cli.models import Dataset, Device, Overwrite
-from poda_nb.cli.startup import import_quickly
 from poda_nb.errors import InputError
 from poda_nb.experiments.parameters import setting_value
+from poda_nb.startup import import_quickly
 
 commands = typer.Typer()
 

@@ -11,6 +11,7 @@ from poda_nb.cli.chapters import TAKES_PAIRS, parameter_pairs
 from poda_nb.cli.models import Device
 from poda_nb.errors import InputError
 from poda_nb.locations import store_folder
+from poda_nb.startup import import_quickly
 
 if TYPE_CHECKING:
     from poda_nb.engine.store_upkeep import StoredFile
@@ -60,6 +61,7 @@ def sweep(
         raise InputError("Give --scheduler or --processes, not both.")
     if dry_run:
         os.environ["HF_HUB_OFFLINE"] = "1"  # it is read on import, and stops any weights' download
+    import_quickly("poda_nb.cli.sweep_output")
 
     from poda_nb.cli.sweep_output import print_gains, print_plan, print_scores, print_skipped
     from poda_nb.experiments.measuring import PARTIAL

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from poda_nb.cli.startup import import_quickly
+from poda_nb.startup import import_quickly
 
 commands = typer.Typer()
 

@@ -110,7 +110,7 @@ class Estimator:
     def _miniature(self, run: Run, **changes: Any) -> Run:
         small = {"frames": _FRAMES, "test_frames": _FRAMES, "source_steps": 0, "adapt_steps": 0}
         small |= {"balanced_share": 1, "seed": self._new_seed()}
-        made = Run.offered(run.given | {"start_from": SOURCE_ONLY} | small | changes)
+        made = Run.offered({**run.given, "start_from": SOURCE_ONLY, **small, **changes})
         for stage in made.stages:
             stage.store = self._store
         return made

@@ -10,6 +10,7 @@ import loky
 import psutil
 
 from poda_nb.progress import SILENT_VARIABLE
+from poda_nb.startup import import_quickly
 
 # What a process needs for the `laptop` profile.
 BYTES_PER_PROCESS = 3 * 2**30
@@ -34,6 +35,7 @@ def _serve(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=watch, daemon=True).start()
+    import_quickly("poda_nb.experiments.pool")
 
 
 def new_worker(threads: int) -> loky.ProcessPoolExecutor:

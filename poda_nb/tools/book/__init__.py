@@ -10,6 +10,7 @@ from typing import Any
 
 from poda_nb.errors import InputError
 from poda_nb.experiments.parameters import Parameters, check_parameters
+from poda_nb.startup import import_quickly
 
 _INJECTED_CELL_START = "# Parameters\n"
 
@@ -66,4 +67,5 @@ def parameters() -> dict[str, Any]:
         raise InputError("Run the parameters cell first. It is the one that assigns `profile`.")
     chosen = check_parameters({name: namespace.get(name) for name in declared | injected}, declared)
     namespace.update(chosen)
+    import_quickly("poda_nb.report")  # every chapter is about to
     return chosen
