@@ -38,7 +38,7 @@ report.use_book_style()
 # %% [markdown]
 # ## What a seed costs
 #
-# We ran the same sweeps in this version and in version 0.3.0, each from an empty
+# We ran the same sweeps in this version and in version `0.3.0`, each from an empty
 # store, on the same two cores. Some processors can compute in bfloat16, a
 # number format of 16 bits. To stand for those that cannot, we timed both
 # versions again with only the older AVX2 instructions switched on.
@@ -289,7 +289,6 @@ older = (
     .loc["finetune"]
 )
 report.quote(
-    goals_met=int((ours["speedup"].reindex(operations) >= goals["CPU"]).sum()),
     mining_floor=distance["mining"],
     finetune_floor=distance["finetune"],
     float32_ceiling=older["plain_seconds"] / older["floor_seconds"],
@@ -404,7 +403,7 @@ print(
 #
 # ## Re-run
 #
-# The folder `../older` holds a checkout of version 0.3.0.
+# The folder `../older` holds a checkout of version `0.3.0`.
 #
 # ```bash
 # poda-nb bench seeds newcomer --against ../older

@@ -37,8 +37,7 @@ del chosen["pictures"]
 
 import pandas as pd
 import torch
-from poda_nb import Run, Views, report, results
-from poda_nb.methods.self_training.daformer import masked
+from poda_nb import Run, Views, mask_blocks, report, results
 
 report.use_book_style()
 
@@ -67,7 +66,7 @@ view, generator = (
     Views.of(run.source_frames[0]),
     torch.Generator().manual_seed(0),
 )
-hidden = masked(view.images / 255, run.backbone.mean, generator)
+hidden = mask_blocks(view.images / 255, run.backbone.mean, generator)
 hrda = run.but(resolutions="hrda").new_network()
 seen = hrda.features_of(view, lambda part: {0: part.images}, generator)
 report.picture_grid(

@@ -16,6 +16,7 @@ from .inference.predict import predict_files as predict_files
 from .inference.saving import save_model as save_model
 from .methods.method import Method as Method
 from .methods.night_aug import night_aug as night_aug
+from .methods.self_training.daformer import mask_blocks as mask_blocks
 from .methods.self_training.two_phase import student_scale as student_scale
 from .models.clip import load_clip as load_clip
 from .models.heads import Features as Features

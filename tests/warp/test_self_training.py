@@ -43,7 +43,7 @@ def test_class_mix_takes_half_of_the_batchs_labels():
 
 
 def test_mic_hides_most_blocks():
-    hidden = daformer.masked(torch.ones(4, 3, 512, 1024), (0, 0, 0), generator_for(0))
+    hidden = daformer.mask_blocks(torch.ones(4, 3, 512, 1024), (0, 0, 0), generator_for(0))
     assert float(1 - hidden.mean()) == pytest.approx(0.7, abs=0.03)
     assert torch.equal(hidden[..., ::32, ::32], hidden[..., 31::32, 31::32])
 

@@ -72,7 +72,7 @@ def strong_colours(images: Tensor, generator: torch.Generator) -> Tensor:
     return images
 
 
-def masked(images: Tensor, fill: Sequence[float], generator: torch.Generator) -> Tensor:
+def mask_blocks(images: Tensor, fill: Sequence[float], generator: torch.Generator) -> Tensor:
     """MIC: most blocks take the colour that the trunk normalises to zero."""
     size = images.shape[2:]
     blocks = [max(1, round(n / (MASK_BLOCK * pixel_scale(size)))) for n in size]
@@ -127,7 +127,9 @@ class DAFormer:
                 torch.cat([first[:half], second[half:]])
                 for first, second in ((ours, theirs), (truth, labels), (weights * 0 + 1, weights))
             )
-            views = replace(target, images=masked(images, model.trunk.backbone.mean, generator))
+            views = replace(
+                target, images=mask_blocks(images, model.trunk.backbone.mean, generator)
+            )
             total = total + model.weighted_loss(
                 model.encode_views(views, generator), labels, weights
             )
