@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from functools import cache
 from threading import Lock
 from time import monotonic
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from tqdm import tqdm
 
 from poda_nb.errors import printable
-
-Item = TypeVar("Item")
 
 # `poda-nb run` names its terminal here, because a kernel's own output is saved in the notebook.
 TERMINAL_VARIABLE = "PODA_NB_TERMINAL"
@@ -107,7 +105,7 @@ def meter(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
             yield advance
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
     with meter(label, len(items) if isinstance(items, Sized) else total) as advance:
         for item in items:
             yield item

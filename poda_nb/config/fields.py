@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
@@ -112,10 +112,7 @@ class Validated(BaseModel):
         return {field.alias or name: field for name, field in cls.model_fields.items()}
 
 
-Model = TypeVar("Model", bound=Validated)
-
-
-def validated(model: type[Model], values: Mapping[str, Any], kind: str) -> Model:
+def validated[Model: Validated](model: type[Model], values: Mapping[str, Any], kind: str) -> Model:
     """Build `model`, or raise one InputError that names every wrong value."""
     for name in values:
         if name not in model.names():

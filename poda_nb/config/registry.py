@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from poda_nb.errors import unknown
 
@@ -14,10 +14,7 @@ class Named(Protocol):
     def name(self) -> str: ...
 
 
-Item = TypeVar("Item", bound=Named)
-
-
-class Registry(Mapping[str, Item], Generic[Item]):
+class Registry[Item: Named](Mapping[str, Item]):
     """Every file of `package` is imported on first use, and adds what it defines."""
 
     def __init__(self, kind: str, package: str) -> None:

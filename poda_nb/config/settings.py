@@ -5,7 +5,7 @@ A method's own options are declared in the method's file.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -13,9 +13,9 @@ from poda_nb.config import fields
 from poda_nb.config.fields import Validated, one_of, validated
 from poda_nb.errors import InputError
 
-Group = TypeVar("Group", bound=Validated)
 _Fraction = Annotated[fields.Rate, Field(le=1)]
 _Batch = Annotated[fields.Count, Field(ge=2)]
+DRAWS = ("crops", "styles", "batches", "head")  # what a seed decides
 _DECAYS = ("polynomial", "linear", "drop", "early-drop", "constant")
 
 
@@ -37,7 +37,14 @@ class RunSettings(Validated):
     )
     start_from: str = setting("source-only", "The method whose model is adapted")
     seed: fields.Seed = setting(0, "Seeds the head, the crops and the choice of styles")
+    only_redraw: Annotated[str, one_of("draw", DRAWS)] | None = setting(
+        None,
+        "The seed redraws only the `crops`, `styles`, `batches` or `head`. The rest are seed 0's",
+    )
     device: fields.Device = setting("auto", "`auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
+
+    def seed_of(self, draw: str) -> int:
+        return self.seed if self.only_redraw in (None, draw) else 0
 
 
 class ModelSettings(Validated):
@@ -65,6 +72,10 @@ class FrameSettings(Validated):
     )
     box_source: Annotated[str, one_of("box source", ("auto", "masks"))] = setting(
         "auto", "`masks` makes training boxes from masks even where true ones exist"
+    )
+    least_box: fields.Share | None = setting(
+        None,
+        "A warp ignores boxes from masks whose side is under this share of the frame's short side",
     )
     balanced_share: _Fraction = setting(
         1.0, "Train on the share of frames whose object sizes are most even"
@@ -162,6 +173,9 @@ class ScoreSettings(Validated):
     scale: fields.TestScale | None = setting(
         None, "Score at this multiple of the size that the model trains at", "test_scale"
     )
+    runs: Annotated[fields.Whole, Field(ge=2, le=100)] | None = setting(
+        None, "Cut the frames into this many runs, and also score without each", "test_runs"
+    )
     warp: bool = setting(False, "Warp scored images too, by a fixed prior", "warp_test")
 
 
@@ -185,7 +199,7 @@ class Settings(Validated):
     ) -> Self:
         """Each group takes the values that it has a name for."""
 
-        def filled(group: type[Group]) -> Group:
+        def filled[Group: Validated](group: type[Group]) -> Group:
             return validated(group, {n: flat[n] for n in group.names() if n in flat}, "setting")
 
         groups: dict[str, Any] = {name: filled(group) for name, group in GROUPS.items()}
@@ -199,7 +213,7 @@ class Settings(Validated):
     def __getitem__(self, name: str) -> Any:
         return self.flat()[name]
 
-    def option(self, group: type[Group]) -> Group:
+    def option[Group: Validated](self, group: type[Group]) -> Group:
         for options in self.options:
             if isinstance(options, group):
                 return options

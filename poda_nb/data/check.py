@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 import pandas as pd
 
@@ -13,7 +12,6 @@ from poda_nb.data.split import BadFiles, Dataset, Frame, Labels, NotDownloaded, 
 from poda_nb.data.weather import WeatheredFrame
 from poda_nb.errors import InputError, printable
 
-Result = TypeVar("Result")
 _MOST_ROWS = 300
 
 
@@ -52,7 +50,7 @@ def take_census(split: Split) -> Census:
     return census
 
 
-def for_each_split(dataset: Dataset, work: Callable[[Split], Result]) -> dict[str, Result]:
+def for_each_split[Result](dataset: Dataset, work: Callable[[Split], Result]) -> dict[str, Result]:
     """Goes on past a bad split, then raises one error for all. Skips those not downloaded."""
     results, problems, absent = {}, [], []
     for name, split in dataset.splits.items():

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import torch
 
@@ -17,7 +17,6 @@ from poda_nb.errors import InputError, printable, unknown
 from poda_nb.progress import progress
 
 Labels = Literal["masks", "boxes", "image classes"]
-Finding = TypeVar("Finding")
 # The shares of a Cityscapes frame that hold artefacts, above, and the car's bonnet, below.
 BONNET_ROWS = (15 / 512, 120 / 512)
 # Each holds a decoded frame in memory.
@@ -109,7 +108,7 @@ class Split:
             held = " and ".join(self.labels) or "only images"
             raise InputError(f"This task needs {labels}, and the split {self.name!r} has {held}.")
 
-    def examine(self, look: Callable[[Frame], Finding]) -> Iterator[Finding]:
+    def examine[Finding](self, look: Callable[[Frame], Finding]) -> Iterator[Finding]:
         """`look` at every frame in order, then raise one error for all that it refused."""
 
         def attempt(frame: Frame) -> Finding | InputError:

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from xxhash import xxh3_128
 
-from poda_nb.config.fields import Model, Validated
+from poda_nb.config.fields import Validated
 from poda_nb.errors import InputError, blame_the_machine
 from poda_nb.guard import claim
 from poda_nb.outputs import write_errors
@@ -76,7 +76,9 @@ def write_described(
         write_checksummed(draft(Path(file)), tensors, metadata)
 
 
-def read_described(path: Path, kind: str, card: type[Model]) -> tuple[Model, dict[str, Tensor]]:
+def read_described[Model: Validated](
+    path: Path, kind: str, card: type[Model]
+) -> tuple[Model, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt", backend="pread") as file:
             version = _version(path, kind, file.metadata() or {})

@@ -59,6 +59,8 @@ class Classifier(Network):
 class SummaryKeeper:
     """Keeps the one vector that the probe reads."""
 
+    restores_views: ClassVar = True
+
     def keep(self, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]:
         return {"summary": _summary(batch.features), "labels": batch.views.image_classes}
 
@@ -77,7 +79,7 @@ class Classification(Task):
     }
     lacks = (
         *("resolutions", "rare_classes", "points", "night_aug", "warp", "balanced_share"),
-        *("stretch", "least_scale"),
+        *("stretch", "least_scale", "least_box"),
     )
     columns = ("class", "score")
     writes_overlays = False

@@ -1,16 +1,13 @@
 """The teacher: a moving average of the model."""
 
 from copy import deepcopy
-from typing import TypeVar
 
 import torch
 
 from poda_nb.tasks.network import Network
 
-Model = TypeVar("Model", bound=Network)
 
-
-def teacher_of(model: Model) -> Model:
+def teacher_of[Model: Network](model: Model) -> Model:
     # A frozen trunk is shared, not copied.
     shared = {id(model.trunk): model.trunk} if model.trunk.frozen_layers == 4 else {}
     return deepcopy(model, shared).requires_grad_(False).eval()

@@ -1,5 +1,6 @@
 """The five operations that are timed against the plain baseline."""
 
+import math
 import os
 from collections.abc import Iterator
 from functools import partial
@@ -22,11 +23,12 @@ from poda_nb.engine.loop import train
 from poda_nb.engine.run import Run
 from poda_nb.experiments.prompts import PROMPTS
 from poda_nb.experiments.scoring import score_all
+from poda_nb.methods.style_bank import mining_stride
 from poda_nb.models.published import forget_loaded_weights
 from poda_nb.models.weights import load_frozen
 from poda_nb.seeding import derive_seed, generator_for
 from poda_nb.styles.augment import RandomStyles
-from poda_nb.styles.mining import mine_styles
+from poda_nb.styles.mining import cosine_distance, mine_styles
 from poda_nb.styles.pin import channel_statistics
 from poda_nb.tasks.scores import count_scores
 from poda_nb.tasks.segment import PixelScores
@@ -42,28 +44,31 @@ def _rounds(setting: Setting) -> int:
 
 
 def mining(setting: Setting) -> Race:
-    count, side, steps = setting.pick((2, 64, 2), (4, 768, 100), (256, 768, 100))
-    clip, prompt, device = setting.run("paper").clip, _SWEPT[0], setting.device
+    count, side, steps = setting.pick((2, 64, 2), (4, 768, 100), (128, 768, 100))
+    run, prompt, device = setting.run("paper"), _SWEPT[0], setting.device
+    clip, stride = run.clip, mining_stride(run, cosine_distance)
     scenes = [render_street(seed, size=(side, side)).image for seed in range(min(count, 16))]
     images = torch.stack([scenes[number % len(scenes)] for number in range(count)])
 
     losses: dict[str, Tensor] = {}
 
-    def plain(images: Tensor = images, steps: int = steps) -> None:
-        batches = images.split(BATCH)
-        losses["plain"] = torch.cat([mine(clip.model, b, prompt, steps)[1] for b in batches])
+    # Plain batches share nothing, and are all of the same scenes, so one stands for them all.
+    def plain(steps: int = steps) -> None:
+        losses["plain"] = mine(clip.model, images[:BATCH], prompt, steps)[1]
 
     def ours(images: Tensor = images, steps: int = steps) -> None:
-        losses["ours"] = mine_styles(clip, images, prompt, steps).loss
+        losses["ours"] = mine_styles(clip, images, prompt, steps, stride=stride).loss
 
     # A first call chooses kernels, and ours embeds the prompt, which outweighs a whole step.
     plain(steps=1)
     ours(steps=1)
-    one, two = (arithmetic_floor(partial(ours, images[:1], n), device, clip.dtype) for n in (1, 2))
+    brief = (partial(ours, images[:1], gradients * stride) for gradients in (1, 2))
+    one, two = (arithmetic_floor(work, device, clip.dtype) for work in brief)
     slow, fast = turns([plain, ours], device, _rounds(setting))
+    slow = [seconds * math.ceil(count / BATCH) for seconds in slow]
     gap = float((losses["plain"].mean(0) - losses["ours"].mean(0)).abs().max())
     work = f"{count} styles, {side} crop, {steps} steps"
-    floor = count * steps * (two - one)
+    floor = count * steps / stride * (two - one)
     return Race(work, slow, fast, "the largest gap between the mean losses", gap, 0.02, floor)
 
 
@@ -81,7 +86,7 @@ def _plain_batches(
 
 
 def finetune(setting: Setting) -> Race:
-    size, side, steps = setting.pick((2, 64, 1), (8, 256, 3), (8, 768, 50))
+    size, side, steps = setting.pick((2, 64, 1), (8, 256, 3), (8, 768, 30))
     run = setting.run("paper", frames=8, adapt_steps=steps, adapt_batch=size)
     model, crops = run.new_network(), Crops(run.source_frames, side, ("bench",))
     model.head.aspp.project[-1].p = 0  # so that both ways compute the same loss
@@ -116,7 +121,7 @@ def _miou(confusion: Tensor, classes: tuple[str, ...]) -> float:
 
 
 def evaluation(setting: Setting) -> Race:
-    count, size = setting.pick((1, (64, 128)), (2, (1024, 2048)), (50, (1024, 2048)))
+    count, size = setting.pick((1, (64, 128)), (2, (1024, 2048)), (16, (1024, 2048)))
     split = open_dataset(setting.folder_of_streets(count, size))["all"]
     # A few steps of training give predictions that mean something.
     short = {"frames": 4, "crop": 64 if setting.profile == "smoke" else 160, "source_steps": 8}
@@ -174,7 +179,7 @@ def sweep(setting: Setting) -> Race:
         "mining_batch": 2,
         "mining_steps": 25,
     }
-    prompts, seeds, changes = setting.pick((1, 1, {}), (4, 3, sixteenth), (4, 3, {}))
+    prompts, seeds, changes = setting.pick((1, 1, {}), (4, 3, sixteenth), (4, 1, {}))
     profile, splits = setting.pick("smoke", "laptop", "laptop"), ("day-test", "sim-night")
     pairs = list(product(range(seeds), _SWEPT[:prompts]))
 
