@@ -4,11 +4,9 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.11
-  - pytorch>=2.13
-  - torchvision>=0.28
-  - open-clip-torch>=3.3,<5
-  - jupyter-book>=1.0.4,<2
+  - python=3.14
+  - pytorch>=2.14
+  - torchvision>=0.29
   - pip
   - pip:
       # pyproject.toml lists the rest.

@@ -1,5 +1,6 @@
 """Importing the large libraries quickly."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -9,7 +10,7 @@ def import_quickly(module: str) -> None:
     """Import it, and open_clip, without the garbage collector.
 
     The libraries make very many objects that live until the process ends. The collector would walk
-    through them again and again meanwhile, and once more at the exit.
+    through them again and again meanwhile.
     """
     if "torch" in sys.modules:  # in someone else's program, whose garbage must not be frozen
         return
@@ -18,5 +19,6 @@ def import_quickly(module: str) -> None:
         import_module(module)
         import_module("open_clip")  # the list of backbones needs it
         gc.freeze()
+        atexit.register(gc.unfreeze)  # or Triton would report them as leaks
     finally:
         gc.enable()

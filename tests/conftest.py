@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import subprocess
@@ -33,6 +34,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Else each full collection of garbage walks through every library that was imported."""
     gc.freeze()
+    atexit.register(gc.unfreeze)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Install the book
         run: python -m pip install --no-cache-dir ".[onnx]"
       - name: Build with simulated scenes
