@@ -197,9 +197,9 @@ def plan(
         grid["profile"] = profile
     if not (trials := experiment.trials(data, **grid)):
         raise NotInData(f"{name} has nothing to run on {data.name} with this grid.")
-    is_usual = seeds is None
-    if seeds is None:
-        seeds = experiment.seeds if profile == "laptop" else on_gpu.seeds if on_gpu else 5
+    usual = experiment.seeds if profile == "laptop" else on_gpu.seeds if on_gpu else 5
+    chosen = seeds_of(usual if seeds is None else seeds)
+    is_usual = chosen == seeds_of(usual)
     common = {"dataset": data, "profile": profile, "device": device}
-    trials = spread(trials, seeds_of(seeds), common, settings or {})
+    trials = spread(trials, chosen, common, settings or {})
     return [t for t in trials if not is_usual or t.common["seed"] < (t.usual_seeds or math.inf)]

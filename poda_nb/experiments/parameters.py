@@ -6,7 +6,7 @@ type also reads its text form: `false`, `none`, `1,2,4` or `[1, 2, 4]`.
 
 import json
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -85,8 +85,7 @@ def setting_grid(name: str, text: str) -> list[Any]:
 _Dataset = Annotated[str, BeforeValidator(name_or_folder)]
 _OR_NONE = BeforeValidator(_none_from_text)
 _SIZE = Field(min_length=1, max_length=MAX_GRID)
-_Item = TypeVar("_Item")
-_Grid = Annotated[list[_Item], _SIZE, BeforeValidator(_listed)]
+type _Grid[Item] = Annotated[list[Item], _SIZE, BeforeValidator(_listed)]
 _Prompts = Annotated[list[fields.Prompt], _SIZE, BeforeValidator(_bracketed_or_single)]
 _NONE_MEANS_ALL = ("prompts", "conditions")
 
@@ -130,6 +129,9 @@ class Parameters(fields.Validated):
         "Numbers of styles; `all` is one for each frame"
     )
     starts: _Grid[fields.Start] | None = _means("Of `source`, `identity` and `random`")
+    heads: _Grid[str] | None = _means("[Heads](settings.md#heads)")
+    sides: _Grid[fields.Pixels] | None = _means("Short sides that frames are resized to")
+    lengths: _Grid[fields.Count] | None = _means("Numbers of training steps")
     steps: _Grid[fields.MiningSteps] | None = _means("Numbers of mining steps")
     frozen_layers: _Grid[fields.FrozenLayers] | None = _means("Numbers of frozen layers, 0 to 4")
     noise_db: _Grid[fields.Real] | None = _means("Signal-to-noise ratios of style noise, in dB")

@@ -98,12 +98,12 @@ def warp_results(
 
 
 def warp_scaling(
-    data: Dataset, sides: Sequence[int] = (180, 360), steps: Sequence[int] = (100, 300, 1_000)
+    data: Dataset, sides: Sequence[int] = (180, 360), lengths: Sequence[int] = (100, 300, 1_000)
 ) -> list[Trial]:
     """How the warp's effect on a supervised model moves with resolution and training length."""
     return [
         warped("source-only", _usual(data)[0], warp, short_side=side, source_steps=count)
-        for side, count, warp in product(sides, steps, PAIR)
+        for side, count, warp in product(sides, lengths, PAIR)
     ]
 
 
