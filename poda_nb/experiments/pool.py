@@ -49,12 +49,9 @@ def _can_be_named(run: Run) -> bool:
 
 
 def _width(graph: Graph) -> int:
-    """How many stages can be under way at once, on average."""
-    depths: dict[int, int] = {}
-    for number in sorted(graph):
-        depths[number] = 1 + max((depths[other] for other in graph[number].after), default=0)
-    work = sum(stage.kind != "read" for stage in graph.values())
-    return round(work / max(depths.values(), default=1))
+    """How many processes it keeps busy. A seed's stages mostly wait for one another."""
+    long_stages = (stage for stage in graph.values() if stage.kind in ("mine", "train"))
+    return len({(stage.job.name, stage.run.settings.run.seed) for stage in long_stages})
 
 
 def processes_for(graph: Graph, asked: int | None = None) -> int:
@@ -63,7 +60,6 @@ def processes_for(graph: Graph, asked: int | None = None) -> int:
         if asked not in (None, 1):
             raise InputError("torchrun has its own processes. Leave out --processes.")
         return 1
-    long_stages = sum(stage.kind in ("mine", "train") for stage in graph.values())
     if not all(map(_can_be_named, runs)):
         return 1
     if asked:
@@ -72,7 +68,7 @@ def processes_for(graph: Graph, asked: int | None = None) -> int:
     if any(run.settings.run.profile != "laptop" for run in runs):
         return 1
     room = min(_processes_on(device) for device in {run.device for run in runs}) if runs else 1
-    return max(1, min(usable_cores(), room, _width(graph), long_stages))
+    return max(1, min(usable_cores(), room, _width(graph)))
 
 
 def _processes_on(device: torch.device) -> int:

@@ -67,7 +67,7 @@ def test_work_is_shared_out_only_where_that_pays(empty_store, monkeypatch):
     assert pool.processes_for(wide) == 2
     assert pool.processes_for(wide, asked=3) == 3
     assert pool.processes_for(graph(job("main", device="cpu"))) == 1
-    chain = Job("one", plan("main", "streets", seeds=1, **small)[:1])
+    chain = Job("one", plan("main", "streets", seeds=1, **small))
     assert pool.processes_for(graph(chain)) == 1
 
     settings = {"frames": 16, "device": "cpu"}
