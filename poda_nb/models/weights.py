@@ -6,15 +6,19 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from huggingface_hub import constants as hub
 from torch import nn
 
 from poda_nb.errors import InputError, blame_the_machine
 
 WEIGHTS_VARIABLE = "PODA_NB_WEIGHTS"
+_DAY_SECONDS = 86_400
 
 
 @cache
 def downloaded(name: str, remedy: str, download: Callable[..., str], *arguments: str) -> Path:
+    # People set years to mean "never", and httpcore2 fails on a timeout of over 24 days.
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
     try:
         return Path(download(*arguments))
     except OSError as failure:
