@@ -40,7 +40,7 @@ sphinx:
     bibtex_reference_style: author_year
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    html_js_files: [tables.js]
+    html_js_files: [tables.js, solutions.js]
     # KaTeX is served from the site itself, so maths renders with no network.
     katex_css_path: katex/katex.min.css
     myst_heading_anchors: 3

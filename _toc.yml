@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: notebooks/quickstart
       - file: notebooks/report
+      - file: book/map
   - caption: "Part I: how PØDA works"
     chapters:
       - file: book/parts/poda

@@ -12,6 +12,10 @@ _NO_MEMORY = re.compile(r"allocate memory|out of memory|not enough memory|bad_al
 class InputError(ValueError):
     """A parameter, prompt or file is wrong or missing; the message says what to do."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def unknown(kind: str, given: object, valid: Iterable[object]) -> InputError:
     """The error for a mistyped name: it gives the nearest valid one, then all of them."""

@@ -11,7 +11,7 @@ import typer
 
 from poda_nb.cli.models import Overwrite
 from poda_nb.errors import InputError, unknown
-from poda_nb.outputs import Taken
+from poda_nb.outputs import Taken, write_errors
 
 TAKES_PAIRS = {"allow_extra_args": True, "ignore_unknown_options": True}
 commands = typer.Typer()
@@ -59,18 +59,24 @@ def run(
     context: typer.Context,
     chapter: Annotated[str, typer.Argument(help="A name from `poda-nb list`.")],
     out: Annotated[
-        Path | None, typer.Option("-o", "--out", help="Default: a new file in runs/.")
+        Path | None,
+        typer.Option(
+            "-o", "--out", help="A notebook, or an .html page. Default: a new notebook in runs/."
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Execute a chapter. Change its parameters with `-p NAME VALUE`, as often as needed."""
     from poda_nb.guard import claim
-    from poda_nb.tools.book.chapters import find_chapter
+    from poda_nb.tools.book.chapters import find_chapter, readable
     from poda_nb.tools.book.execute import execute, printed_results, save
+    from poda_nb.tools.book.page import as_page
 
     found, given = find_chapter(chapter), parameter_pairs(context.args)
-    if out and out.suffix != ".ipynb":
-        raise InputError(f"The output is a notebook, so its name must end in .ipynb; got {out}.")
+    if out and out.suffix not in (".ipynb", ".html"):
+        raise InputError(
+            f"The output's name must end in .ipynb, or in .html for a page; got {out}."
+        )
     with ExitStack() as claims:
         # Without -o, it takes the first name that neither exists nor belongs to another run.
         numbered = (Path("runs", f"{chapter}-{number}.ipynb") for number in count(1))
@@ -82,7 +88,11 @@ def run(
                 if out:
                     raise
         notebook = execute(found, given)
-        save(notebook, draft(path))
+        if path.suffix == ".html":
+            with write_errors(path):
+                draft(path).write_text(as_page(readable(notebook)), "utf-8")
+        else:
+            save(readable(notebook), draft(path))
     print(f"{printed_results(notebook)}\nSaved {path}.".lstrip("\n"))
 
 
@@ -135,7 +145,7 @@ def refresh(
     """For authors: rewrite notebooks/NAME.ipynb with the defaults, and the manual's tables."""
     from poda_nb.guard import reserved
     from poda_nb.locations import clone_folder
-    from poda_nb.tools.book.chapters import all_chapters, find_chapter
+    from poda_nb.tools.book.chapters import all_chapters, find_chapter, readable
     from poda_nb.tools.book.derived import refresh_derived_files
     from poda_nb.tools.book.execute import execute, save
     from poda_nb.tools.book.site import read_config, repository
@@ -147,7 +157,7 @@ def refresh(
     with reserved(root / "notebooks"):
         for chapter in [find_chapter(name) for name in names] if names else stale:
             print(f"Executing {chapter.name}...", file=sys.stderr)
-            save(execute(chapter, {}), chapter.executed)
+            save(readable(execute(chapter, {})), chapter.executed)
         refresh_derived_files(root)
 
 

@@ -19,7 +19,7 @@ from poda_nb.report.evidence import (
     with_gains,
 )
 from poda_nb.report.figure import Figure, gain_map, plotted, show, title_measured, title_published
-from poda_nb.report.findings import claims_table, quote, quote_claims, tally, verdicts_figure
+from poda_nb.report.findings import claims_table, quote_claims, tally, verdicts_figure
 from poda_nb.report.pictures import (
     boxed_picture,
     colourise,
@@ -28,6 +28,7 @@ from poda_nb.report.pictures import (
     picture_grid,
     prediction_grid,
 )
+from poda_nb.report.prose import quote, say
 from poda_nb.report.style import (
     COLOURS,
     CONDITION_COLOURS,
@@ -88,6 +89,7 @@ __all__ = [
     "quote",
     "quote_claims",
     "read_records",
+    "say",
     "scores_table",
     "select",
     "show",

@@ -1,7 +1,4 @@
-"""Verdicts for a reader: as a table, as one figure, and quoted in prose.
-
-A chapter writes {glue:text}`NAME` and never types a result.
-"""
+"""Verdicts for a reader: as a table, as one figure, and quoted in prose."""
 
 import re
 from collections import Counter
@@ -11,12 +8,12 @@ from textwrap import fill
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.patches import Patch, Rectangle
-from myst_nb import glue
 
 from poda_nb.experiments.shifts import SHIFTS, Shift
 from poda_nb.report.claims import CLAIMS, Claim
-from poda_nb.report.evidence import HEADLINES, mean_and_sd, signed, stand_in
+from poda_nb.report.evidence import HEADLINES, signed, stand_in
 from poda_nb.report.figure import Figure, finish
+from poda_nb.report.prose import quote
 from poda_nb.report.table import NOTE, Table
 from poda_nb.report.verdicts import (
     ABSENT,
@@ -191,13 +188,3 @@ def quote_claims(*experiments: str) -> Table:
         if j.published is not None:
             quote(**{f"{name}_published": signed(j.published)})
     return claims_table(judgements, links=False)
-
-
-def quote(**values: object) -> None:
-    """Glue each value under its name: a float to one decimal, a series as mean ± sd."""
-    for name, value in values.items():
-        if isinstance(value, pd.Series):
-            text = mean_and_sd(value.mean(), value.std()) if len(value) else "not run"
-        else:
-            text = f"{value:.1f}".replace("-", "−") if isinstance(value, float) else str(value)
-        glue(name, text, display=False)

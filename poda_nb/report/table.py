@@ -70,7 +70,10 @@ def _latex_title(column: object) -> str:
 def _cell(column: object, value: object) -> str:
     """It names its column, because a phone shows each line as a card with no head."""
     text = re.sub(r"(?<=\d,) (?=[+−])|(?<=±) ", "&nbsp;", _text(value))  # keeps an interval whole
-    return f'<td class="{_kind(column, value)}" data-column="{_text(column)}">{text}</td>'
+    kind = _kind(column, value)
+    # A notebook has no style sheet of ours.
+    text = f"<i>{text}</i>" if kind == "published" and text else text
+    return f'<td class="{kind}" data-column="{_text(column)}">{text}</td>'
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,7 +127,8 @@ class Table:
         lines, span = [], f'colspan="{len(columns) + 1}"'
         for name, (heading, label, cells) in zip(self.frame.index, self._lines()):
             if heading is not None:
-                lines.append(f'<tr class="group"><th {span}>{_text(heading)}</th></tr>')
+                title = f'<th {span} style="text-align: left">{_text(heading)}</th>'
+                lines.append(f'<tr class="group">{title}</tr>')
             text = _text(label)
             if name in self.links:
                 text = f'<a href="{escape(self.links[name])}">{text}</a>'

@@ -13,7 +13,7 @@ from poda_nb.tools.book.chapters import find_chapter
 
 @pytest.fixture
 def no_kernel(monkeypatch):
-    monkeypatch.setattr(execute, "execute", lambda chapter, given: chapter.read())
+    monkeypatch.setattr(execute, "execute", lambda chapter, given: chapter.committed())
 
 
 def test_a_save_in_jupyter_changes_no_source_and_no_default(clone):

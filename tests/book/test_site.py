@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 import threading
 from functools import partial
@@ -12,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from poda_nb import report
+from poda_nb.tools.book import execute
 from poda_nb.tools.book.chapters import find_chapter
 from poda_nb.tools.book.site import build_site, read_config, repository
 
@@ -27,6 +29,11 @@ FAULTS = r"""() => {
   prose.querySelectorAll("pre, code, .katex, script").forEach((part) => part.remove());
   const edge = article.getBoundingClientRect().right + 2;
   const sticksOut = (part) => part.getBoundingClientRect().right > edge;
+  const isClipped = (formula) => {
+    const first = formula.querySelector(".katex-html .base") ?? formula;
+    const left = first.getBoundingClientRect().left;
+    return sticksOut(formula) || left < article.getBoundingClientRect().left - 2;
+  };
   const markup = prose.textContent.match(/\{[a-z:-]+\}|`|\$|\*\*|\]\(|<\w+ |\bnan\b/g) || [];
   const isCaptioned = (image) =>
     image.closest("figure")?.querySelector("figcaption") ||
@@ -40,6 +47,7 @@ FAULTS = r"""() => {
     ...named("no caption", all("img").filter((image) => !isCaptioned(image))),
     ...named("debris", all(".stderr, .traceback, .problematic")),
     ...named("too wide", all("table").filter(sticksOut)),
+    ...named("clipped", all(".katex-display").filter(isClipped)),
     ...markup.map((text) => `markup: ${text}`),
     ...(document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : []),
   ];
@@ -136,6 +144,37 @@ def test_search_finds_a_chapter_and_the_front_page_opens(page):
     page.wait_for_function(
         "[...document.fonts].some(f => /KaTeX/.test(f.family) && f.status == 'loaded')"
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "chapters"),
+    [("Table 5", ["ablation_layers", "warp_results"]), ("initialisation", ["ablation_init"])],
+)
+def test_searching_for_a_table_or_its_subject_finds_its_chapter_first(page, words, chapters):
+    page.goto(f"search.html?q={words}")
+    expect(page.locator(".search-summary")).to_contain_text("finished")
+    links = page.eval_on_selector_all("#search-results li > a", "a => a.map(a => a.pathname)")
+    assert sorted(links[: len(chapters)]) == [f"/notebooks/{name}.html" for name in chapters]
+
+
+def test_the_link_in_a_solutions_bar_opens_it(page):
+    page.goto("notebooks/pin.html")
+    solution = page.locator("div.solution").first
+    expect(solution).to_have_class(re.compile("toggle-hidden"))
+    solution.locator(".admonition-title a").click()
+    expect(solution).not_to_have_class(re.compile("toggle-hidden"))
+
+
+def test_a_run_becomes_one_page_that_needs_nothing_else(page, site, cli, monkeypatch):
+    monkeypatch.setattr(execute, "execute", lambda chapter, given: chapter.committed())
+    assert cli("run", "pin", "-o", site / "shared.html").code == 0
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto("shared.html")
+    assert page.locator("math").count() > 5
+    assert page.locator("img").count() > 0
+    assert not re.search(r"[`$«]|\{\w+\}", " ".join(page.locator("article > p").all_inner_texts()))
+    assert [url for url in asked if url.startswith("http") and url != page.url] == []
 
 
 def test_a_plots_csv_holds_the_records_that_it_shows(page):

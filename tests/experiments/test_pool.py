@@ -36,7 +36,10 @@ def test_a_stage_that_two_experiments_share_is_one_node(empty_store):
     # Each seed has a source model, a control and PØDA, with one block of styles.
     assert (kinds["main", "mine"], kinds["main", "train"]) == (2, 6)
     # The ablation adds only each seed's styles for layer 2, and the arm that uses them.
-    assert [s.layer for s in stages if (s.job.name, s.kind) == ("ablation_layers", "mine")] == [2, 2]
+    assert [s.layer for s in stages if (s.job.name, s.kind) == ("ablation_layers", "mine")] == [
+        2,
+        2,
+    ]
     assert kinds["ablation_layers", "train"] == 2
 
 

@@ -37,7 +37,9 @@ def test_committed_records_cover_the_default_grid_and_nothing_stale(name, profil
     records = read_records(name)
     assert set(records["profile"]) == set(EXPERIMENTS[name].recorded_profiles)
     records = records[records["profile"] == profile]
-    trials = (t for source in EXPERIMENTS[name].sources(profile) for t in plan(name, source, profile))
+    trials = (
+        t for source in EXPERIMENTS[name].sources(profile) for t in plan(name, source, profile)
+    )
     wanted = {(trial.recipe, split) for trial in trials for split in trial.splits}
     assert wanted == set(zip(records["recipe"], records["split"]))
     assert records["seed"].nunique() >= 3

@@ -14,6 +14,7 @@ from nbformat import NotebookNode
 
 from poda_nb.errors import unknown
 from poda_nb.locations import book_file, book_folder
+from poda_nb.tools.book.plain import as_written, for_readers, quotes_of
 
 INSTALL_TAG = "install"
 
@@ -52,7 +53,10 @@ class Chapter:
         return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
 
     def committed(self) -> NotebookNode | None:
-        return nbformat.read(self.executed, as_version=4) if self.executed.exists() else None
+        """With the source's own cells, and not those that the file shows to readers."""
+        if not self.executed.exists():
+            return None
+        return as_written(nbformat.read(self.executed, as_version=4))
 
     def fault(self) -> str | None:
         """Why the committed output cannot be published, if it cannot."""
@@ -71,6 +75,16 @@ class Chapter:
         if own != [cell.source for cell in self.read().cells]:
             return f"was edited: its cells are not those of {self.source.name}"
         return None
+
+
+def readable(notebook: NotebookNode) -> NotebookNode:
+    """An executed chapter as JupyterLab and Colab can show it."""
+
+    def quotes(name: str) -> dict[str, str]:
+        other = find_chapter(name).committed()
+        return quotes_of(other) if other else {}
+
+    return for_readers(notebook, quotes)
 
 
 def _listed_files(entry: Any) -> list[str]:

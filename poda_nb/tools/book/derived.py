@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+import nbformat
+
 from poda_nb.config import settings
 from poda_nb.config.fields import Validated
 from poda_nb.config.settings import as_text
@@ -16,7 +18,7 @@ from poda_nb.models.backbones import BACKBONES
 from poda_nb.outputs import replacing
 from poda_nb.report.style import COLOUR_NAMES, COLOURS
 from poda_nb.tasks import TASKS
-from poda_nb.tools.book.chapters import all_chapters, find_chapter
+from poda_nb.tools.book.chapters import all_chapters, find_chapter, readable
 from poda_nb.tools.book.execute import save
 from poda_nb.tools.book.headlines import QUESTIONS, gain_lines, headline_verdicts, verdict_lines
 from poda_nb.tools.book.site import read_config, repository, set_install_cell
@@ -194,8 +196,11 @@ def outdated_files(root: Path) -> dict[Path, bytes]:
 def refresh_derived_files(root: Path) -> None:
     found = repository(read_config())
     for chapter in all_chapters().values():
-        if (notebook := chapter.committed()) and set_install_cell(notebook, found):
-            save(notebook, chapter.executed)
+        if notebook := chapter.committed():
+            set_install_cell(notebook, found)
+            # It also shows other chapters' titles and numbers, which may have changed.
+            if (current := readable(notebook)) != nbformat.read(chapter.executed, 4):
+                save(current, chapter.executed)
     for path, content in outdated_files(root).items():
         with replacing(path) as partial:
             partial.write_bytes(content)

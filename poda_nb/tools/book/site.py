@@ -21,7 +21,7 @@ from poda_nb.data.catalogue import name_or_folder
 from poda_nb.errors import InputError
 from poda_nb.locations import book_folder, data_folder, store_folder, work_folder
 from poda_nb.outputs import write_errors
-from poda_nb.tools.book.chapters import INSTALL_TAG, all_chapters, is_install_cell
+from poda_nb.tools.book.chapters import INSTALL_TAG, all_chapters, is_install_cell, readable
 from poda_nb.tools.book.execute import save
 
 # Colab opens notebooks from GitHub only. The address ends up in code, so it is matched whole.
@@ -43,6 +43,8 @@ _DRAFT = ".poda-nb-draft"
 # Releases up to 0.4.0 also left the last three.
 _BUILT = ("html", _DRAFT, "jupyter_execute", ".doctrees", "source")
 _MARK = ".poda-nb"
+_DOWNLOADS = "downloads"
+_MAP_ROW = re.compile(r"\| (.+?) \| (.+?) \| \{doc\}`../notebooks/(\w+)` \|")
 
 
 @dataclass(frozen=True)
@@ -125,14 +127,24 @@ def check_buildable(folder: Path | None = None, dataset: str | None = None) -> P
     return build
 
 
+def _search_entries(chapter: str) -> str:
+    """What the map of the papers leads to this chapter, such as "Table 5", finds it first."""
+    rows = _MAP_ROW.findall((book_folder() / "book/map.md").read_text("utf-8"))
+    entries = (entry for *own, name in rows if name == chapter for entry in own)
+    return "\n".join(f"```{{index}} ! single: {entry}\n```" for entry in dict.fromkeys(entries))
+
+
 def _add_chapter(name: str, notebook: NotebookNode, source: Path) -> None:
     set_install_cell(notebook, repository(read_config()))
+    save(readable(notebook), source.with_name(_DOWNLOADS) / f"{name}.ipynb")
+    notebook.cells.insert(0, nbformat.v4.new_markdown_cell(_search_entries(name), id="entries"))
     save(notebook, source / "notebooks" / f"{name}.ipynb")
 
 
 def _copy_sources(awaited: Collection[str], source: Path) -> None:
     root, config = book_folder(), with_buttons(read_config())
     (source / "notebooks").mkdir(parents=True)
+    source.with_name(_DOWNLOADS).mkdir()
     shutil.copytree(root / "book", source / "book", copy_function=shutil.copyfile)
     shutil.copyfile(root / "_toc.yml", source / "_toc.yml")
     for name, chapter in all_chapters().items():
@@ -181,6 +193,8 @@ def build_site(fresh: Mapping[str, Callable[[], NotebookNode]], folder: Path | N
         _copy_sources(fresh, draft / "source")
     _run_sphinx(fresh, draft)
     with write_errors(build):
+        sources = draft / "_build/html/_sources/notebooks"
+        shutil.copytree(draft / _DOWNLOADS, sources, dirs_exist_ok=True)
         # Nothing of an earlier site is kept, since it may show a data set's photographs.
         _remove(build, set(_BUILT) - {_DRAFT})
         (draft / "_build" / "html").rename(build / "html")
