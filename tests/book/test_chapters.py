@@ -144,7 +144,7 @@ def test_each_plot_of_an_ablation_offers_its_numbers(name):
             lambda cell, root: cell["outputs"].append(new_output("error", ename="", evalue="")),
             "crashed",
         ),
-        (lambda cell, root: cell.update(source="seed = 7"), "was edited"),
+        (lambda cell, root: cell.update(source="seed = 7"), "its code is not"),
         (lambda cell, root: cell.update(execution_count=None), "never ran"),
         (lambda cell, root: (root / "notebooks/quickstart.py").write_text("#"), "quickstart.py"),
         (lambda cell, root: (root / "results/measured/main.csv").write_text("#"), "main.csv"),

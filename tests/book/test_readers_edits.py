@@ -23,7 +23,7 @@ def test_a_save_in_jupyter_changes_no_source_and_no_default(clone):
     jupytext(["--sync", str(notebook)])  # as Jupytext's plug-in does on every save
     assert source.read_bytes() == before
     assert find_chapter("quickstart").defaults["seed"] == 0
-    assert "was edited" in find_chapter("quickstart").fault()
+    assert "its code is not" in find_chapter("quickstart").fault()
 
 
 def test_run_replaces_a_notebook_only_when_asked_and_a_chapter_never(cli, clone, no_kernel):
@@ -47,11 +47,21 @@ def test_two_runs_at_once_take_different_names(cli, clone, no_kernel):
 def test_refresh_restores_an_edited_notebook(cli, clone, monkeypatch):
     chapter = find_chapter("pin")
     whole, edited = chapter.committed(), chapter.committed()
-    edited.cells[0].source = "# My notes"
+    edited.cells[1].source = "my_notes = 1"
     nbformat.write(edited, chapter.executed)
     monkeypatch.setattr(execute, "execute", lambda chapter, given: whole)
     assert "Executing pin" in cli("refresh").err
     assert chapter.fault() is None
+
+
+def test_new_prose_is_published_with_the_outputs_that_its_code_gave(clone):
+    chapter = find_chapter("pin")
+    before = [cell.outputs for cell in chapter.committed().cells if cell.cell_type == "code"]
+    with chapter.source.open("a", encoding="utf-8") as source:
+        source.write("\n# %% [markdown]\n# A new last word.\n")
+    cells = chapter.committed().cells
+    assert (chapter.fault(), cells[-1].source) == (None, "A new last word.")
+    assert [cell.outputs for cell in cells if cell.cell_type == "code"] == before
 
 
 def test_an_interrupted_build_can_start_again_and_deletes_no_data(cli, clone, monkeypatch):

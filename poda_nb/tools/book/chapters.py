@@ -24,6 +24,10 @@ def is_install_cell(cell: NotebookNode) -> bool:
     return INSTALL_TAG in cell["metadata"].get("tags", ())
 
 
+def _code_of(cells: list[NotebookNode]) -> list[NotebookNode]:
+    return [cell for cell in cells if cell["cell_type"] == "code" and not is_install_cell(cell)]
+
+
 def text_hash(relative: str) -> str:
     """Of a file of the book: the same on every system, whatever git did to the line ends."""
     path = book_file(relative)
@@ -53,10 +57,23 @@ class Chapter:
         return {ast.unparse(line.targets[0]): ast.literal_eval(line.value) for line in lines}
 
     def committed(self) -> NotebookNode | None:
-        """With the source's own cells, and not those that the file shows to readers."""
+        """The source's prose with the committed outputs, as the site shows them.
+
+        Outputs depend on the code alone, so a change to the prose needs no new run.
+        """
         if not self.executed.exists():
             return None
-        return as_written(nbformat.read(self.executed, as_version=4))
+        notebook = as_written(nbformat.read(self.executed, as_version=4))
+        written, ran = self.read().cells, _code_of(notebook.cells)
+        if [cell.source for cell in ran] != [cell.source for cell in _code_of(written)]:
+            return notebook
+        outputs, install = iter(ran), [*filter(is_install_cell, notebook.cells)]
+        for number, cell in enumerate(written):
+            tags = cell.metadata.get("tags")
+            cell.update(next(outputs) if cell.cell_type == "code" else {})
+            cell.update(id=f"cell-{number}", metadata={"tags": tags} if tags else {})
+        notebook.cells = [written[0], *install, *written[1:]]
+        return notebook
 
     def fault(self) -> str | None:
         """Why the committed output cannot be published, if it cannot."""
@@ -71,9 +88,9 @@ class Chapter:
         for name, recorded in notebook["metadata"]["poda_nb"]["inputs"].items():
             if text_hash(name) != recorded:
                 return f"is stale: {name} has changed"
-        own = [cell.source for cell in notebook.cells if not is_install_cell(cell)]
-        if own != [cell.source for cell in self.read().cells]:
-            return f"was edited: its cells are not those of {self.source.name}"
+        own, written = (_code_of(each.cells) for each in (notebook, self.read()))
+        if [cell.source for cell in own] != [cell.source for cell in written]:
+            return f"is stale: its code is not that of {self.source.name}"
         return None
 
 

@@ -35,7 +35,7 @@ def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
     with TemporaryDirectory() as folder:
         source, read_log = Path(folder, "chapter.ipynb"), Path(folder, "read.txt")
         nbformat.write(chapter.read(), source)
-        read_log.write_text(f"notebooks/{chapter.source.name}\n", "utf-8")
+        read_log.touch()
         # IPython would keep its history in the home folder, and run the user's start-up files.
         variables = {READ_LOG_VARIABLE: str(read_log), "IPYTHONDIR": folder}
         notebook = _run(source, changes, variables)
