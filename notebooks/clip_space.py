@@ -9,9 +9,13 @@
 # %% [markdown]
 # # CLIP's shared space
 #
-# {doc}`domain_shift` showed that a new condition moves a network's statistics,
-# but not how to guess that move without an image. PØDA asks CLIP
-# {cite:p}`radford2021clip`. Does CLIP know what "driving at night" looks like?
+# {doc}`The last chapter <domain_shift>` showed that a new condition moves a
+# network's statistics. To guess that move without an image of the condition,
+# PØDA asks CLIP {cite:p}`radford2021clip`, a model that compares images with
+# text. Does CLIP know what "driving at night" looks like?
+#
+# **CLIP matches each of our prompts for night and weather to the right
+# frames.** But the margins are small, and no frame comes close to any sentence.
 #
 # ## Before you start
 #
@@ -44,31 +48,39 @@ print(f"On {clip.device}.")
 # %% [markdown]
 # ## The idea
 #
-# CLIP is two networks. One turns an image into a vector and the other turns a
-# sentence into a vector of the same length. They were trained together on
-# captioned images from the web, so that an image and its caption point the same
-# way. We compare two such **embeddings** by the cosine of their angle:
+# CLIP is two networks. One turns an image into a vector, and the other turns a
+# sentence into a vector with as many entries. Such a vector is called an
+# **embedding**. The networks were trained together on captioned images from the
+# web, so that the embeddings of an image and its caption point in similar
+# directions. We compare two embeddings $\mathbf{a}$ and $\mathbf{b}$ by the
+# cosine of the angle between them:
 #
 # $$
 # \cos(\mathbf{a}, \mathbf{b}) =
 # \frac{\mathbf{a} \cdot \mathbf{b}}{\lVert\mathbf{a}\rVert\,\lVert\mathbf{b}\rVert}.
 # $$ (eq-cosine)
 #
-# For vectors of length one, this is just the dot product.
+# Here $\mathbf{a} \cdot \mathbf{b}$ is the dot product, and
+# $\lVert\mathbf{a}\rVert$ is the length of $\mathbf{a}$. For vectors of length
+# one, the cosine is just the dot product.
 #
 # ## From a prompt to a vector
 #
-# Captions are sentences, and a bare phrase is an unusual one. So the prompt is
-# put into the templates that CLIP's authors wrote for ImageNet.
+# A **prompt** is a short description of the target, such as "driving at night".
+# CLIP learned from captions, and a bare phrase makes an unusual caption. So we
+# put the prompt into each of the sentence templates that CLIP's authors wrote
+# for ImageNet.
 
 # %%
 sentences = [fill(prompt) for fill in open_clip.OPENAI_IMAGENET_TEMPLATES]
 print(f"{len(sentences)} sentences, such as:", *sentences[:4], sep="\n")
 
 # %% [markdown]
-# Many read oddly. The hope is that their oddities cancel in the mean. Each
-# sentence becomes a row of token numbers, padded to CLIP's fixed length, and
-# then a vector. The mean is scaled to length one after averaging.
+# Many of these sentences read oddly. The hope is that their oddities cancel
+# when we average them. Each sentence is cut into tokens, which are numbered
+# words or parts of words, and is padded to CLIP's fixed length. The text
+# encoder turns those tokens into a vector. We average the vectors, and then
+# scale their mean to length one.
 
 # %%
 tokens = open_clip.tokenize(sentences)
@@ -81,14 +93,15 @@ print(
 assert torch.allclose(target, clip.embed_prompt(prompt), atol=1e-4)
 
 # %% [markdown]
-# From now on we call `clip.embed_prompt`. It skips the padding, which cannot
-# affect the result, and refuses a prompt that would not fit.
+# From now on we call `clip.embed_prompt`, which gives the same vector. It saves
+# time by skipping the padding, which cannot affect the result. It also refuses
+# a prompt that is too long for CLIP.
 #
 # ## From a frame to a vector
 #
-# The image encoder is a ResNet with four layers, followed by an attention pool
-# that sums the last feature map up in one vector. We embed a few frames of each
-# condition.
+# The image encoder is a ResNet with four layers. It ends in an **attention
+# pool**, which turns the last feature map into one vector by taking a weighted
+# mean over its positions. We embed a few frames of each condition.
 
 # %%
 data = run.dataset
@@ -157,11 +170,16 @@ report.quote(
 # {glue:text}`conditions` prompts for night and weather, {glue:text}`matches`
 # are closest to their own frames.
 #
-# Note the scale. The best match reaches a cosine of only {glue:text}`highest`,
-# while the first two prompts have a cosine of {glue:text}`prompt_to_prompt`
-# with each other. Images and sentences occupy separate regions of the space.
-# What carries meaning is a small difference between cosines. A picture of all
-# the embeddings, on their two main axes, shows the gap.
+# With the default frames, the prompt for a clear day is the exception. Its row
+# is almost flat, and its highest cosine is with the night frames. So this
+# prompt cannot pick out daytime frames, even though those frames are closer to
+# it than to any other prompt.
+#
+# All of these cosines are small. The best match reaches only
+# {glue:text}`highest`, while the first two prompts have a cosine of
+# {glue:text}`prompt_to_prompt` with each other. The reason is that images and
+# sentences occupy separate regions of the space. To see this gap, we plot all
+# the embeddings along the two directions in which they differ most.
 
 # %% tags=["hide-input"]
 everything = torch.cat([*embedded.values(), texts]).cpu()
@@ -184,18 +202,22 @@ report.show(
 )
 
 # %% [markdown]
-# No frame is near any prompt. So when PØDA pulls a frame towards a prompt, it
-# cannot arrive, and pulling harder need not give a better night. We return to
-# this in {doc}`style_mining` and {doc}`ablation_steps`.
+# No frame is near any prompt. So when PØDA pulls a frame's embedding towards
+# the night prompt, it will never reach it, and pulling harder need not make the
+# frame more like a real night. We return to this when we
+# {doc}`mine styles <style_mining>`, and when we ask
+# {doc}`how long to mine <ablation_steps>`.
 #
 # ## Limits and summary
 #
-# These are a few frames per condition, mostly simulated. They show how CLIP
-# behaves, and do not measure how well it recognises weather.
+# We used only a few frames of each condition, and most or all of them are
+# simulated. They show how CLIP behaves, and do not measure how well it
+# recognises weather.
 #
-# - A prompt's embedding is the normalised mean over the templates.
-# - Frames and prompts can be compared by one dot product.
-# - The two never meet, so only changes in the cosine mean anything.
+# - A prompt's embedding is the mean over the templates, scaled to length one.
+# - A frame and a prompt can be compared by one dot product.
+# - That cosine is always small, so compare it with other cosines and do not
+#   judge it by its size.
 #
 # ## Exercises
 #
@@ -209,8 +231,9 @@ report.show(
 # :class: dropdown
 # ```
 #
-# To the night. CLIP responds to the words present far more than to their logic,
-# so describe what the target looks like, never what it lacks.
+# It is closer to "driving at night". CLIP responds to the words in a sentence
+# far more than to its logic. So describe what the target looks like, and never
+# what it lacks.
 
 # %%
 negated = clip.embed_prompt("not driving at night")
@@ -244,9 +267,11 @@ for templates in (True, False):
         )
 
 # %% [markdown]
-# CLIP tells night from day without a miss, and takes our simulated snow for
-# rain. The templates make little difference on so few frames. A prompt can only
-# guide mining towards what CLIP means by it.
+# With the default frames, CLIP labels every night frame correctly, and most of
+# the daytime and foggy ones. It takes all of our simulated snow for rain. The
+# templates make little difference on so few frames. The snow is a warning: a
+# prompt leads to what CLIP means by the words, which may not be what your
+# target looks like.
 #
 # ```{solution-end}
 # ```

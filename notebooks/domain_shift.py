@@ -9,16 +9,21 @@
 # %% [markdown]
 # # Domain shift
 #
-# The {doc}`quickstart` mended a model without asking what was wrong with it.
-# This chapter looks at the failure itself. What breaks when the light or the
-# weather changes, and where in the network does the change show?
+# The {doc}`quickstart <quickstart>` improved a model without asking what was
+# wrong with it. This chapter looks at the failure itself. What breaks when the
+# light or the weather changes, and where in the network does the change show?
+#
+# **A daytime model loses accuracy in every new condition, and some classes
+# suffer far more than others.** The change can already be measured in the
+# network's first layer, which is where PØDA later acts.
 #
 # ## Before you start
 #
 # You will measure a model's drop in each condition, read a confusion matrix,
 # and find the statistics that PØDA later edits. You need to know what a
-# convolutional network is. The chapter shares the quickstart's source model,
-# and takes about a minute on two cores without it.
+# convolutional network is. The chapter uses the daytime model that the
+# quickstart trains. If you have not run the quickstart, it trains that model
+# itself, in about a minute on two cores.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -54,10 +59,14 @@ print(f"Seed {seed}, on {source.device}.")
 # %% [markdown]
 # ## The failure, seen
 #
-# A model learns from the **source domain**, here daytime streets. A **domain
-# shift** is a change in the inputs that leaves the task as it was: a car is
-# still a car in fog. Below, one daytime model meets each condition. Splits
-# named `sim-` are simulated.
+# A model learns from the **source domain**, which here is daytime streets, so
+# we call it the **source model**. A **domain shift** is a change in the inputs
+# that leaves the task as it was: a car is still a car in fog. The condition in
+# which the model must then work is the **target domain**.
+#
+# Below, one source model labels every pixel of a frame from each condition.
+# Each row is named after its **split**, the set of frames that it comes from.
+# Splits whose names start with `sim-` are simulated.
 
 # %%
 frames = [source.test_frames(split)[0] for split in splits.values()]
@@ -70,14 +79,20 @@ report.prediction_grid(
 )
 
 # %% [markdown]
-# The errors are not scattered noise. Whole regions take one wrong class, which
-# suggests that something has changed across the entire feature map.
+# With the default parameters, the model fails in different ways. In snow and
+# rain the errors are scattered specks, much like the flakes and streaks that
+# cover the frame. In fog it loses the distant trees. At night a whole region
+# takes one wrong class: nearly all of the sky is labelled as tree. An error as
+# large as that suggests that the network's features have changed across the
+# entire frame.
 #
 # ## The failure, counted
 #
-# Count every labelled pixel of a split in a **confusion matrix** $M$, where
-# $M_{ij}$ is the number of pixels of class $i$ predicted as class $j$. For $K$
-# classes,
+# We count every labelled pixel of a split in a **confusion matrix** $M$, where
+# $M_{ij}$ is the number of pixels of class $i$ that were predicted as class
+# $j$. The **intersection over union** (IoU) of a class $k$ divides its correct
+# pixels by all the pixels that either belong to it or were predicted as it. The
+# **mIoU** is the mean of the IoU over all $K$ classes:
 #
 # $$
 # \mathrm{IoU}_k = \frac{M_{kk}}{\sum_j M_{kj} + \sum_i M_{ik} - M_{kk}},
@@ -85,8 +100,9 @@ report.prediction_grid(
 # \mathrm{mIoU} = \frac{1}{K}\sum_k \mathrm{IoU}_k .
 # $$ (eq-miou)
 #
-# The counts are summed over the split before dividing. Averaging each image's
-# own IoU would let one frame with three pixels of fence swing the score.
+# The counts are summed over the whole split before we divide. If we averaged
+# each frame's own IoU instead, one frame with three pixels of fence could swing
+# the score.
 
 # %%
 scores = {name: score(source, split) for name, split in splits.items()}
@@ -118,10 +134,11 @@ report.quote(
 )
 
 # %% [markdown]
-# The mIoU goes from {glue:text}`day_miou` by day to {glue:text}`target_miou`
-# for {glue:text}`condition`. The loss is uneven: the class that suffers most is
-# {glue:text}`worst_class`, by {glue:text}`worst_drop` points. The matrix says
-# where those pixels went.
+# The mIoU goes from {glue:text}`day_miou` by day to {glue:text}`target_miou` in
+# the condition {glue:text}`condition`. The loss is uneven. The class that
+# suffers most is {glue:text}`worst_class`, which loses {glue:text}`worst_drop`
+# points. The confusion matrix shows which classes its pixels were given
+# instead.
 
 # %% tags=["hide-input"]
 shares = pd.DataFrame(
@@ -144,14 +161,18 @@ report.show(
 )
 
 # %% [markdown]
-# Each row sums to a hundred. A dark cell off the diagonal is a systematic
-# mistake, and a dark column is a class that the model falls back on.
+# Each row sums to a hundred. A dark cell off the diagonal is a mistake that the
+# model makes again and again. A column that is shaded in many rows is a class
+# that the model falls back on. In the default night, that class is tree.
 #
 # ## Where the shift shows
 #
-# Layer 1 of the trunk has 256 channels, each of which responds to some colour,
-# edge or texture. Average each channel over a frame, then over frames, and
-# compare two domains. As a yardstick, compare two sets of daytime frames too.
+# The model's **trunk** is the part that turns an image into features. Its first
+# layer puts out 256 **channels**, each of which is a map of how strongly some
+# colour, edge or texture appears. We average each channel over a frame, and
+# then over frames, which gives 256 means for each domain. We compare the
+# target's means with those of the training frames. To see how much they would
+# differ with no shift, we do the same for other daytime frames.
 
 
 # %%
@@ -187,13 +208,13 @@ report.show(
 report.quote(distance_ratio=float(distance[condition] / distance["day"]))
 
 # %% [markdown]
-# The target's means
-# lie {glue:text}`distance_ratio` times as far from the training frames' as
-# those of other daytime frames do.
+# Other daytime frames have almost the same means as the training frames. The
+# target's means lie {glue:text}`distance_ratio` times as far away.
 #
-# This is PØDA's opening. If part of a shift is a change in a few hundred
-# statistics, we could imitate it by changing them ourselves. We would only need
-# to know which way, and {doc}`clip_space` finds that in a sentence.
+# PØDA builds on this. If part of a shift is a change in a few hundred
+# statistics, then we can imitate the shift by changing them ourselves. We only
+# need to know in which direction. {doc}`The next chapter <clip_space>` shows
+# how a sentence can tell us.
 #
 # ## Limits and summary
 #
@@ -201,7 +222,8 @@ report.quote(distance_ratio=float(distance[condition] / distance["day"]))
 # shift in channel means does not prove that those means cause the errors.
 #
 # - A shift costs some classes far more than others.
-# - One confusion matrix over the split gives every score in this book.
+# - The IoU of each class, and their mean, come from one confusion matrix over
+#   the whole split.
 # - A shift is already visible in the first layer's channel statistics.
 #
 # ## Exercises
@@ -217,8 +239,9 @@ report.quote(distance_ratio=float(distance[condition] / distance["day"]))
 # :class: dropdown
 # ```
 #
-# Road, sky and buildings hold most of the pixels, so accuracy barely notices a
-# model that misses every pedestrian.
+# Accuracy is much the higher of the two. Road, sky and buildings hold most of
+# the pixels, so accuracy would barely fall if a model missed every pedestrian.
+# The mIoU gives each class the same weight.
 
 # %%
 print(
@@ -249,9 +272,10 @@ for brightness in (1, 0.5, 0.25, 0.1, 0.05):
     print(f"brightness {brightness:4}: {kept:.0%} of pixels keep their class")
 
 # %% [markdown]
-# Gradually, and late. A frame at a quarter of its brightness keeps nearly every
-# class, so what hurts at night is more than the lack of light: the sky, the
-# lamps and the road no longer keep their daytime order of brightness.
+# The model fails gradually, and only once the frame is very dark. At a quarter
+# of the brightness, nearly every pixel keeps its class. So the lack of light
+# cannot be all that hurts at night. A night frame also changes which things are
+# bright: the lamps are lit, and the sky is darker than the road.
 #
 # ```{solution-end}
 # ```

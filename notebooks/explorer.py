@@ -9,16 +9,18 @@
 # %% [markdown]
 # # Explore a prompt
 #
-# What does your own sentence do? This page takes a prompt, and shows which of
-# the book's prompts CLIP finds nearest, how mining moves the style, and how the
-# prediction changes. It uses the recipe of {doc}`better_recipe`.
+# What does your own sentence do to a model? Type a prompt, and this page shows
+# which of the book's prompts CLIP finds nearest to it, how mining changes the
+# style, and how the prediction changes. It adapts with PØDA-plus,
+# {doc}`our faster variant of PØDA <better_recipe>`.
 #
 # ## Before you start
 #
-# Open `notebooks/explorer.ipynb` in {doc}`Jupyter <../book/manual/install>`,
-# and run it, to get a text box. A new prompt takes about a quarter of a minute
-# on two cores, and one that you have tried comes back at once. The published
-# book has no kernel, so it shows prompts that we ran beforehand.
+# Open `notebooks/explorer.ipynb` in {doc}`Jupyter <../book/manual/install>` and
+# run all its cells to get a text box. Its button responds once the cells have
+# finished. A new prompt takes about a quarter of a minute on two cores, and one
+# that you have already tried comes back at once. The website cannot run code,
+# so it shows prompts that we ran beforehand.
 
 # %% tags=["parameters"]
 prompts = ["driving at night", "a street lit by neon signs"]
@@ -49,8 +51,13 @@ explorer.show_widget()
 # %% [markdown]
 # ## Prompts that we ran
 #
-# For each there is a table of its neighbours, a plot of its style and one
-# frame.
+# Each prompt gets a table, a plot and a picture. The table lists the book's
+# prompts that are nearest to it. The plot shows each channel's mean and
+# standard deviation before and after mining. The picture shows one frame,
+# segmented by the control and by the adapted model.
+#
+# With the defaults, the control labels the night sky as tree. The night prompt
+# restores nearly all of the sky, and the neon prompt restores part of it.
 
 # %%
 for prompt in prompts or [explorer.run.settings["prompt"]]:
@@ -59,12 +66,13 @@ for prompt in prompts or [explorer.run.settings["prompt"]]:
 # %% [markdown]
 # ## Limits and summary
 #
-# One frame and one seed are an anecdote. Before you believe that a prompt is
-# better, score it with {doc}`ablation_prompts`.
+# One frame and one seed cannot show that a prompt is better than another. To
+# find that out, score both over several seeds, as
+# {doc}`the chapter on prompts <ablation_prompts>` does.
 #
-# - All of CLIP's sentences are fairly near one another, so read the order of
-#   the cosines and not their size.
-# - Mining moves most channels a little, and no single one means "night".
+# - CLIP puts all sentences fairly near one another, so read the order of the
+#   cosines and not their size.
+# - Mining moves most channels a little, and no single channel means "night".
 # - A prompt can only change styles. It cannot add a lamp or a sign to the
 #   scene.
 #
@@ -73,16 +81,16 @@ for prompt in prompts or [explorer.run.settings["prompt"]]:
 # ```{exercise} Predict: no shared word
 # :label: explore-synonyms
 #
-# "A moonlit motorway" shares no telling word with the book's prompts. Will CLIP
-# still put it beside those for the night?
+# The book's night prompts contain neither "moonlit" nor "motorway". Will CLIP
+# still put "a moonlit motorway" nearest to them?
 # ```
 #
 # ```{solution-start} explore-synonyms
 # :class: dropdown
 # ```
 #
-# Yes. CLIP compares meanings, not spellings. Looking at a prompt's neighbours
-# takes no training, so do it before you mine.
+# It does, because CLIP compares meanings and not spellings. Finding a prompt's
+# neighbours takes no training, so it is a quick check to make before you mine.
 
 # %%
 explorer.nearest("a moonlit motorway")
@@ -111,9 +119,9 @@ for word in words:
     print(f"without {word:8} {1 - embed(shorter) @ whole:.3f}")
 
 # %% [markdown]
-# The word that names the light matters most, and the one that names a speed
-# hardly at all. A photograph cannot show slowness, so CLIP has had little
-# chance to learn it.
+# Leaving out "night" moves the embedding furthest. Leaving out "slowly" matters
+# about as little as leaving out "at". A photograph can hardly show slowness, so
+# CLIP has probably had little chance to learn it.
 #
 # ```{solution-end}
 # ```

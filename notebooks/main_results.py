@@ -9,16 +9,23 @@
 # %% [markdown]
 # # Night, weather and games
 #
-# {doc}`adaptation` tested one prompt. The paper's main table, Table 2, claims a
-# gain in five settings, each with a prompt of its own. Tables 14 and 15 add
-# more night data and a breakdown by class. Do the gains appear here too?
+# {doc}`Adapting the model <adaptation>` tested one prompt. The paper's main
+# table, Table 2, claims a gain in five settings, each with a prompt of its own.
+# Tables 14 and 15 add more night data and a breakdown by class. Do the gains
+# appear here too?
+#
+# **With our small model, PØDA clearly helps in only one setting**, from real
+# streets to simulated ones. It does harm in the opposite direction and in
+# simulated fog. At night, in snow and in rain we cannot tell.
 #
 # ## Before you start
 #
 # You will compare gains across conditions, see which classes they come from,
-# and look at successes and failures. Read {doc}`adaptation` first. The tables
-# come from the records, in seconds. The pictures train models on `pictures`,
-# which takes a few minutes at most on two cores.
+# and look at successes and failures. First read
+# {doc}`how a model is adapted <adaptation>`. The tables take seconds, because
+# they are read from the **records**, the scores that come with the book. The
+# last figure trains models on the data set that `pictures` names, which takes a
+# few minutes at most on two cores.
 
 # %% tags=["parameters"]
 conditions = "all"  # or some of: night, deep-night, snow, rain, fog, game, real
@@ -44,8 +51,10 @@ report.use_book_style()
 # %% [markdown]
 # ## What stands in for what
 #
-# The paper trains on Cityscapes and tests on sets that need a licence. We train
-# on CamVid by day. Only two of our targets are photographs as they were taken.
+# The paper trains on Cityscapes and tests on data sets that need a licence. We
+# train on CamVid's daytime frames. Only two of our targets are unaltered
+# photographs. CamVid has no true night, so wherever this chapter's tables say
+# `night`, our frames show dusk.
 #
 # | Condition | Prompt | The paper tests on | We test on |
 # |---|---|---|---|
@@ -66,8 +75,10 @@ comparison = report.Comparison(rows, paper.query("method != 'clipstyler'"))
 comparison.plot()
 
 # %% [markdown]
-# PØDA helps where it lies to the right of the dotted line. The paper has no
-# control.
+# The dotted line is the **control**, a model that takes the same fine-tuning
+# steps as PØDA but without styles. PØDA helps where its diamond lies to the
+# right of that line. The paper has no control, and compares PØDA with the
+# source model.
 
 # %% tags=["result"]
 comparison.table()
@@ -75,8 +86,9 @@ comparison.table()
 # %% [markdown]
 # ## Class by class
 #
-# Table 15 splits each score by class. Below is the change in each class's IoU:
-# over the source model in the paper, and over the control here.
+# Table 15 splits each score by class. Below is the change that PØDA makes to
+# each class's IoU. The paper's change is measured from the source model, and
+# ours from the control.
 
 # %%
 detail = report.published("table_15").drop(columns=["value", "sd"])
@@ -109,14 +121,15 @@ report.show(
 )
 
 # %% [markdown]
-# In both halves, a few classes move by far more
-# than the mean does.
+# In both heat maps, a few classes move by far more than the mean does. In our
+# two night rows, for example, the sky gains a great deal and most other classes
+# change little or lose.
 #
 # ## Successes and failures
 #
-# The paper's Figures 1 and 5 show successes. Here are the frames, out of a
-# dozen in each condition, where PØDA gains the most correct pixels over the
-# control, and where it gains the fewest.
+# The paper's Figures 1 and 5 show successes. We show failures too. Out of a
+# dozen frames in each condition, we pick the one where PØDA does best against
+# the control, and the one where it does worst, by the share of correct pixels.
 
 # %%
 base = Run(profile, dataset=pictures, device=device)
@@ -145,13 +158,14 @@ report.prediction_grid(
 )
 
 # %% [markdown]
-# With the default `streets` these frames are simulated, and they come from one
-# seed. They illustrate; the tables are the evidence.
+# With the default `streets` these frames are simulated, and the models come
+# from one seed. So treat the pictures as examples, and the tables as the
+# evidence.
 
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("main_results")
@@ -171,39 +185,47 @@ report.quote(
 )
 
 # %% [markdown]
-# Every condition but dusk is simulated here, or starts from simulated streets.
-# So these scores teach, and are not judged.
+# Except at dusk, each model here was trained or scored on simulated frames.
+# Such scores show how the method behaves, but we do not use them to judge the
+# paper's claims. Each gain below is in points of mIoU, with its 95% interval.
 #
-# **What agrees.** From real to synthetic, PØDA gains {glue:text}`helps_game`,
-# against the paper's *{glue:text}`helps_game_published`*. On simulated deep
-# night it gains {glue:text}`deep_night_gain`, which has the paper's sign but a
-# wide interval.
+# **PØDA helps from real to synthetic frames.** It gains
+# {glue:text}`helps_game`, where the paper has
+# *{glue:text}`helps_game_published`*. In simulated deep night the gain is
+# {glue:text}`deep_night_gain`, which points the same way as the paper's but has
+# an interval that holds zero.
 #
-# **What is unclear.** At real dusk ({doc}`adaptation` has more seeds), and in
-# simulated snow and rain, the intervals hold zero: {glue:text}`helps_snow` for
-# snow and {glue:text}`helps_rain` for rain.
+# **At dusk, in snow and in rain we cannot tell.** All three intervals hold
+# zero. The gain is {glue:text}`helps_snow` in simulated snow and
+# {glue:text}`helps_rain` in simulated rain. For dusk,
+# {doc}`the chapter on adapting <adaptation>` uses more seeds, so its figure
+# differs from the one here.
 #
-# **What does not agree.** From synthetic to real, the gain is
-# {glue:text}`helps_real`, where the paper has
+# **PØDA does harm from synthetic to real frames, and in fog.** From synthetic
+# to real it changes the score by {glue:text}`helps_real`, where the paper has
 # *{glue:text}`helps_real_published`*. In simulated fog, which the paper does
-# not test, it is {glue:text}`fog_gain`.
+# not test, the change is {glue:text}`fog_gain`.
 #
-# The last column of the big table suggests why. Every prompt costs several
-# points on the source domain, so the fine-tuning has a fixed price that a gain
-# must first repay. Our fog is mild: the control scores {glue:text}`fog_control`
-# in it, against {glue:text}`day_control` by day. There is little to win back,
-# and the loss in fog is about the same as that prompt's loss by day,
-# {glue:text}`fog_by_day`. For synthetic to real, the prompt is just "driving",
-# which describes `streets` as well as it does CamVid, so it may point nowhere
-# in particular. We have not tested that explanation.
+# The column of source scores in the first table of results suggests why. Every
+# prompt costs several points on the source domain, so the styles must win back
+# that much before any gain shows. Our fog is mild, and leaves little to win
+# back: the control scores {glue:text}`fog_control` in it, against
+# {glue:text}`day_control` by day. The loss in fog is about the same as the
+# change that the fog prompt makes by day, which is {glue:text}`fog_by_day`.
+#
+# From synthetic to real, the prompt is just "driving". That describes `streets`
+# as well as it describes CamVid, so it may not lead towards real frames at all.
+# We have not tested this explanation.
 #
 # ## Limits and summary
 #
-# Simulated weather says little about real weather. Outside night, all seeds
-# share one small set of styles, so an unlucky set moves every seed alike.
+# Simulated weather says little about real weather. For every prompt but the
+# night one, all seeds share one small set of styles. If that set is unlucky, it
+# lowers every seed's score alike, and the interval does not show it.
 #
-# - With our small head and bank of styles, PØDA does not help everywhere.
-# - It has a price on the source domain, which the paper's table does not show.
+# - With our small head and few styles, PØDA does not help everywhere.
+# - It lowers the score on the source domain, which the paper's table does not
+#   show.
 # - A mean gain can hide large gains and losses in single classes.
 
 # %% [markdown]
@@ -229,8 +251,9 @@ print("published:", report.signed(theirs.loc["night"].drop("sky").mean()))
 print("measured: ", report.Difference.of(others))
 
 # %% [markdown]
-# The paper's gain survives without the sky. Ours turns into a loss in the mean,
-# so at dusk one class carries it.
+# The paper's gain remains without the sky. Ours turns into a loss on average,
+# although its interval holds zero. So whatever we gain at dusk comes from that
+# one class.
 #
 # ```{solution-end}
 # ```
@@ -256,9 +279,10 @@ for condition in ours.query("condition != 'source'")["condition"].unique():
     print(f"{condition:11} over source {loose:+5.1f}, control {fair:+5.1f}")
 
 # %% [markdown]
-# It depends on the condition. At dusk the extra steps help, and would be
-# credited to PØDA. Between CamVid and `streets` they hurt, and would be held
-# against it. Without a control you cannot know even the sign of the error.
+# It depends on the condition. At dusk the extra training steps help by
+# themselves, so PØDA would get credit that it has not earned. Between CamVid
+# and `streets` they do harm, so PØDA would look worse than it is. Without a
+# control, you cannot even know in which direction you are wrong.
 #
 # ```{solution-end}
 # ```
@@ -270,5 +294,5 @@ for condition in ours.query("condition != 'source'")["condition"].unique():
 # poda-nb sweep main_results --profile paper --dataset cityscapes
 # ```
 #
-# The second command fills the paper's own cells, Table 14's included, once you
-# have {doc}`its data <../book/manual/data>`.
+# The second command repeats the paper's own experiments, including those of
+# Table 14, once you have {doc}`its data <../book/manual/data>`.

@@ -9,17 +9,20 @@
 # %% [markdown]
 # # Several prompts, one model
 #
-# PØDA makes one model for each prompt. A car would then have to know the
-# weather before it could choose a model.
+# PØDA makes one model for each prompt, which we call a **specialist**. A car
+# would then have to know the weather before it could choose a model.
 # [ULDA](https://github.com/Yangsenqiao/ULDA) (Yang and others, 2024) trains one
-# head for all its prompts. Can we do the same with the parts that we have, and
-# what does it cost?
+# head for all its prompts instead. Can we do the same with the parts that we
+# have, and what does it cost?
+#
+# **One model for four prompts does as well as the four specialists.** But the
+# specialists gain little themselves, so this is an easy test to pass.
 #
 # ## Before you start
 #
-# You will compare one model for four prompts with four specialists, in the
-# weather that each was meant for and in the others. The scores are read from
-# the records, in seconds.
+# You will compare one model for four prompts with four specialists. Each is
+# scored in the weather that it was meant for, and in the other conditions too.
+# The scores are read from the records, in seconds.
 
 # %% tags=["parameters"]
 conditions = "all"  # or some of: night, fog, rain, snow
@@ -42,11 +45,12 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# We pool the styles of all the prompts, and each training image draws from the
-# pool. The model takes the same number of steps as one specialist, and is told
-# nothing at test time. ULDA also aligns regions and pixels with text, and
-# corrects the simulated features. We take only its aim, and use the recipe of
-# {doc}`better_recipe`.
+# We put the styles of all the prompts into one pool, and each training image
+# draws a style from it. The model takes as many steps as one specialist does,
+# and is not told the weather at test time. We borrow only this aim from ULDA,
+# which also aligns regions and pixels with text, and corrects the restyled
+# features. Our models are trained with {doc}`PØDA-plus <better_recipe>`. The
+# setting `more_prompts` adds prompts to the pool.
 
 # %%
 pooled = Run(
@@ -66,8 +70,9 @@ print(
 # %% [markdown]
 # ## The experiment
 #
-# Every model is scored on every condition. Dusk is real, and the rest of the
-# weather here is simulated. The seeds share the mined styles.
+# Every model is scored in every condition. The column `night` is real dusk, the
+# column `source` is daytime, and the fog, rain and snow are simulated. All
+# seeds share the same mined styles.
 
 # %%
 rows = report.with_conditions(results("one_model", **chosen))
@@ -98,7 +103,7 @@ report.intervals_table(
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %% tags=["remove-cell"]
 ours = report.book_records("one_model")
@@ -122,24 +127,28 @@ report.quote(
 )
 
 # %% [markdown]
-# **One model is as good as four.** Averaged over the conditions, it differs
-# from the right specialist for each by {glue:text}`one_against_four`, and from
-# the control by {glue:text}`one_against_control`.
+# **One model is as good as four.** We compare it with the right specialist in
+# each condition, and average over the four conditions. It differs from the
+# specialists by {glue:text}`one_against_four` points of mIoU, and from the
+# control by {glue:text}`one_against_control`.
 #
-# **But the specialists are hardly special.** The rain and snow prompts do
-# nearly as well at dusk as the night prompt. The fog prompt changes the score
-# in simulated fog by {glue:text}`fog_specialist`. So there was little for
-# pooling to lose.
+# **The specialists have little advantage in their own weather.** At dusk, the
+# rain and snow prompts do nearly as well as the night prompt. In simulated fog,
+# the fog prompt changes the score by {glue:text}`fog_specialist`. So pooling
+# the styles had little to lose.
 #
 # ## Limits and summary
 #
-# Three of the four conditions are simulated, and {doc}`detection` shows that
-# real fog can answer quite differently. Here a prompt seems to act more as a
-# source of varied styles than as a description.
+# Three of the four conditions are simulated, and
+# {doc}`the chapter on detection <detection>` shows that real fog can give quite
+# a different result. Here a prompt seems to help more by supplying varied
+# styles than by describing the target.
 #
-# - Pooling styles needs no new code, no more steps and no condition label.
+# - Pooling styles needs no new code and no more steps, and the model does not
+#   have to be told the weather.
 # - It cost nothing that we could measure.
-# - Score a specialist outside its own condition before you credit its prompt.
+# - Before you credit a gain to a prompt's meaning, score its model in other
+#   conditions too.
 
 # %% [markdown]
 # ## Exercises
@@ -163,8 +172,8 @@ guessing = report.select(
 print("one model minus a random specialist:", report.paired(together, guessing))
 
 # %% [markdown]
-# The one model is ahead. It matches the right specialist, so it must beat a
-# guess among them unless they are all alike.
+# The one model is ahead. Most of its lead comes from the times when the car
+# picks the fog specialist, which is the worst model in every condition.
 #
 # ```{solution-end}
 # ```
@@ -180,8 +189,10 @@ print("one model minus a random specialist:", report.paired(together, guessing))
 # :class: dropdown
 # ```
 #
-# The cache holds one restyled copy of each frame, so the frames are shared out
-# among the prompts. `copies` raises their number.
+# That profile computes one restyled copy of each frame in advance, so the
+# frames are shared out among the prompts. Twice as many prompts get half as
+# many frames each. The setting `copies` makes more restyled copies of each
+# frame.
 
 # %%
 settings = Run("laptop").settings

@@ -9,17 +9,22 @@
 # %% [markdown]
 # # Test your own idea
 #
-# PØDA gives each image the style of a prompt. Two earlier methods also change
-# styles during training, and need no prompt at all: MixStyle
-# {cite:p}`zhou2021mixstyle` and DSU {cite:p}`li2022dsu`. Neither is in the
-# package. In this chapter you write both as short functions, and test them
-# against the book's control. An idea of your own goes the same way.
+# PØDA restyles each training image with a style that it mined from a prompt.
+# Two earlier methods also change styles during training, and need no prompt at
+# all: MixStyle {cite:p}`zhou2021mixstyle` and DSU {cite:p}`li2022dsu`. Neither
+# is in the package. In this chapter you write both as short functions, and test
+# them against the book's control. You can test an idea of your own in the same
+# way.
+#
+# **Each method takes about ten lines, and one call runs the comparison.** With
+# the defaults, neither differs clearly from the control in simulated night.
 #
 # ## Before you start
 #
 # You will turn a function into a method, compare it over several seeds, and
-# save the table and the figure for a paper. Read {doc}`pin` first. Nothing here
-# is read from the records, so the first run trains for a few minutes.
+# save the table and the figure for a paper. First read
+# {doc}`the chapter on PIN <pin>`. Nothing here is read from the records, so the
+# first run trains for about ten minutes on two cores.
 
 # %% tags=["parameters"]
 chances = [0.5, 1.0]  # how often a layer of a batch is restyled
@@ -54,23 +59,26 @@ split = run.dataset.target(condition)
 # outputs of layers 1 to 4. The function returns features of the same shape, and
 # the next layer goes on from those.
 #
-# It should take its random numbers from `generator`. The seed then decides your
-# draws, and they do not disturb the draws that it shares with the control.
+# Your function should take its random numbers from `generator`. The seed then
+# makes them repeatable. They also leave the run's other random choices alone,
+# so your method sees the same crops as the control.
 #
 # ### MixStyle
 #
-# Write $\mu_i$ and $\sigma_i$ for the style of image $i$: the mean and the
-# standard deviation of each channel. MixStyle pairs image $i$ with a random
-# image $j$ of the same batch, and blends their styles:
+# Write $\mu_i$ and $\sigma_i$ for the style of image $i$, which is the mean and
+# the standard deviation of each channel. MixStyle pairs image $i$ with a random
+# image $j$ of the same batch. It blends their styles, with a weight $\lambda$
+# between 0 and 1, into a new mean $\mu'$ and standard deviation $\sigma'$:
 #
 # $$
 # \mu' = \lambda \mu_i + (1 - \lambda) \mu_j, \qquad
 # \sigma' = \lambda \sigma_i + (1 - \lambda) \sigma_j.
 # $$ (mixstyle)
 #
-# Each image draws its weight $\lambda$ from the distribution
-# $\mathrm{Beta}(\alpha, \alpha)$. With $\alpha$ as small as a tenth, most
-# weights lie near 0 or 1. PIN then gives the image the new style.
+# Each image draws its own $\lambda$ from the distribution
+# $\mathrm{Beta}(\alpha, \alpha)$, whose parameter $\alpha$ sets how even the
+# blends are. We use an $\alpha$ of one tenth, which puts most weights near 0 or
+# 1. PIN then gives the image the new style.
 
 
 # %%
@@ -96,8 +104,9 @@ def mixstyle(layer, features, generator, chance=0.5, alpha=0.1):
 #
 # DSU treats a style as uncertain. It measures how much each channel's mean and
 # standard deviation vary across the batch, and calls those spreads $s_\mu$ and
-# $s_\sigma$. It then adds noise of that size, where $\epsilon_\mu$ and
-# $\epsilon_\sigma$ are drawn from the standard normal distribution:
+# $s_\sigma$. It multiplies them by random numbers $\epsilon_\mu$ and
+# $\epsilon_\sigma$ from the standard normal distribution, and adds the results
+# to the image's own style:
 #
 # $$
 # \mu' = \mu_i + \epsilon_\mu s_\mu, \qquad
@@ -135,20 +144,21 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The scenes keep their shapes, and only their colours move. They do not move
-# far, because both methods can only reuse the variety that the daytime frames
-# already have.
+# The scenes keep their shapes, and only their colours change. Every frame still
+# looks like daytime, because both methods draw on the variety that the daytime
+# frames already have.
 #
 # ## The experiment
 #
-# `Method` gives a function a name. A parameter of the function that has a
-# default, such as `chance`, becomes a setting. `compare` takes any setting, and
-# a list of values makes it a grid. It adds the control and the source model
-# itself, and always scores the source domain too.
+# `Method` gives a function a name. Any parameter of the function that has a
+# default, such as `chance`, becomes a setting. You can pass any setting to
+# `compare`, and if you pass a list it tries each value. It adds the control and
+# the source model itself, and always scores the source domain too.
 #
-# By default your function sees new crops at every step. With `cacheable`, each
-# crop is augmented once, in a batch of four, and its features are kept. The
-# `laptop` profile treats PØDA in the same way.
+# Unless you say otherwise, a method sees new crops at every step, which is
+# slow. Here we set `cacheable`, so each crop is augmented only once, in a batch
+# of four, and its features are kept for every later step. The `laptop` profile
+# treats PØDA in the same way.
 
 # %%
 methods = [
@@ -171,16 +181,16 @@ report.quote(
 )
 
 # %% [markdown]
-# Each gain is taken within a seed, against a control that had the same source
-# model, crops and steps. Of the {glue:text}`idea_arms` intervals,
+# Each gain compares a method with the control of the same seed, which had the
+# same source model, crops and steps. Of the {glue:text}`idea_arms` intervals,
 # {glue:text}`idea_above` lie wholly above zero and {glue:text}`idea_below`
 # wholly below it. An interval that holds zero does not show that a method is
-# useless. It shows that this many seeds cannot tell.
+# useless. It shows that these seeds cannot tell a small gain from a small loss.
 #
 # ## Take it with you
 #
-# `found.rows` is a pandas table with every score. The table goes to LaTeX, and
-# the figure to PDF or SVG.
+# `found.rows` is a pandas table with every score. You can save the table of
+# results as LaTeX, and the figure as PDF or SVG.
 
 # %%
 with TemporaryDirectory() as folder:
@@ -193,15 +203,15 @@ with TemporaryDirectory() as folder:
 #
 # ## Limits and summary
 #
-# The default night is simulated, so it teaches the procedure and gives no
-# verdict on either method. Their authors train a whole network with them, while
-# we fine-tune only a head on a frozen trunk. The choice of layers 1 and 2 is
-# ours.
+# The default night is simulated, so this chapter teaches the procedure and
+# gives no verdict on either method. Their authors train a whole network with
+# them, while we fine-tune only a head on a frozen trunk. We also chose to
+# restyle only layers 1 and 2.
 #
 # - A method is one function, and needs no edit to the package.
 # - `compare` makes the control from your method's own settings.
-# - Choose settings on a tuning split. Fix the number of seeds before you look
-#   at the split that you will report.
+# - Choose your settings on a split that you keep for tuning. Fix the number of
+#   seeds before you look at the split that you will report.
 #
 # A method can also bring a training loss or a mining loss, and the model can be
 # your own. The manual's [Python page](../book/manual/api.md#your-own-method)
@@ -213,17 +223,19 @@ with TemporaryDirectory() as folder:
 # ```{exercise} Predict: an edit
 # :label: idea-edit
 #
-# Trained models are kept in the run store. Suppose that you edit `is_restyled`
-# and run the comparison again. Which models are trained again? Check with each
-# run's `model_key`, which names its model in the store.
+# Trained models are kept on disk, in a folder called the run store. Suppose
+# that you edit `is_restyled` and run the comparison again. Which models are
+# trained again? Check with each run's `model_key`, which is the name of its
+# model in the store.
 # ```
 #
 # ```{solution-start} idea-edit
 # :class: dropdown
 # ```
 #
-# Only your own methods are. A key covers the code of your function and of
-# everything that it calls, while the control depends on none of that.
+# Only the models of your own methods are trained again. A model's key depends
+# on the code of your function, and of everything that it calls. The control
+# uses none of that code, so its key stays the same.
 
 
 # %%
@@ -251,9 +263,9 @@ print("DSU is trained again, and the control is kept.")
 # :label: idea-loss
 #
 # A method's `loss(model, batch)` takes the place of `model.loss(batch)`. Write
-# one that adds `weight` times the mean square of the logits, to discourage
-# overconfidence. Check in the `smoke` profile that a weight of zero gives
-# exactly the control.
+# one that discourages overconfidence, by adding `weight` times the mean square
+# of the logits, which are the class scores before the softmax. Check in the
+# tiny `smoke` profile that a weight of zero gives exactly the control.
 # ```
 #
 # ```{solution-start} idea-loss

@@ -9,11 +9,15 @@
 # %% [markdown]
 # # A photograph as the prompt
 #
-# Words say that it is night. They do not say how dark, or what colour the
-# street lamps are. CLIP embeds pictures and sentences in one space, so one
+# A prompt can say that it is night, but hardly how dark it is or what colour
+# the street lamps are. CLIP embeds pictures and sentences in one space, so one
 # unlabelled photograph can take the sentence's place. PØDA's authors propose
 # this in a later paper (`arXiv:2410.21361`), of which we have seen only the
-# abstract. Is a picture worth more than three words?
+# abstract. Does a photograph make a better prompt than "driving at night"?
+#
+# **At dusk the photograph does about as well as the words, and by day it does
+# better.** Simply copying its style, with no mining, does about as well at dusk
+# too.
 #
 # ## Before you start
 #
@@ -44,15 +48,17 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# Only the target of {doc}`style_mining` changes. With $E$ for CLIP's image
-# encoder,
+# We {doc}`mine styles <style_mining>` as before, but aim at the photograph's
+# embedding in place of the prompt's. Write $E$ for the embedding that CLIP's
+# image encoder gives. The loss $\mathcal{L}$ is then
 #
 # $$
 # \mathcal{L} = 1 - \cos\big(E(\text{restyled source}),\; E(\text{photograph})\big).
 # $$ (photo-loss)
 #
-# Each seed takes another frame of the tuning split as its photograph. This is
-# no longer zero-shot: the method sees one target image.
+# Each seed takes a different photograph from the tuning split, which holds
+# target frames that are kept apart from the test frames. The method now sees
+# one image of the target, so it is no longer **zero-shot**.
 
 # %%
 run = Run(
@@ -88,15 +94,19 @@ report.show(
 )
 
 # %% [markdown]
-# The photograph is far nearer than the text from the start. That is the gap
-# between CLIP's two kinds of embedding, seen in {doc}`clip_space`, and not a
-# sign that it is the better prompt. A photograph also holds a scene, and mining
-# will try to copy that too.
+# From the first step, the frames are far nearer to the photograph than to the
+# text. This does not make the photograph the better prompt. CLIP
+# {doc}`puts images far from all sentences <clip_space>`, whatever they show. A
+# photograph also shows a particular scene, and mining will try to copy that
+# along with the light.
 #
 # ## The experiment
 #
-# The simplest use of a photograph needs no mining: take its own layer 1
-# statistics as the one style. All three rows use style mixing.
+# We compare mining towards the text with mining towards the photograph. A third
+# method needs no mining: it takes the photograph's own layer 1 statistics as
+# its only style. All three use **style mixing**, which blends the new style
+# with each training frame's own. The rows under `night` are scored on CamVid's
+# real dusk.
 
 # %%
 rows = results("photo_prompt", **chosen)
@@ -114,7 +124,7 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %% tags=["remove-cell"]
 ours = report.book_records("photo_prompt")
@@ -133,23 +143,27 @@ report.quote(
 )
 
 # %% [markdown]
-# **At dusk a photograph does about as well as the words.** It changes the score
-# by {glue:text}`photo_gain` from the control, and by
-# {glue:text}`photo_over_text` from the text. By day it is
-# {glue:text}`photo_over_text_day` ahead of the text, perhaps because a real
-# picture asks for a smaller change than a sentence does.
+# **At dusk a photograph does about as well as the words.** Its score differs
+# from the control's by {glue:text}`photo_gain` points of mIoU, and from the
+# text's by {glue:text}`photo_over_text`. The first of these intervals holds
+# zero, so we cannot be sure that it helps at all.
 #
-# **Mining adds nothing that we can see.** Against copying the photograph's own
-# statistics, the difference at dusk is {glue:text}`photo_over_copy`.
+# **By day the photograph does better.** It is {glue:text}`photo_over_text_day`
+# ahead of the text, perhaps because a real picture asks for a smaller change of
+# style than a sentence does.
+#
+# **Mining adds nothing that we can see.** At dusk, mining towards the
+# photograph differs from copying its statistics by
+# {glue:text}`photo_over_copy`.
 #
 # ## Limits and summary
 #
 # The photographs come from the same drive as the test frames, which is the best
-# case for them. Three seeds are three photographs.
+# case for them. Each seed has one photograph, so we have tried only three.
 #
 # - Anything that CLIP can embed can be the target of mining.
-# - One real frame was as useful as the prompt, and cost less by day.
-# - With a frame in hand, its own style is a baseline that is hard to beat.
+# - One real frame was as useful as the text at dusk, and did less harm by day.
+# - If you have a target frame, try copying its style before you mine.
 
 # %% [markdown]
 # ## Exercises
@@ -165,8 +179,8 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# The loss starts near zero, so only the weight decay and rounding move the
-# style.
+# The loss starts near zero, because the frame already matches its target. Only
+# the optimiser's weight decay and rounding errors move the style.
 
 # %%
 frame = run.style_images()[:1]
@@ -194,9 +208,9 @@ changes = [(styles.mean - start).mean(0) for styles in (by_text, by_photo)]
 print(f"{torch.cosine_similarity(*changes, dim=0):.2f}")
 
 # %% [markdown]
-# Two unrelated directions among 256 channels would have a cosine near zero, and
-# the same direction would have one. With the defaults the two prompts agree
-# about half way.
+# Two unrelated changes to 256 channels would have a cosine near zero, and two
+# identical changes would have a cosine of one. With the defaults it is about
+# one half, so the text and the photograph agree only in part.
 #
 # ```{solution-end}
 # ```

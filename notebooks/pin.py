@@ -9,15 +9,21 @@
 # %% [markdown]
 # # From AdaIN to PIN
 #
-# {doc}`clip_space` gave us a judge of how much a frame resembles a prompt. Now
-# we need a dial to turn: something that changes a frame's look and leaves its
-# labels true. This chapter builds that dial, Equations 1 and 2 of the paper.
+# {doc}`The last chapter <clip_space>` showed that CLIP can judge how much a
+# frame resembles a prompt. Now we need a way to change a frame's look while its
+# labels stay true. This chapter builds one, from Equations 1 and 2 of the
+# paper.
+#
+# **It is enough to replace the mean and the standard deviation of each
+# channel.** Every object stays where it was, and CLIP finds that the frame has
+# moved towards the new condition.
 #
 # ## Before you start
 #
-# You will compute a style, swap it for another, and then free it from any
-# image. You need means, standard deviations and basic PyTorch. Nothing is
-# trained, and the chapter takes under a minute on two cores.
+# You will compute a frame's style, swap it for another frame's, and then make
+# it a parameter that needs no second frame. You need to know means, standard
+# deviations and basic PyTorch. Nothing is trained, and the chapter takes under
+# a minute on two cores.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -45,11 +51,12 @@ print(f"On {clip.device}.")
 # %% [markdown]
 # ## A style is two numbers per channel
 #
-# Take a map $\mathbf{f}$ with $C$ channels. Its **style** is each channel's
-# mean $\mu(\mathbf{f})$ and standard deviation $\sigma(\mathbf{f})$ over all
-# positions. Shuffle the positions and the style stays the same, so it cannot
-# say where anything is. What remains, the pattern within each channel, is the
-# **content**.
+# Take a feature map $\mathbf{f}$ with $C$ channels, each of $H$ rows and $W$
+# columns. Its **style** is each channel's mean $\mu(\mathbf{f})$ and standard
+# deviation $\sigma(\mathbf{f})$ over all positions. If you shuffle the
+# positions the style stays the same, so a style cannot say where anything is.
+# The pattern within each channel does say that, and we call it the **content**.
+# The code handles a batch of $N$ maps at once.
 
 
 # %%
@@ -62,8 +69,9 @@ def style_of(f):  # N×C×H×W -> two of N×C×1×1
 # %% [markdown]
 # ## AdaIN: borrow a style
 #
-# Adaptive instance normalisation {cite:p}`huang2017adain` removes the style of
-# a source map $\mathbf{f}_s$ and puts on that of a target map $\mathbf{f}_t$:
+# Adaptive instance normalisation, or **AdaIN** {cite:p}`huang2017adain`,
+# removes the style of a source map $\mathbf{f}_s$ and gives it the style of a
+# target map $\mathbf{f}_t$:
 #
 # $$
 # \mathrm{AdaIN}(\mathbf{f}_s, \mathbf{f}_t) =
@@ -72,7 +80,9 @@ def style_of(f):  # N×C×H×W -> two of N×C×1×1
 # + \mu(\mathbf{f}_t).
 # $$ (eq-adain)
 #
-# An image is a map with three channels, so we can watch it work on pixels.
+# The fraction gives each channel a mean of zero and a standard deviation of
+# one. The other two terms then scale and shift it to match the target. An image
+# is a map with three channels, so we can watch AdaIN work on pixels.
 
 
 # %%
@@ -90,10 +100,11 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Six numbers carried the brightness and the tint across, and every object
-# stayed where it was. Six numbers cannot darken the sky more than the road,
-# though. A layer of CLIP has hundreds of channels, some of which respond mostly
-# to sky.
+# Three means and three standard deviations carried the brightness and the tint
+# across, and every object stayed where it was. But so few numbers cannot treat
+# the sky differently from a wall of the same colour. A layer of CLIP has
+# hundreds of channels, some of which respond mostly to sky. So we now apply
+# AdaIN to such a layer's features.
 
 # %%
 f_s, f_t = clip.features(day, layer), clip.features(other, layer)
@@ -125,14 +136,19 @@ report.show(
 )
 
 # %% [markdown]
-# The middle column has the layout of the left and the level of the
-# right. Since the layout is unchanged, the daytime labels still fit it.
+# Each map in the middle column has the layout of the source, on its left, and
+# the average strength of the target, on its right. The layout is unchanged, so
+# the daytime labels still fit it. With the default night, two of the target's
+# channels are mostly grain. AdaIN copies their strength, but it cannot copy the
+# grain itself.
 #
 # ## PIN: a style with no image
 #
 # AdaIN needs a target image, and we have none. But it uses only that image's
-# statistics. **Prompt-driven instance normalisation** makes them free vectors
-# $\boldsymbol{\mu}$ and $\boldsymbol{\sigma}$:
+# statistics. **Prompt-driven instance normalisation** (PIN) replaces them with
+# two vectors that we are free to choose. The vector $\boldsymbol{\mu}$ holds a
+# new mean for each channel, and $\boldsymbol{\sigma}$ holds a new standard
+# deviation:
 #
 # $$
 # \mathrm{PIN}(\mathbf{f}_s, \boldsymbol{\mu}, \boldsymbol{\sigma}) =
@@ -141,9 +157,9 @@ report.show(
 # + \boldsymbol{\mu}.
 # $$ (eq-pin)
 #
-# The authors' code follows this with a ReLU, which the paper does not mention.
-# The next layer has only ever received values of zero or more, and the ReLU
-# keeps it that way.
+# The authors' code follows this with a ReLU, which sets negative values to
+# zero. The paper does not mention it. The next layer of CLIP was trained only
+# on values of zero or more, and the ReLU keeps its input in that range.
 
 
 # %%
@@ -160,9 +176,9 @@ assert torch.allclose(pin(f_s, *style_of(f_s)), f_s, atol=1e-3)  # own style
 # %% [markdown]
 # ## Does CLIP notice?
 #
-# Turn the dial from the frame's own style to the borrowed one, and beyond. At
-# each setting, pass the result through the rest of CLIP and ask how close it is
-# to the condition's prompt.
+# We now move the style in small steps, from the frame's own to the borrowed one
+# and beyond. At each step we pass the restyled features through the rest of
+# CLIP, and take the cosine between their embedding and the condition's prompt.
 
 # %%
 text = clip.embed_prompt(prompt_for(condition))
@@ -204,18 +220,18 @@ report.quote(
 )
 
 # %% [markdown]
-# With its own style the frame scores {glue:text}`own_cosine`, and with the
-# borrowed one {glue:text}`lent_cosine`. The target frame scores
-# {glue:text}`actual_cosine`. Whatever the route, the cosine responds to the
-# style, and every step from $\boldsymbol{\mu}$ and $\boldsymbol{\sigma}$ to the
-# cosine is differentiable. So we can let gradient descent turn the dial, which
-# is {doc}`style_mining`.
+# The cosine is {glue:text}`own_cosine` with the frame's own style, and
+# {glue:text}`lent_cosine` with the borrowed one. The target frame itself has
+# {glue:text}`actual_cosine`. So the cosine responds to the style. Every
+# operation between the style and the cosine is also differentiable, which means
+# that gradient descent can search for a style that raises the cosine.
+# {doc}`The next chapter <style_mining>` does that.
 #
 # ## Limits and summary
 #
-# One gain and one offset per channel apply to the whole frame. PIN cannot
-# switch on a street lamp or lay snow on one roof. The curve above is for one
-# pair of frames.
+# PIN scales and shifts each channel by the same amount everywhere in the frame.
+# It cannot switch on a street lamp or lay snow on one roof. The curve above
+# comes from only one pair of frames.
 #
 # - A style is a mean and a standard deviation for each channel.
 # - Replacing it keeps every object in place, so the labels stay valid.
@@ -234,8 +250,9 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# Without the ReLU it is, because normalising undoes any gain and offset. The
-# ReLU discards what fell below zero, and nothing later can bring that back.
+# Without the ReLU the two are the same, because the second PIN starts by
+# normalising, which undoes the first. With the ReLU they differ. It discards
+# the values that fell below zero, and nothing later can bring them back.
 
 # %%
 first = (mean_s - std_s).flatten(1), std_s.flatten(1)
@@ -272,8 +289,8 @@ for name, style in halves.items():
     print(f"{name:8} {cosine.item():.3f}")
 
 # %% [markdown]
-# With the defaults the means do more than the standard deviations, and neither
-# does all of it. That is why PIN frees both.
+# With the defaults, the means move the cosine more than the standard deviations
+# do, and the two together move it most. That is why PIN lets both change.
 #
 # ```{solution-end}
 # ```

@@ -9,16 +9,21 @@
 # %% [markdown]
 # # Mining styles from a prompt
 #
-# {doc}`pin` made a frame's style a set of free numbers. This chapter finds
-# values for them from a sentence alone: the paper's Equation 3 and Algorithm 1.
-# Then it asks what such a style looks like.
+# {doc}`The last chapter <pin>` turned a frame's style into numbers that we are
+# free to choose. This chapter chooses them from a sentence alone, by gradient
+# descent. The paper calls this **mining**, and gives it as Equation 3 and
+# Algorithm 1.
+#
+# **Mining brings a daytime frame closer to the night prompt than night frames
+# themselves are.** Yet the frame ends up no closer to those night frames, and
+# it does not look like night.
 #
 # ## Before you start
 #
 # You will write the mining loop, follow the embeddings as they move, and turn a
-# style back into a picture. Read {doc}`clip_space` and {doc}`pin` first. The
-# chapter shares the quickstart's styles, and takes a few minutes at most on two
-# cores.
+# style back into a picture. First read the chapters on {doc}`CLIP <clip_space>`
+# and {doc}`PIN <pin>`. This one reuses the quickstart's styles if you have run
+# it, and takes a few minutes at most on two cores.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -57,25 +62,27 @@ print(f"Seed {seed}, on {clip.device}.")
 # %% [markdown]
 # ## The idea
 #
-# Give a frame's layer 1 features the style
-# $(\boldsymbol{\mu}, \boldsymbol{\sigma})$ with PIN, and pass them through the
-# rest of CLIP. Call the resulting embedding $\bar{\mathbf{f}}$, and the
-# prompt's embedding $\mathbf{t}$. The loss is their cosine distance:
+# A style is a vector $\boldsymbol{\mu}$ of channel means and a vector
+# $\boldsymbol{\sigma}$ of standard deviations. We give that style to a frame's
+# layer 1 features with PIN, and pass them through the rest of CLIP. Call the
+# resulting embedding $\bar{\mathbf{f}}$, and the prompt's embedding
+# $\mathbf{t}$. The loss $\mathcal{L}$ is the cosine distance between the two:
 #
 # $$
 # \mathcal{L}(\boldsymbol{\mu}, \boldsymbol{\sigma}) =
 # 1 - \cos(\bar{\mathbf{f}}, \mathbf{t}).
 # $$ (eq-mining)
 #
-# Start from the frame's own style and descend. CLIP's weights and the frame's
-# content stay fixed, so only the style can lower the loss. Each frame gives one
-# style, and many frames give many versions of the target.
+# We start from the frame's own style, and lower the loss by gradient descent.
+# CLIP's weights and the frame's content stay fixed, so only the style can
+# change. Each frame gives one style, so many frames give many versions of the
+# target.
 #
 # ## Build it
 #
-# First the forward pass, with open_clip's own modules. The attention pool
-# accepts only the size that a 224-pixel image gives, so the restyled map is
-# averaged down to 56×56.
+# First we compute the loss, with open_clip's own modules. CLIP's attention pool
+# was built for images of 224×224 pixels, whose layer 1 maps are 56×56. So we
+# average the restyled map down to that size.
 
 # %%
 visual = clip.model.visual
@@ -92,9 +99,10 @@ def loss_of(mean, std):
 print("features:", tuple(features.shape), " prompt:", tuple(text.shape))
 
 # %% [markdown]
-# Then the loop. The authors use a learning rate of 1 on the *mean* loss of 16
-# frames, so each frame really takes a sixteenth of that step. They also keep
-# $\boldsymbol{\sigma}$ from going negative.
+# Next comes the loop. The authors use a learning rate of 1 on the *mean* loss
+# of a batch of 16 frames. We mine one frame, so we divide its loss by 16 to
+# take the same step. Like them, we also keep $\boldsymbol{\sigma}$ from going
+# negative.
 
 # %%
 mean, std = (part.requires_grad_() for part in channel_statistics(features))
@@ -113,10 +121,11 @@ assert torch.allclose(torch.tensor(by_hand), packaged.loss[0], atol=0.01)
 print(*(f"{value:.3f}" for value in by_hand))
 
 # %% [markdown]
-# `mine_styles` is this loop made fast. It merges each batch norm into its
-# convolution and computes only the attention output that is used. By default it
-# also pools once before the loop, an approximation that
-# {doc}`the manual <../book/manual/settings>` measures.
+# The package's `mine_styles` is a faster version of this loop. It merges each
+# batch norm into its convolution, and computes only the output of the attention
+# pool that is used. By default it also shrinks the map to 56×56 once, before
+# the loop, and not at every step. That is an approximation, and
+# {doc}`the manual <../book/manual/settings>` measures its error.
 #
 # ## The loss curves
 #
@@ -142,14 +151,15 @@ report.show(
 )
 
 # %% [markdown]
-# The loss falls fast, then slowly, and stays far
-# from zero. Nothing in it says when to stop: the paper's step count is a
-# choice, which {doc}`ablation_steps` tests.
+# The loss falls quickly at first and then slowly, and it stays far from zero.
+# The curve does not tell us when to stop. The paper's number of steps is a
+# choice, which {doc}`a later chapter <ablation_steps>` tests.
 #
 # ## The embeddings on the move
 #
-# Place each embedding by its cosine to the prompt, and by its cosine to the
-# mean of actual target frames. Mining sees only the first of these.
+# Does a frame that moves towards the prompt also move towards the target's
+# images? We plot each embedding's cosine to the prompt against its cosine to
+# the mean embedding of some target frames. Mining sees only the first of these.
 
 # %%
 actual = torch.cat([clip.embed_images(f.image[None]) for f in target_frames])
@@ -198,19 +208,22 @@ report.quote(
 )
 
 # %% [markdown]
-# The cosine to the prompt goes from {glue:text}`start_cosine` to
-# {glue:text}`mined_cosine`, where actual target frames have
+# Mining takes the cosine to the prompt from {glue:text}`start_cosine` to
+# {glue:text}`mined_cosine`. The target frames themselves have
 # {glue:text}`actual_cosine`. Meanwhile the cosine to those frames goes from
-# {glue:text}`start_likeness` to {glue:text}`mined_likeness`. Follow a path:
-# with the defaults it first rises towards the target frames, then overshoots
-# them and turns away. Moving towards the words is not the same as moving
-# towards the target's images. Whether the styles are useful has to be settled
-# by a score, in {doc}`adaptation`.
+# {glue:text}`start_likeness` to {glue:text}`mined_likeness`.
+#
+# Follow one path from left to right. With the defaults, it rises towards the
+# target frames during the first steps, and then falls away from them as it goes
+# on towards the prompt. So moving towards the words is not the same as moving
+# towards the target's images. Only a score can settle whether the styles are
+# useful, and {doc}`the next chapter <adaptation>` measures one.
 #
 # ## What a mined style looks like
 #
-# PØDA never makes a picture, but we can search for one: change the pixels until
-# their layer 1 features match the restyled ones.
+# PØDA changes features and never makes a picture, but we can search for one. We
+# change the pixels of a frame until its layer 1 features match the restyled
+# ones as well as they can.
 
 
 # %%
@@ -237,20 +250,20 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The scene survives, which is why the labels still hold. With the defaults the
-# pictures lose some contrast and colour, and do not look like night. A style is
-# whatever pleases CLIP, and no image need have those statistics, so these
-# pictures are only the nearest that pixels come.
+# The scene is unchanged, which is why the labels still hold. With the defaults
+# the pictures lose some contrast and colour, but they do not look like night.
+# Mining accepts any style that raises CLIP's cosine, even if no image has such
+# statistics. So these pictures are only approximations of the styles.
 #
 # ## Limits and summary
 #
 # A lower loss shows that the optimiser works, not that the style is realistic.
-# Single channels also depend on rounding: two correct programs agree on the
-# loss curve and not on the styles themselves.
+# Small rounding errors also grow during mining. Two correct programs will agree
+# on the loss curve, but not on the values of single channels.
 #
 # - Mining is gradient descent on a style, with CLIP as the judge.
-# - Starting from the frame's own style and stopping early are its only
-#   restraints.
+# - A style stays plausible only because mining starts from the frame's own
+#   style and stops early.
 # - Different frames give different styles for the same prompt.
 #
 # ## Exercises
@@ -266,8 +279,8 @@ report.picture_grid(
 # :class: dropdown
 # ```
 #
-# Partly. Some of the mined change suits only its own frame, and the rest
-# carries over.
+# It does, but by less. Part of the mined change suits only the frame that it
+# was mined for, and the rest carries over to other frames.
 
 # %%
 for name, shift in (("own frame", 0), ("next frame", 1)):
@@ -284,7 +297,8 @@ print(f"{'no style':11} {path[0, :, 0].mean():.3f}")
 # ```{exercise} Vary: the learning rate
 # :label: mining-rate
 #
-# Mine one frame for a few steps at a quarter of the rate, and at four times it.
+# Mine one frame for a few steps at a quarter of the usual learning rate, and
+# again at four times that rate. How far does the loss fall?
 # ```
 #
 # ```{solution-start} mining-rate
@@ -301,9 +315,9 @@ for rate in (0.25, 1, 4):
     )
 
 # %% [markdown]
-# A larger rate gets further in the same steps, so rate and steps are two dials
-# for one strength. {doc}`better_recipe` uses that to mine for a quarter as
-# long.
+# A larger rate lowers the loss further in the same number of steps, so it can
+# stand in for more steps. {doc}`Our own recipe <better_recipe>` uses this to
+# mine for a quarter as long.
 #
 # ```{solution-end}
 # ```

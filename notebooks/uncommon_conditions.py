@@ -10,14 +10,19 @@
 # # Fire, sand and old film
 #
 # A prompt is most useful where no one can collect data. The paper's Figure 6
-# shows PØDA on a fire, a sandstorm and an old film. It gives pictures only,
-# because such frames have no labels. Simulated frames do, so we can count.
+# shows PØDA on a fire, a sandstorm and an old film. It gives only pictures,
+# because such frames have no labels. Simulated frames do have labels, so we can
+# score them.
+#
+# **In our simulations PØDA clearly helps on old film.** In the fire and the
+# sandstorm we cannot tell it from the control.
 #
 # ## Before you start
 #
-# You will put numbers to a qualitative claim. Read {doc}`main_results` first.
-# The scores come from the records, in seconds. The picture adapts a model for
-# each condition on `pictures`, which takes a few minutes on two cores.
+# You will measure a claim that the paper makes with pictures. First read
+# {doc}`the main results <main_results>`. The scores are read from the records,
+# in seconds. The last figure adapts a model to each condition on the data set
+# that `pictures` names, which takes a few minutes on two cores.
 
 # %% tags=["parameters"]
 conditions = ["fire", "sandstorm", "old-film"]
@@ -52,8 +57,8 @@ for condition in comparison.conditions:
 comparison.plot()
 
 # %% [markdown]
-# The
-# paper has no numbers to set beside these.
+# PØDA helps where its diamond lies to the right of the dotted line, which is
+# the control. The paper has no scores to set beside these.
 
 # %% tags=["result"]
 comparison.table()
@@ -61,7 +66,8 @@ comparison.table()
 # %% [markdown]
 # ## Our Figure 6
 #
-# Here is one frame of each condition, with the control and with its own prompt.
+# Here is one frame of each condition. It is segmented by the control, and by a
+# model that was adapted with that condition's prompt.
 
 # %%
 base = Run(profile, dataset=pictures, device=device)
@@ -79,13 +85,13 @@ report.prediction_grid(
 )
 
 # %% [markdown]
-# Look for errors that no style could mend. A flame hides what is behind it,
-# while the label still names the building.
+# Some errors are beyond any style. A flame hides the building behind it, for
+# example, but the true label of those pixels is still "building".
 
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("uncommon_conditions")
@@ -100,24 +106,25 @@ report.quote(
 )
 
 # %% [markdown]
-# **What agrees.** On simulated old film, PØDA gains
-# {glue:text}`helps_old_film`, its largest mean gain in segmentation. It is also
-# the largest shift: the control falls from {glue:text}`day_control` by day to
-# {glue:text}`film_control`. And losing colour and sharpness affects the whole
-# frame alike, which is what a style can express.
+# **PØDA helps on simulated old film.** It gains {glue:text}`helps_old_film`
+# points of mIoU. This is also the largest of the three shifts: the control
+# falls from {glue:text}`day_control` by day to {glue:text}`film_control`. Old
+# film loses colour and sharpness over the whole frame alike, which is the kind
+# of change that a style can express.
 #
-# **What is unclear.** In fire the gain is {glue:text}`helps_fire`, and in the
-# sandstorm {glue:text}`helps_sandstorm`. The paper's pictures improve in all
-# three conditions; our simulations agree clearly in one.
+# **In the fire and the sandstorm we cannot tell.** The gain is
+# {glue:text}`helps_fire` in the fire and {glue:text}`helps_sandstorm` in the
+# sandstorm, and both intervals hold zero. The paper's pictures improve in all
+# three conditions.
 #
 # ## Limits and summary
 #
 # These conditions are our own simulations, with three seeds and one set of
 # styles each. Nothing here says that a model would be safe in a real fire.
 #
-# - A picture of a success does not give the average.
-# - PØDA helped most where the shift was large and uniform.
-# - With no labelled target frames, you cannot know which case is yours.
+# - A picture of one success does not tell you the average gain.
+# - PØDA helped most where the shift was large and covered the whole frame.
+# - Without labelled target frames, you cannot know whether it has helped you.
 
 # %% [markdown]
 # ## Exercises
@@ -152,8 +159,9 @@ for condition in ("fire", "sandstorm", "old-film"):
 # ```{exercise} Predict: which is closest to a change of style?
 # :label: uncommon-global
 #
-# Fit one gain and one offset to each colour channel, from a clear frame to its
-# simulated version. For which condition does that explain the most?
+# A change of style scales and shifts each channel. Do the same to each colour
+# channel of a clear frame, to match its simulated version as well as you can.
+# For which condition does this explain most of the variance?
 # ```
 #
 # ```{solution-start} uncommon-global
@@ -175,8 +183,9 @@ for condition in ("fire", "sandstorm", "old-film"):
     print(f"{condition:10} {sum(fits) / 3:.0%} of the variance")
 
 # %% [markdown]
-# Old film, which is also where PØDA gains. But the sandstorm is not far behind
-# and shows no gain, so this fit alone does not predict where a prompt helps.
+# It explains the most for old film, which is also where PØDA gains. But the
+# sandstorm is not far behind and shows no gain, so this fit alone does not
+# predict where a prompt helps.
 #
 # ```{solution-end}
 # ```

@@ -9,15 +9,21 @@
 # %% [markdown]
 # # From a prompt to self-training
 #
-# The two papers answer different moments. PØDA is for the day before any target
-# image exists, and Instance-Warp's self-training for when some do.
-# Self-training is only as good as its first teacher. So does it go further if
-# it starts from PØDA's model, and does the warp add anything then?
+# The two papers suit different stages of a project. PØDA is for when you have
+# no target images. Instance-Warp is for when you have unlabelled ones. It uses
+# **self-training**, in which a teacher model guesses their labels and a student
+# learns from those guesses. A better first teacher should guess better. So does
+# self-training go further if it starts from PØDA's model, and does the warp add
+# anything then?
+#
+# **Self-training helps at dusk, but neither starting from PØDA nor warping
+# improves on it here.**
 #
 # ## Before you start
 #
-# You will chain three stages in the one training loop, and read a two-by-two
-# experiment. The scores are read from the records, in seconds.
+# You will chain three stages: source training, PØDA and self-training. You will
+# then compare self-training from two starting points, each with and without the
+# warp. The scores are read from the records, in seconds.
 
 # %% tags=["parameters"]
 prompt = "driving at night"
@@ -39,7 +45,9 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# The setting `start_from` names the method whose model a run goes on from.
+# The setting `start_from` names the method whose finished model a run starts
+# from. Below, self-training starts from PØDA's model, and only that last stage
+# is warped. Each line gives a stage's steps and the size of its batches.
 
 # %%
 run = Run(
@@ -59,15 +67,18 @@ for stage in run.stages:
     )
 
 # %% [markdown]
-# PØDA's styles belong to CLIP's own layers, so the trunk stays frozen, and only
-# the head learns. That is not the setting in which Instance-Warp makes its
-# claim, which is about a backbone that trains. Self-training also needs images
-# and not a cache, so all these runs use half-size frames.
+# PØDA's styles are mined for CLIP's own layers, so the trunk stays frozen and
+# only the head learns. Instance-Warp makes its claim about a backbone that is
+# trained too, so this experiment does not test that claim. Self-training is
+# also slow, because it must pass images through the trunk at every step and
+# cannot reuse stored features. So all these runs use frames of half the usual
+# size.
 #
 # ## The experiment
 #
-# A run that starts from PØDA has had one stage more. So it has a control of its
-# own, which takes that last stage with no target images.
+# A run that starts from PØDA has trained for one stage more than the others. So
+# it has a control of its own, "PØDA, then control", which takes the last stage
+# with no target images.
 
 # %%
 rows = report.with_conditions(results("warp_meets_pin", **chosen))
@@ -97,7 +108,7 @@ report.Table(turned.add_prefix("Measured, "), scores.caption)
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %% tags=["hide-input"]
 ours = report.book_records("warp_meets_pin")
@@ -128,23 +139,27 @@ report.quote(
 )
 
 # %% [markdown]
-# **Self-training helps, wherever it starts.** From the source model it gains
-# {glue:text}`meets_self` over the control at dusk. Starting from PØDA changes
-# that by {glue:text}`meets_start`.
+# **Self-training helps, wherever it starts.** From the source model, it gains
+# {glue:text}`meets_self` points of mIoU over the control at dusk. Starting from
+# PØDA's model changes its score by {glue:text}`meets_start`.
 #
-# **That is no surprise here.** At half size, PØDA itself changes the dusk score
-# by {glue:text}`meets_poda`, so it gives no better teacher. The last stage also
-# washes the start out: after it, the daytime scores are alike too.
+# **PØDA does not give a clearly better teacher here.** On half-size frames,
+# PØDA itself changes the dusk score by {glue:text}`meets_poda`. The last stage
+# also undoes much of what PØDA changed. PØDA lowers the daytime score, but
+# after self-training both starting points score alike by day.
 #
-# **The warp adds little.** From PØDA's model it changes dusk by
-# {glue:text}`meets_warp`, and day by {glue:text}`meets_warp_day`.
+# **The warp does not help, and it costs a little by day.** When we start from
+# PØDA's model, it changes the dusk score by {glue:text}`meets_warp` and the
+# daytime score by {glue:text}`meets_warp_day`.
 #
 # ## Limits and summary
 #
-# A start that is really better, such as {doc}`better_recipe`'s at full size,
-# might carry through. `start_from="poda-plus"` tries that, and we have not.
+# A starting model that scored higher at dusk might keep its lead through
+# self-training. To start from {doc}`PØDA-plus <better_recipe>`, set
+# `start_from="poda-plus"`. We have not run that.
 #
-# - The stages chain by one setting, and share what they can.
+# - One setting chains the methods, and runs that begin with the same stages
+#   share them.
 # - Unlabelled target images were worth more than the prompt here.
 # - A later stage can erase what an earlier one gained or lost.
 
@@ -170,8 +185,9 @@ gains = [
 print(report.paired(*gains))
 
 # %% [markdown]
-# A difference of differences holds the noise of four models, so it needs more
-# seeds than any one effect does.
+# The interval holds zero, so we see no sign that the warp's effect depends on
+# the starting point. This difference carries the noise of four models, so it
+# generally needs more seeds than a single gain does.
 #
 # ```{solution-end}
 # ```
@@ -179,15 +195,16 @@ print(report.paired(*gains))
 # ```{exercise} Predict: what is trained again?
 # :label: meets-shared
 #
-# You change `warp_product`. Which of the three stages must run again?
+# You change `warp_product`, the setting that controls how strongly the warp
+# zooms in. Which of the three stages must run again?
 # ```
 #
 # ```{solution-start} meets-shared
 # :class: dropdown
 # ```
 #
-# Only the last. The earlier ones are not warped, so the setting is not in their
-# keys.
+# Only the last stage runs again. The earlier ones are not warped, so they do
+# not depend on this setting, and their stored models are reused.
 
 # %%
 other = run.but(warp_product=128)

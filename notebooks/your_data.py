@@ -12,17 +12,33 @@
 # The earlier chapters tested PØDA {cite:p}`fahes2023poda` on the book's data.
 # Suppose that you have labelled frames of your own, all taken by day, and a
 # camera that must also work at night. How do you get from that folder to a
-# model that you can ship, without writing code?
+# model that you can ship?
+#
+# **It takes five commands:**
+#
+# ```bash
+# poda-nb data check my-frames
+# poda-nb adapt --dataset my-frames --prompt "driving at night" \
+#     --out night.safetensors
+# poda-nb evaluate night.safetensors --dataset my-frames --split night
+# poda-nb predict night.safetensors my-frames/night/images --out results
+# poda-nb export night.safetensors --out night.onnx
+# ```
 #
 # ## Before you start
 #
 # You will lay out a folder and check it, adapt to two prompts from one source
 # model, score the results, segment new images and export to ONNX.
 #
-# Read the {doc}`quickstart` first. The chapter makes its own folder from the
-# built-in simulated `streets`, so it downloads nothing but CLIP, and it runs on
-# a CPU; `poda-nb list` gives the running time. The last step needs the `onnx`
-# extra. Every number here is computed when the chapter runs.
+# Read the {doc}`quickstart <quickstart>` first. The chapter makes its own
+# folder from the built-in simulated `streets`, so it downloads nothing but
+# CLIP. It runs on a CPU, and `poda-nb list` gives the running time. The last
+# step needs the package's `onnx` extra. Every number here is computed when the
+# chapter runs.
+#
+# The cells run each command through a small helper, `shell`, which prints the
+# command after a `$` sign. That printed line is what you would type in a
+# terminal.
 
 # %% tags=["parameters"]
 dataset = "streets"  # the frames that stand in for yours
@@ -72,10 +88,28 @@ print(f"Seed {seed}, on {run.device}.")
 # %% [markdown]
 # ## Lay out a folder
 #
-# Each split has `images/` and `labels/`, matched by stem, and `classes.csv`
-# says which colour is which class. Only `train/` is learned from. `val/` and
-# `night/` are there to be scored: PØDA never sees a night frame, so labelling a
-# few is the only way to learn whether it helped.
+# Arrange your frames like this, with one sub-folder for each split:
+#
+# ```text
+# my-frames/
+# ├── classes.csv       which colour in a label is which class
+# ├── train/            daytime frames to learn from
+# │   ├── images/       000.png, 001.png, ...
+# │   └── labels/       000.png, 001.png, ...
+# ├── val/              other daytime frames, for scoring
+# │   ├── images/
+# │   └── labels/
+# └── night/            a few night frames, for scoring
+#     ├── images/
+#     └── labels/
+# ```
+#
+# An image and its label have the same name, apart from the ending. The model
+# learns only from `train/`. PØDA needs no night frames, but labelling a few is
+# the only way to find out whether it helped.
+#
+# The next cell writes such a folder from the built-in frames, and prints its
+# `classes.csv`. You do not need this code for a folder of your own.
 
 # %%
 folder = home / "my-frames"
@@ -100,7 +134,8 @@ listing.to_csv(folder / "classes.csv", index=False)
 print((folder / "classes.csv").read_text("utf-8"))
 
 # %% [markdown]
-# {doc}`../book/manual/own-data` lists the other layouts and kinds of mask.
+# {doc}`The manual <../book/manual/own-data>` lists the other layouts and kinds
+# of mask that you can use.
 #
 # ## Check it
 #
@@ -111,14 +146,16 @@ print((folder / "classes.csv").read_text("utf-8"))
 shell("poda-nb data check my-frames")
 
 # %% [markdown]
-# Read the shares before you train. mIoU gives every class the same weight, so
-# the thinnest rows of this table will be the noisiest part of your score.
+# Read the shares before you train. The mIoU gives every class the same weight,
+# so the classes with the fewest pixels will be the noisiest part of your score.
 #
 # ## Adapt
 #
-# One `adapt` command can do everything. We save the source model on its own
-# first, because each prompt can then start from it. The default method is
-# {doc}`PØDA-plus <better_recipe>`; `--method poda` gives the paper's own.
+# One `adapt` command can train the source model, mine the styles and fine-tune.
+# Here we save the source model on its own first, so that each prompt can start
+# from it. The default method is PØDA-plus, which is
+# {doc}`our variant of PØDA <better_recipe>`. Add `--method poda` for the
+# paper's own.
 
 # %%
 common = f"--dataset my-frames --seed {seed} --device {device}"
@@ -133,9 +170,9 @@ shell(
 )
 
 # %% [markdown]
-# A second prompt costs only mining and fine-tuning. So does the **control**,
-# less the mining: it takes the same extra steps with no styles, and shows what
-# more training alone would have done.
+# A second prompt needs only mining and fine-tuning. We also train a
+# **control**, which takes the same fine-tuning steps with no styles. It shows
+# what more training alone would have done.
 
 # %%
 shell(
@@ -148,8 +185,8 @@ shell(
 )
 
 # %% [markdown]
-# Each file holds all its weights and a card that describes it, so it runs on a
-# machine that has neither your data nor CLIP.
+# Each model file holds all its weights, and a description that we call its
+# **card**. So the model runs on a machine that has neither your data nor CLIP.
 
 # %%
 card = poda_nb.read_model(home / "night.safetensors").card
@@ -169,8 +206,8 @@ shell(
 )
 
 # %% [markdown]
-# One score says little alone. Each command is also a Python function, which
-# makes a table of all four models a short loop.
+# One score says little until you compare it with others. Each command is also a
+# Python function, so a short loop can score all four models.
 
 
 # %% tags=["result"]
@@ -239,15 +276,17 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Compare the
-# large regions first: sky, road and buildings are where a day model's mistakes
-# are easiest to see. Overlays are for people. For a program, each file in
-# `masks/` holds one class index per pixel.
+# Compare the large regions first, because a daytime model's mistakes are
+# easiest to see in the sky, the road and the buildings. These overlays are for
+# people to look at. A program should read the files in `masks/`, which hold one
+# class index for each pixel.
 #
 # ## Export
 #
-# The ONNX file takes plain RGB bytes of any size, and does its own resizing and
-# normalising. `export` writes it only after comparing it with PyTorch.
+# ONNX is a model format that runs without PyTorch. The exported model takes
+# plain RGB images of any size, and does its own resizing and normalising.
+# Before `export` writes the file, it checks that the outputs agree with
+# PyTorch's.
 
 # %%
 if find_spec("onnxruntime"):
@@ -264,15 +303,19 @@ else:
     print("This step needs the `onnx` extra.")
 
 # %% [markdown]
-# A few pixels may differ. The export is float32 throughout; `predict` computes
-# in 16 bits where the hardware can, and rounds an image that it shrinks.
+# A small share of the pixels may differ, because of rounding. The exported
+# model computes in 32 bits throughout. `predict` computes in 16 bits where the
+# hardware allows, and if it shrinks an image it rounds the result to whole
+# numbers.
 #
 # ## Limits and summary
 #
 # The table comes from one seed and {glue:text}`own_night_frames` night frames,
-# simulated unless you chose another `dataset`. It shows the workflow, and is no
-# evidence for the method; {doc}`better_recipe` has that. On your own data,
-# repeat with several values of `--seed` before you trust a difference.
+# which are simulated unless you chose another `dataset`. It shows the workflow,
+# and is no evidence that the method works.
+# {doc}`The chapter on PØDA-plus <better_recipe>` tests that. On your own data,
+# repeat the commands with several values of `--seed` before you trust a
+# difference.
 #
 # - Check the folder first, and keep some labelled target frames for scoring.
 # - Save the source model once. Each prompt then starts from it.
@@ -292,8 +335,8 @@ else:
 # :class: dropdown
 # ```
 #
-# It stops before it trains, and names the file and the colour. A guess could
-# hide a whole class that is missing from the list.
+# It stops before it trains, and names the file and the colour. If it guessed
+# instead, you might never notice that a whole class is missing from your list.
 
 # %%
 path = folder / "train/labels/000.png"
@@ -361,8 +404,9 @@ print(f"mIoU {by_hand:.1f}")
 # :class: dropdown
 # ```
 #
-# The head goes on seeing plain daytime frames, so expect a day score nearer the
-# control's. The night score can go either way.
+# The model goes on seeing some plain daytime frames, so expect a day score
+# nearer to the control's. The night score can go either way. With the defaults,
+# the model gives up part of its gain at night.
 
 # %%
 shell(
@@ -390,4 +434,5 @@ scratch.cleanup()
 # poda-nb run your_data -p dataset camvid -p seed 1
 # ```
 #
-# {doc}`../book/manual/models` describes every option and file format.
+# {doc}`The manual <../book/manual/models>` describes every option of these
+# commands, and the files that they write.
