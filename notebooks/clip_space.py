@@ -14,8 +14,9 @@
 # PØDA asks CLIP {cite:p}`radford2021clip`, a model that compares images with
 # text. Does CLIP know what "driving at night" looks like?
 #
-# **CLIP matches each of our prompts for night and weather to the right
-# frames.** But the margins are small, and no frame comes close to any sentence.
+# **Each of our prompts for night and weather is closest to the frames that it
+# describes.** But the margins are small, and no frame comes close to any
+# sentence.
 #
 # ## Before you start
 #
@@ -173,7 +174,8 @@ report.quote(
 # With the default frames, the prompt for a clear day is the exception. Its row
 # is almost flat, and its highest cosine is with the night frames. So this
 # prompt cannot pick out daytime frames, even though those frames are closer to
-# it than to any other prompt.
+# it than to any other prompt. To see which prompt a set of frames prefers, read
+# down its column. The snow frames prefer the prompt for rain.
 #
 # All of these cosines are small. The best match reaches only
 # {glue:text}`highest`, while the first two prompts have a cosine of
@@ -267,11 +269,10 @@ for templates in (True, False):
         )
 
 # %% [markdown]
-# With the default frames, CLIP labels every night frame correctly, and most of
-# the daytime and foggy ones. It takes all of our simulated snow for rain. The
-# templates make little difference on so few frames. The snow is a warning: a
-# prompt leads to what CLIP means by the words, which may not be what your
-# target looks like.
+# With the default frames, CLIP labels most frames correctly, but it takes all
+# of our simulated snow for rain. The templates make little difference on so few
+# frames. The snow is a warning: a prompt leads to what CLIP means by the words,
+# which may not be what your target looks like.
 #
 # ```{solution-end}
 # ```

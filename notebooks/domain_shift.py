@@ -275,7 +275,8 @@ for brightness in (1, 0.5, 0.25, 0.1, 0.05):
 # The model fails gradually, and only once the frame is very dark. At a quarter
 # of the brightness, nearly every pixel keeps its class. So the lack of light
 # cannot be all that hurts at night. A night frame also changes which things are
-# bright: the lamps are lit, and the sky is darker than the road.
+# bright: the lamps are lit, and the sky is among the darkest parts of the
+# frame.
 #
 # ```{solution-end}
 # ```

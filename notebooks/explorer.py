@@ -12,7 +12,7 @@
 # What does your own sentence do to a model? Type a prompt, and this page shows
 # which of the book's prompts CLIP finds nearest to it, how mining changes the
 # style, and how the prediction changes. It adapts with PØDA-plus,
-# {doc}`our faster variant of PØDA <better_recipe>`.
+# {doc}`our variant of PØDA <better_recipe>`.
 #
 # ## Before you start
 #
@@ -57,7 +57,7 @@ explorer.show_widget()
 # segmented by the control and by the adapted model.
 #
 # With the defaults, the control labels the night sky as tree. The night prompt
-# restores nearly all of the sky, and the neon prompt restores part of it.
+# restores most of the sky, and the neon prompt restores part of it.
 
 # %%
 for prompt in prompts or [explorer.run.settings["prompt"]]:

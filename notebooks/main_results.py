@@ -158,9 +158,10 @@ report.prediction_grid(
 )
 
 # %% [markdown]
-# With the default `streets` these frames are simulated, and the models come
-# from one seed. So treat the pictures as examples, and the tables as the
-# evidence.
+# With the default `streets`, PØDA recovers some of the night sky even in its
+# worst frame. In its worst snow frame it adds specks of the wrong class. These
+# frames are simulated, and the models come from one seed. So treat the pictures
+# as examples, and the tables as the evidence.
 
 # %% [markdown]
 # ## What we found
@@ -198,8 +199,8 @@ report.quote(
 # **At dusk, in snow and in rain we cannot tell.** All three intervals hold
 # zero. The gain is {glue:text}`helps_snow` in simulated snow and
 # {glue:text}`helps_rain` in simulated rain. For dusk,
-# {doc}`the chapter on adapting <adaptation>` uses more seeds, so its figure
-# differs from the one here.
+# {doc}`the chapter on adapting <adaptation>` makes a separate measurement, so
+# its gain need not equal the one here.
 #
 # **PØDA does harm from synthetic to real frames, and in fog.** From synthetic
 # to real it changes the score by {glue:text}`helps_real`, where the paper has

@@ -134,8 +134,8 @@ report.quote(
 #
 # **The specialists have little advantage in their own weather.** At dusk, the
 # rain and snow prompts do nearly as well as the night prompt. In simulated fog,
-# the fog prompt changes the score by {glue:text}`fog_specialist`. So pooling
-# the styles had little to lose.
+# even the fog prompt shows no gain: it changes the score by
+# {glue:text}`fog_specialist`. So pooling the styles had little to lose.
 #
 # ## Limits and summary
 #

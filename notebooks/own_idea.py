@@ -78,7 +78,8 @@ split = run.dataset.target(condition)
 # Each image draws its own $\lambda$ from the distribution
 # $\mathrm{Beta}(\alpha, \alpha)$, whose parameter $\alpha$ sets how even the
 # blends are. We use an $\alpha$ of one tenth, which puts most weights near 0 or
-# 1. PIN then gives the image the new style.
+# 1. PIN then gives the image the new style. In the code, `chance` is the
+# probability that a layer is restyled at all.
 
 
 # %%
@@ -144,9 +145,10 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The scenes keep their shapes, and only their colours change. Every frame still
-# looks like daytime, because both methods draw on the variety that the daytime
-# frames already have.
+# The scenes keep their shapes, and only their colours change. MixStyle leaves
+# some frames almost as they were, as it does whenever $\lambda$ is near 1.
+# Every frame still looks like daytime, because both methods draw on the variety
+# that the daytime frames already have.
 #
 # ## The experiment
 #

@@ -104,9 +104,9 @@ report.show(
 #
 # We compare mining towards the text with mining towards the photograph. A third
 # method needs no mining: it takes the photograph's own layer 1 statistics as
-# its only style. All three use **style mixing**, which blends the new style
-# with each training frame's own. The rows under `night` are scored on CamVid's
-# real dusk.
+# its only style, and the results call it "real target styles". All three use
+# **style mixing**, which blends the new style with each training frame's own.
+# The rows under `night` are scored on CamVid's real dusk.
 
 # %%
 rows = results("photo_prompt", **chosen)
@@ -162,7 +162,7 @@ report.quote(
 # case for them. Each seed has one photograph, so we have tried only three.
 #
 # - Anything that CLIP can embed can be the target of mining.
-# - One real frame was as useful as the text at dusk, and did less harm by day.
+# - One real frame was as useful as the text at dusk, and scored higher by day.
 # - If you have a target frame, try copying its style before you mine.
 
 # %% [markdown]

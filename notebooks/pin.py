@@ -14,9 +14,9 @@
 # labels stay true. This chapter builds one, from Equations 1 and 2 of the
 # paper.
 #
-# **It is enough to replace the mean and the standard deviation of each
-# channel.** Every object stays where it was, and CLIP finds that the frame has
-# moved towards the new condition.
+# **We can change the look by replacing the mean and the standard deviation of
+# each channel.** Every object stays where it was, and CLIP finds that the frame
+# has moved part of the way towards the new condition.
 #
 # ## Before you start
 #
@@ -222,9 +222,11 @@ report.quote(
 # %% [markdown]
 # The cosine is {glue:text}`own_cosine` with the frame's own style, and
 # {glue:text}`lent_cosine` with the borrowed one. The target frame itself has
-# {glue:text}`actual_cosine`. So the cosine responds to the style. Every
-# operation between the style and the cosine is also differentiable, which means
-# that gradient descent can search for a style that raises the cosine.
+# {glue:text}`actual_cosine`. With the defaults, the borrowed style takes the
+# cosine about halfway to the target frame's, and exaggerating that style takes
+# it no further. So the cosine responds to the style. Every operation between
+# the style and the cosine is also differentiable, which means that gradient
+# descent can search for a style that raises the cosine.
 # {doc}`The next chapter <style_mining>` does that.
 #
 # ## Limits and summary

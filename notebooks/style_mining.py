@@ -251,9 +251,9 @@ report.picture_grid(
 
 # %% [markdown]
 # The scene is unchanged, which is why the labels still hold. With the defaults
-# the pictures lose some contrast and colour, but they do not look like night.
-# Mining accepts any style that raises CLIP's cosine, even if no image has such
-# statistics. So these pictures are only approximations of the styles.
+# the pictures gain a little grain and a faint tint, but they still look like
+# daytime. Mining accepts any style that raises CLIP's cosine, even if no image
+# has such statistics. So these pictures are only approximations of the styles.
 #
 # ## Limits and summary
 #
@@ -262,8 +262,8 @@ report.picture_grid(
 # on the loss curve, but not on the values of single channels.
 #
 # - Mining is gradient descent on a style, with CLIP as the judge.
-# - A style stays plausible only because mining starts from the frame's own
-#   style and stops early.
+# - Nothing in the loss keeps a style realistic. Mining only limits the change,
+#   by starting from the frame's own style and stopping early.
 # - Different frames give different styles for the same prompt.
 #
 # ## Exercises

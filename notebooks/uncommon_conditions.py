@@ -86,7 +86,8 @@ report.prediction_grid(
 
 # %% [markdown]
 # Some errors are beyond any style. A flame hides the building behind it, for
-# example, but the true label of those pixels is still "building".
+# example, but the true label of those pixels is still "building". In the
+# default picture, both models take the flames on the right for pedestrians.
 
 # %% [markdown]
 # ## What we found

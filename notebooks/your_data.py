@@ -277,9 +277,10 @@ report.picture_grid(
 
 # %% [markdown]
 # Compare the large regions first, because a daytime model's mistakes are
-# easiest to see in the sky, the road and the buildings. These overlays are for
-# people to look at. A program should read the files in `masks/`, which hold one
-# class index for each pixel.
+# easiest to see in the sky, the road and the buildings. With the defaults, the
+# source model takes the night sky for trees, and the adapted model recovers
+# much of it. These overlays are for people to look at. A program should read
+# the files in `masks/`, which hold one class index for each pixel.
 #
 # ## Export
 #
