@@ -1,6 +1,6 @@
 """Caches of a frozen trunk's outputs on training views, and the batches that come from them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +13,6 @@ from poda_nb.engine.keys import Key
 from poda_nb.engine.loading import loaded
 from poda_nb.engine.store import Entry, Store
 from poda_nb.methods.context import Tensors, Training
-from poda_nb.models.hardware import spare_memory
 from poda_nb.progress import progress
 from poda_nb.seeding import generator_for
 from poda_nb.tasks import Keeper
@@ -46,12 +45,12 @@ class Cache:
         return Key("features", {"rows": [rows.start, rows.stop]}, [self.key])
 
     def columns(self) -> dict[str, list[Tensor]]:
-        """Each column's shards, mapped from the store's files."""
+        """Each view's tensors, mapped from the store's files."""
         columns: dict[str, list[Tensor]] = {}
         for rows in self.shards():
             shard = self.store.mapped(self.key_of(rows), partial(self._shard, rows))
-            for name, part in shard.items():
-                columns.setdefault(name, []).append(part)
+            for name, column in shard.items():
+                columns.setdefault(name, []).extend(column.unbind())
         return columns
 
     def _shard(self, rows: range) -> Entry:
@@ -62,46 +61,16 @@ class Cache:
         laps = range(shares[-1][-1].stop // self.count + 1)
         orders = (torch.randperm(self.count, generator=generator_for(stream, lap)) for lap in laps)
         order = torch.cat([*orders])
-        size = sum(part.nbytes for parts in columns.values() for part in parts)
-        # Joining the shards takes their size again.
-        is_held = device.type == "cuda" and 2 * size < spare_memory(device)
-        take = _from_device(columns, order, device) if is_held else _from_files(columns, order)
-        is_refilled = is_held and self.keeper.restores_views
 
         def batch(share: Share) -> Batch:
             step, part, number, views = share
-            restored = self.keeper.restore(take(slice(views.start, views.stop, views.step)), device)
+            rows = order[views.start : views.stop : views.step].tolist()
+            kept = {name: torch.stack([own[row] for row in rows]) for name, own in columns.items()}
             generator = generator_for(stream, "loss", number)
-            return replace(
-                restored, step=step, generator=generator, part=part, is_refilled=is_refilled
-            )
+            restored = self.keeper.restore(kept, device)
+            return replace(restored, step=step, generator=generator, part=part)
 
         return map(batch, shares)
-
-
-def _from_files(columns: dict[str, list[Tensor]], order: Tensor) -> Callable[[slice], Tensors]:
-    views = {name: [view for part in parts for view in part] for name, parts in columns.items()}
-
-    def take(places: slice) -> Tensors:
-        rows = order[places].tolist()
-        return {name: torch.stack([own[row] for row in rows]) for name, own in views.items()}
-
-    return take
-
-
-def _from_device(
-    columns: dict[str, list[Tensor]], order: Tensor, device: torch.device
-) -> Callable[[slice], Tensors]:
-    """The cache is copied to the device once. Each batch is written over the one before."""
-    held = {name: torch.cat([part.to(device) for part in parts]) for name, parts in columns.items()}
-    order, batch = order.to(device), {name: whole.new_empty(0) for name, whole in held.items()}
-
-    def take(places: slice) -> Tensors:
-        for name, whole in held.items():
-            torch.index_select(whole, 0, order[places], out=batch[name])
-        return batch
-
-    return take
 
 
 @torch.no_grad()

@@ -1,20 +1,18 @@
 """The one training loop, with its optimiser and learning rates."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
 
 from poda_nb.config.settings import Settings
-from poda_nb.distributed import average_gradients, from_every_process, process_count
+from poda_nb.distributed import average_gradients, from_every_process
 from poda_nb.engine.checkpoint import Trainee
 from poda_nb.engine.store import StoredCheckpoints
 from poda_nb.errors import InputError
 from poda_nb.methods.context import Loss
-from poda_nb.models.replay import replayed
 from poda_nb.progress import progress
 from poda_nb.tasks.network import Batch, Network
 
@@ -84,20 +82,6 @@ def _weights_of(optimiser: torch.optim.Optimizer) -> list[Tensor]:
     return [weight for group in optimiser.param_groups for weight in group["params"]]
 
 
-def _hold_rates_on(device: torch.device, optimiser: torch.optim.Optimizer) -> None:
-    """A replayed step would keep a rate that is a plain number for ever."""
-    for group in optimiser.param_groups:
-        group.update(lr=torch.zeros((), device=device), capturable=True)
-
-
-def _set_rates(optimiser: torch.optim.Optimizer, rate: float) -> None:
-    for group in optimiser.param_groups:
-        if isinstance(group["lr"], Tensor):
-            group["lr"].fill_(rate * group["factor"])
-        else:
-            group["lr"] = rate * group["factor"]
-
-
 def _check_finite(losses: Tensor, rate: float, label: str) -> None:
     for own in from_every_process(losses.cpu()):
         if len(bad := (~own.isfinite()).nonzero()):
@@ -138,37 +122,25 @@ def train(
         losses[:first] = saved["losses"]
     saved_at = time.monotonic()
 
-    def learn(own: Iterable[Batch]) -> Tensor:
-        optimiser.zero_grad()
-        total = losses.new_zeros(())
-        for batch in own:
-            loss = loss_of(model, batch)
-            if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
-                raise InputError(
-                    f"{label}: the loss must be one number, made from weights that can train."
-                )
-            scaler.scale(loss / parts).backward()
-            total += loss.detach().reshape(()) / parts
-        average_gradients(weights)
-        if settings.optimiser.clip_norm:
-            scaler.unscale_(optimiser)
-            nn.utils.clip_grad_norm_(weights, settings.optimiser.clip_norm)
-        scaler.step(optimiser)
-        scaler.update()
-        return total
-
-    # A method's own loss may do things that a replay would leave out.
-    is_plain = loss_of is type(model).loss and parts == process_count() == 1
-    replay: Callable[[], Tensor] | None = None
     with torch.enable_grad():
         for step in progress(range(first, steps), label):
-            batch = next(batches)
-            if step == first and is_plain and batch.is_refilled:
-                replay = replayed(partial(learn, [batch]), device)
-                _hold_rates_on(device, optimiser)
-            _set_rates(optimiser, rate_at(settings, step))
-            own = chain([batch], islice(batches, parts - 1))
-            losses[step] = replay() if replay else learn(own)
+            for group in optimiser.param_groups:
+                group["lr"] = rate_at(settings, step) * group["factor"]
+            optimiser.zero_grad()
+            for batch in islice(batches, parts):
+                loss = loss_of(model, batch)
+                if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
+                    raise InputError(
+                        f"{label}: the loss must be one number, made from weights that can train."
+                    )
+                scaler.scale(loss / parts).backward()
+                losses[step] += loss.detach().reshape(()) / parts
+            average_gradients(weights)
+            if settings.optimiser.clip_norm:
+                scaler.unscale_(optimiser)
+                nn.utils.clip_grad_norm_(weights, settings.optimiser.clip_norm)
+            scaler.step(optimiser)
+            scaler.update()
 
             left = steps - 1 - step
             if left % STEPS_PER_CHECK == 0:

@@ -20,9 +20,8 @@ from poda_nb.engine.resolve import FILES
 from poda_nb.engine.run import Run
 from poda_nb.errors import InputError
 from poda_nb.experiments.graph import Graph, Job, Maker, Stage, graph_of, portable
-from poda_nb.experiments.workers import BYTES_PER_PROCESS, new_worker, processes_in_memory
+from poda_nb.experiments.workers import new_worker, processes_in_memory
 from poda_nb.methods import METHODS
-from poda_nb.models.hardware import spare_memory
 from poda_nb.progress import meter
 
 # Is given an experiment's name and some of its rows, as soon as they are measured.
@@ -32,7 +31,6 @@ _KILLED = (
     "A worker process was killed, most often for lack of memory. Finished stages are kept. Run it "
     "again with fewer processes: give `sweep` --processes 1, or set OMP_NUM_THREADS lower."
 )
-_MOST_ON_A_GPU = 8  # they take turns on it, so more gain nothing
 _workers_maker = cache(Maker)
 
 
@@ -56,9 +54,9 @@ def _width(graph: Graph) -> int:
 
 def processes_for(graph: Graph, asked: int | None = None) -> int:
     runs = [trial.run for stage in graph.values() for trial in stage.job.trials]
-    if process_count() > 1:
+    if process_count() > 1 or any(run.device.type != "cpu" for run in runs):
         if asked not in (None, 1):
-            raise InputError("torchrun has its own processes. Leave out --processes.")
+            raise InputError("--processes shares out a CPU. Leave it out on a GPU or in torchrun.")
         return 1
     if not all(map(_can_be_named, runs)):
         return 1
@@ -67,16 +65,7 @@ def processes_for(graph: Graph, asked: int | None = None) -> int:
     # `smoke` is over before a worker has started, and the larger profiles need far more memory.
     if any(run.settings.run.profile != "laptop" for run in runs):
         return 1
-    room = min(_processes_on(device) for device in {run.device for run in runs}) if runs else 1
-    return max(1, min(usable_cores(), room, _width(graph)))
-
-
-def _processes_on(device: torch.device) -> int:
-    """One process cannot keep a GPU busy with such small models, so several share it."""
-    if device.type == "cuda":
-        room = spare_memory(device) // BYTES_PER_PROCESS
-        return min(processes_in_memory(), room, _MOST_ON_A_GPU)
-    return processes_in_memory() if device.type == "cpu" else 1
+    return max(1, min(usable_cores(), processes_in_memory(), _width(graph)))
 
 
 class _Queue:

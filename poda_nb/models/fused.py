@@ -1,7 +1,7 @@
-"""A frozen ResNet layer, with one kernel for a convolution and what follows it.
+"""A frozen ResNet layer for x86 processors, with one kernel for a convolution and what follows it.
 
-These are oneDNN's kernels on x86 processors, and cuDNN's on a GPU. Calling them directly saves
-compiling for each size of image. oneDNN's have no gradient.
+These are the oneDNN kernels that `torch.compile` would choose. Calling them directly saves
+compiling for each size of image. They have no gradient.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,19 +21,17 @@ _STEPS: WeakKeyDictionary[nn.Module, dict[torch.dtype, list[Step]]] = WeakKeyDic
 
 
 @cache
-def _has_onednn() -> bool:
+def _has_kernels() -> bool:
     return torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
 def can_fuse(layer: nn.Module, features: Tensor) -> bool:
-    """Not where anything follows the plain steps: an export, a counter or a hook."""
-    if features.is_cuda:
-        has_kernels = features.dtype == torch.float16 and bool(torch.version.cuda)
-    else:
-        has_kernels = features.is_cpu and features.dtype in _FORMATS and _has_onednn()
-        has_kernels &= not (features.requires_grad and torch.is_grad_enabled())
-    return has_kernels and not (
-        torch.compiler.is_compiling()
+    """Not where anything follows the plain steps: a gradient, an export, a counter or a hook."""
+    if not (features.is_cpu and features.dtype in _FORMATS and _has_kernels()):
+        return False
+    return not (
+        (features.requires_grad and torch.is_grad_enabled())
+        or torch.compiler.is_compiling()
         or torch.jit.is_tracing()
         or is_in_torch_dispatch_mode()
         or any(part._forward_hooks or part._forward_pre_hooks for part in layer.modules())
@@ -53,47 +51,13 @@ class _Convolution:
         return self.packed, self.plain.bias, *self.geometry
 
     def __call__(self, features: Tensor, then: str = "relu") -> Tensor:
-        if features.is_cuda:
-            is_rectified = then == "relu"
-            return (
-                _CudnnRelu.apply(features, None, self.plain)
-                if is_rectified
-                else self.plain(features)
-            )
         kernel = torch.ops.mkldnn._convolution_pointwise
         return kernel(features, *self._weights(features), then, [], "")
 
     def added_to(self, total: Tensor, features: Tensor) -> Tensor:
-        """The ReLU of `total` plus the convolution, which on a CPU is written over `total`."""
-        if features.is_cuda:
-            return _CudnnRelu.apply(features, total, self.plain)
+        """The ReLU of `total` plus the convolution, written over `total`."""
         kernel = torch.ops.mkldnn._convolution_pointwise_.binary
         return kernel(total, features, *self._weights(features), "add", 1.0, "relu", [], "")
-
-
-class _CudnnRelu(torch.autograd.Function):
-    """The ReLU of a frozen convolution, to which `total` is first added if there is one."""
-
-    @staticmethod
-    def forward(context: Any, features: Tensor, total: Tensor | None, plain: Any) -> Tensor:
-        rest = (plain.bias, plain.stride, plain.padding, plain.dilation, plain.groups)
-        if total is None:
-            output = torch.cudnn_convolution_relu(features, plain.weight, *rest)
-        else:
-            output = torch.cudnn_convolution_add_relu(features, plain.weight, total, 1.0, *rest)
-        context.plain = plain
-        context.save_for_backward(features, output)
-        return output
-
-    @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor | None, None]:  # type: ignore[override]
-        (features, output), plain = context.saved_tensors, context.plain
-        slope = torch.ops.aten.threshold_backward(slope, output, 0)
-        geometry = (plain.stride, plain.padding, plain.dilation, False, (0, 0), plain.groups)
-        of_features, *_ = torch.ops.aten.convolution_backward(
-            slope, features, plain.weight, None, *geometry, (True, False, False)
-        )
-        return of_features, slope if context.needs_input_grad[1] else None, None
 
 
 def _in_turn(steps: list[Step], features: Tensor) -> Tensor:
@@ -130,6 +94,7 @@ def _steps_of(layer: nn.Module) -> Iterator[Step]:
             yield part
 
 
+@torch.no_grad()
 def run_fused(layer: nn.Module, features: Tensor) -> Tensor:
     by_format = _STEPS.setdefault(layer, {})
     if features.dtype not in by_format:

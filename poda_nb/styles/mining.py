@@ -13,7 +13,6 @@ from poda_nb.errors import InputError
 from poda_nb.models.clip import NATIVE_SIDE, Clip
 from poda_nb.models.hardware import spare_memory
 from poda_nb.models.images import check_images, in_chunks
-from poda_nb.models.replay import replayed
 from poda_nb.progress import progress
 from poda_nb.styles.pin import channel_statistics, rescale
 
@@ -192,26 +191,17 @@ def _mine_batch(
     style = torch.stack([begun.mean, begun.std], 1).to(clip.device)
     velocity = begun.velocity.to(clip.device)
     losses = torch.empty(len(images), options.steps, device=clip.device)
-    ahead = torch.empty_like(style)
-
-    def loss_and_slope() -> tuple[Tensor, Tensor]:
-        place = ahead.detach().requires_grad_()
-        loss = options.loss(embedded(place), target, **further)
-        if not isinstance(loss, Tensor) or loss.shape != (len(images),):
-            raise InputError("A mining loss must return one value for each image, not their mean.")
-        return loss.detach(), torch.autograd.grad(loss.sum() * LOSS_SCALE, place)[0] / LOSS_SCALE
-
-    # A user's own loss may do things that a replay would leave out.
-    is_ours = options.loss is cosine_distance
-    measure = replayed(loss_and_slope, clip.device) if is_ours else loss_and_slope
 
     for first in progress(range(0, options.steps, options.stride), label):
         steps = range(first, min(first + options.stride, options.steps))
-        ahead.copy_(style - options.learning_rate * _coasting(len(steps)) * velocity)
-        loss, slope = measure()
+        ahead = (style - options.learning_rate * _coasting(len(steps)) * velocity).requires_grad_()
+        loss = options.loss(embedded(ahead), target, **further)
+        if not isinstance(loss, Tensor) or loss.shape != (len(images),):
+            raise InputError("A mining loss must return one value for each image, not their mean.")
+        slope = torch.autograd.grad(loss.sum() * LOSS_SCALE, ahead)[0] / LOSS_SCALE
 
         for step in steps:
-            losses[:, step] = loss + (slope * (style - ahead)).sum((1, 2))
+            losses[:, step] = loss.detach() + (slope * (style - ahead.detach())).sum((1, 2))
             velocity = MOMENTUM * velocity + (slope / IMAGES_PER_MEAN + WEIGHT_DECAY * style)
             style = style - options.learning_rate * velocity
             style[:, 1].clamp_(min=0)

@@ -39,9 +39,6 @@ class Head:
 class Keeper(Protocol):
     """What a cache keeps: it turns a batch into tensors with one row per view, and back."""
 
-    # Whether `restore` only takes views of its rows, so that a batch changes when they do.
-    restores_views: ClassVar[bool]
-
     def keep(self, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]: ...
 
     def restore(self, rows: dict[str, Tensor], device: torch.device) -> Batch: ...

@@ -59,8 +59,6 @@ class Classifier(Network):
 class SummaryKeeper:
     """Keeps the one vector that the probe reads."""
 
-    restores_views: ClassVar = True
-
     def keep(self, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]:
         return {"summary": _summary(batch.features), "labels": batch.views.image_classes}
 

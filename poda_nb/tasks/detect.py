@@ -97,7 +97,6 @@ class Detector(Network):
 class BoxKeeper:
     size: tuple[int, int]
     most_boxes: int  # in any one frame; rows are padded to it with class -1
-    restores_views: ClassVar = False
 
     def keep(self, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]:
         views, room = batch.views, max(1, self.most_boxes)

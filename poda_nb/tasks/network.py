@@ -38,7 +38,6 @@ class Batch:
     generator: torch.Generator | None = None  # this batch's own, for the loss to draw from
     target: Views | None = None  # unlabelled, for self-training
     part: int = 0  # of its step, where gradients are accumulated
-    is_refilled: bool = False  # every batch of its stage is these same tensors, written over
 
     @property
     def labels(self) -> Tensor:

@@ -147,7 +147,6 @@ class PointKeeper:
     """
 
     points: int
-    restores_views: ClassVar = True
 
     def keep(self, batch: Batch, generator: torch.Generator) -> dict[str, Tensor]:
         detail, context = batch.features.levels[1], batch.features.levels[4]

@@ -7,9 +7,7 @@ import torch
 from second_device import SECOND, SecondDevice
 
 from poda_nb import Run, score
-from poda_nb.engine import loop
-from poda_nb.models import hardware, trunk
-from poda_nb.styles import mining
+from poda_nb.models import hardware
 
 WARPED = {"setup": "instance-warp"}
 CASES = {
@@ -50,43 +48,3 @@ def test_a_run_never_mixes_devices(elsewhere, changes):
     with torch.no_grad():
         found = model.outputs(run.source_frames[0].image, [(9, 9, 9)] * len(model.classes))
     assert found.overlay is None or found.overlay.is_cpu
-
-
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="only CUDA has this path")
-
-
-def _relative_gap(ours, plain):
-    return float((ours.float() - plain.float()).norm() / plain.float().norm())
-
-
-@needs_cuda
-def test_cudnns_fused_kernels_give_the_plain_embedding_and_gradient(monkeypatch):
-    run = Run("smoke")
-    features = run.clip.features(run.style_images())
-
-    def embedding_and_slope():
-        given = features.clone().requires_grad_()
-        embedded = run.clip.embed_features(given)
-        return embedded.detach(), torch.autograd.grad(1024 * embedded[:, :64].sum(), given)[0]
-
-    fused = embedding_and_slope()
-    monkeypatch.setattr(trunk, "can_fuse", lambda *_: False)
-    plain = embedding_and_slope()
-    assert _relative_gap(fused[0], plain[0]) < 0.02
-    assert _relative_gap(fused[1], plain[1]) < 0.3  # rounding flips some ReLUs
-
-
-@needs_cuda
-@pytest.mark.parametrize("changes", [{}, {"optimiser": "sgd"}, {"task": "classify"}], ids=str)
-def test_replayed_steps_mine_and_train_as_plain_ones_do(changes, monkeypatch, tmp_path):
-    def losses(store):
-        monkeypatch.setenv("PODA_NB_CACHE", str(tmp_path / store))
-        dataset = "colored-mnist" if "task" in changes else "streets"
-        run = Run("smoke", dataset=dataset, mining_steps=12, source_steps=12, **changes)
-        return run.styles().loss, run.stages[0].losses()
-
-    replayed = losses("replayed")
-    for module in (loop, mining):
-        monkeypatch.setattr(module, "replayed", lambda work, device: work)
-    for ours, plain in zip(replayed, losses("plain")):
-        torch.testing.assert_close(ours, plain, atol=0.02, rtol=0.02)

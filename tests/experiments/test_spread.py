@@ -18,7 +18,7 @@ def draws_of(run):
     source = run.stages[0]
     model = source.new_network()
     labels = [batch.labels for batch in source.batches(model, source.plain_training())]
-    cached = source.cache(model, source.plain_training()).columns()["labels"][0]
+    cached = torch.stack(source.cache(model, source.plain_training()).columns()["labels"])
     order = [(cached == row[:, 0]).all(1).nonzero()[0] for row in torch.cat(labels)]
     return {
         "crops": run.crops(run.source_frames).images(range(4)),

@@ -38,7 +38,7 @@ def test_no_more_than_a_shard_is_built_at_once(monkeypatch, empty_store):
     monkeypatch.setattr(caching, "_shards", shards)
     crops = run.crops(run.source_frames)
     cache = caching.Cache(None, None, crops, None, 101, Key("features", {}), Store())
-    assert torch.cat(cache.columns()["labels"]).tolist() == list(range(101))
+    assert torch.stack(cache.columns()["labels"]).tolist() == list(range(101))
     assert (sum(built), max(built)) == (101, 8)
 
 
