@@ -9,9 +9,10 @@
 # %% [markdown]
 # # How fast, and why
 #
-# PØDA's Table 2 costs days on a GPU. A verdict needs many seeds, and a reader
-# can check a claim only if it is cheap to run. So what does one seed cost here,
-# and what keeps it from costing less?
+# A verdict needs many seeds, and a reader can check a claim only if it is cheap
+# to run. This chapter measures what a seed costs. Most of that cost is now the
+# arithmetic of CLIP's trunk itself, so only a faster processor can lower it
+# much further.
 #
 # ## Before you start
 #
@@ -38,80 +39,94 @@ report.use_book_style()
 # %% [markdown]
 # ## What a seed costs
 #
-# We ran the same sweeps in this version and in version `0.3.0`, each from an empty
-# store, on the same two cores. Some processors can compute in bfloat16, a
-# number format of 16 bits. To stand for those that cannot, we timed both
-# versions again with only the older AVX2 instructions switched on.
+# We ran the same sweeps in this version and in version `0.3.0`, each from an
+# empty store, on the same two cores. Some processors can compute in bfloat16, a
+# number format of 16 bits, and are about three times as fast. This one cannot.
+# The same comparison with bfloat16 is not run.
 
 # %% tags=["hide-input"]
 recorded = report.read_records("speed")
 duels = (
     recorded.query("against == '0.3.0'")
-    .replace({"processor": {"as it is": "yes", "without bfloat16": "no"}})
     .pivot_table("value", ["method", "processor", "work"], "metric", sort=False)
     .reset_index()
 )
-sweeps = duels[duels["method"].str.startswith("seeds-")]
-table = {
-    "Command": sweeps["work"],
-    "bfloat16": sweeps["processor"],
-    "Measured seconds, 0.3.0": sweeps["their_seconds"].map("{:.0f}".format),
-    "Measured seconds, now": sweeps["our_seconds"].map("{:.0f}".format),
-    "Measured ratio": sweeps["ratio"].map("{:.2f}×".format),
-    "Measured gap in scores": sweeps["score_gap"].map(report.signed),
-    "Measured spread of seeds": sweeps["seed_spread"].map("{:.1f}".format),
-}
+
+
+def timings(group):
+    own = duels[duels["method"].str.startswith(group)]
+    table = {
+        "Command": own["work"],
+        "Processor": own["processor"],
+        "Measured seconds, 0.3.0": own["their_seconds"].map("{:.0f}".format),
+        "Measured seconds, now": own["our_seconds"].map("{:.0f}".format),
+        "Measured ratio": own["ratio"].map("{:.2f}×".format),
+    }
+    if own["score_gap"].notna().any():
+        table["Measured gap in scores"] = own["score_gap"].map(report.signed)
+        table["Measured spread"] = own["seed_spread"].map("{:.1f}".format)
+    return pd.DataFrame(table).set_index("Command").rename_axis(None)
+
+
 report.Table(
-    pd.DataFrame(table).set_index("Command"),
+    timings("seeds"),
     "Each ratio is from one timing of each version, start-up included. The gap "
     "is this version's mean score minus the older one's. The spread is the "
     "standard deviation of a score over seeds.",
 )
 
 # %% tags=["remove-cell"]
-ratios = duels.set_index(["processor", "method"])["ratio"]
+ratios = duels.query("processor == 'without bfloat16'").set_index("method")
 report.quote(
     **{
         name.partition("-")[2] + "_ratio": ratio
-        for name, ratio in ratios["yes"].items()
-    },
-    slowest_float32=ratios["no"].min(),
-    fastest_float32=ratios["no"].max(),
+        for name, ratio in ratios["ratio"].items()
+    }
 )
 
 # %% [markdown]
-# FINDING
+# **A seed is cheaper, but far from three times cheaper**, which was our aim.
+# The main experiment runs {glue:text}`main_ratio` times as fast, and the scores
+# agree to within the spread between seeds. This is where the time is saved.
 #
 # | Work | How it is saved |
 # |---|---|
 # | Mining | One gradient serves two steps, and the loss curve stays [close to the authors'](../book/manual/settings.md#agreement-with-the-authors-code) |
-# | Caching features | The arms of a seed share each layer until their styles differ, and two heads share one cache |
+# | Caching features | The models of a seed share each layer until their styles differ, and two heads share one cache |
 # | The frozen trunk | One kernel does a convolution, its sum and its ReLU |
 # | Scoring | Test frames pass through layers 2 to 4 once, for every seed and experiment |
 # | Reading frames | A process decodes and resizes each frame once |
-# | Idle cores | Each core runs a process of its own |
+# | Idle cores | With two seeds or more, each core runs a process of its own |
 #
-# CAUSES
+# **What is left is arithmetic that cannot be shared.** A style changes layer 1,
+# so every restyled model needs its own pass through layers 2 to 4. Every seed
+# draws its own crops, so seeds cannot share those passes either. These short
+# sweeps also pay in full for the test frames, which a long one pays for once.
+# `warp_results` trains a whole ResNet at every step, so it has nothing frozen
+# to share. Its ratio is {glue:text}`warp_results_ratio`.
+#
+# There are two ways to do less arithmetic, and both would change the results.
+# In 8-bit integers the trunk's error is larger on restyled features than on
+# plain ones, which would favour the control. With one gradient for three steps,
+# the loss curve of mining leaves the authors' by more than our tests allow.
 #
 # ## What a newcomer waits for
 
 # %% tags=["hide-input"]
-waits = duels[duels["method"].str.startswith("newcomer-")]
-table = {
-    "Command": waits["work"],
-    "bfloat16": waits["processor"],
-    "Measured seconds, 0.3.0": waits["their_seconds"].map("{:.0f}".format),
-    "Measured seconds, now": waits["our_seconds"].map("{:.0f}".format),
-    "Measured ratio": waits["ratio"].map("{:.2f}×".format),
-}
 report.Table(
-    pd.DataFrame(table).set_index("Command"),
+    timings("newcomer"),
     "Each command starts a new process with an empty store. The weights are "
     "already downloaded.",
 )
 
 # %% [markdown]
-# WAITS
+# **The waits are shorter, but not halved.** `adapt` is
+# {glue:text}`adapt_ratio` times as fast, and the first book
+# {glue:text}`book_ratio` times. Both are one seed's training, with the limits
+# above, after some seconds of importing PyTorch. `predict` is
+# {glue:text}`photographs_ratio` times as fast on photographs, and
+# {glue:text}`video_ratio` times on a video. Each frame still needs one whole
+# pass through the trunk.
 #
 # ## Against the papers' procedure
 #
@@ -144,7 +159,6 @@ on_cpu = usual[usual["profile"] != "gpu"].pivot_table(
 on_gpu = usual[usual["profile"] == "gpu"].pivot_table(
     "value", "method", "metric"
 )
-print("\n".join(dict.fromkeys(usual["device"] + "; " + usual["versions"])))
 
 # %% tags=["result"]
 operations = ["mining", "finetune", "evaluate", "warp", "sweep"]
@@ -153,7 +167,7 @@ operations = ["mining", "finetune", "evaluate", "warp", "sweep"]
 def times(figures, metric):
     ratios = figures.reindex(index=operations, columns=[metric])[metric]
     return ratios.map(
-        lambda ratio: "not run" if pd.isna(ratio) else f"{ratio:.1f}×"
+        lambda ratio: "not run" if pd.isna(ratio) else f"{ratio:.2f}×"
     )
 
 
@@ -167,14 +181,14 @@ work = (
 )
 table = {
     "Work": work.reindex(operations),
-    "Measured, CPU": times(on_cpu, "speedup"),
-    "Measured, CPU in float32": times(in_float32, "speedup"),
+    "Measured, CPU with bfloat16": times(on_cpu, "speedup"),
+    "Measured, CPU without": times(in_float32, "speedup"),
     "Measured, GPU": times(on_gpu, "speedup"),
 }
 report.Table(
     pd.DataFrame(table),
-    "The baseline's time over ours. poda-nb bench on a GPU fills the last "
-    "column.",
+    "The baseline's time over ours. The two CPU columns are from two machines. "
+    "poda-nb bench on a GPU fills the last column.",
 )
 
 # %% tags=["hide-input"]
@@ -277,8 +291,8 @@ report.Table(
 
 # %% tags=["remove-cell"]
 ours = (
-    report.read_records("speed")
-    .query("precision == 'default' and profile == 'laptop'")
+    recorded.query("precision == 'default' and profile == 'laptop'")
+    .query("against == ''")
     .pivot_table("value", "method", "metric")
 )
 distance = ours["our_seconds"] / ours["floor_seconds"]
@@ -298,29 +312,24 @@ report.quote(
 )
 
 # %% [markdown]
-# **Two cores with bfloat16 meet {glue:text}`goals_met` goals of 5.** The sweep
-# is the closest call, at {glue:text}`sweep_speedup` times, and is timed at a
-# sixteenth of the `laptop` profile's length. Mining takes
+# **With bfloat16, the single operations are near their floors.** Mining takes
 # {glue:text}`mining_floor` times its floor, and fine-tuning
 # {glue:text}`finetune_floor` times, so only less arithmetic could speed them up
-# much. The warp adds {glue:text}`warp_overhead`% to a supervised step.
+# much. A whole sweep is {glue:text}`sweep_speedup` times as fast as the
+# baseline's, timed at a sixteenth of the `laptop` profile's length. The warp
+# adds {glue:text}`warp_overhead`% to a supervised step.
 #
-# **Without bfloat16, fine-tuning, scoring and sweeps miss their goals**,
-# scoring by a hair. We timed the float32 column on an older AMD EPYC, which has
-# only AVX2. Little is left to gain there: at its floor, fine-tuning would be
-# {glue:text}`float32_ceiling` times as fast as the baseline. Mining's ratio is
-# in float32 already. The scores do not depend on the format: every interval in
-# the table of precisions holds zero. We could not test float16, which a GPU
-# uses.
+# **Without bfloat16 there is less to gain.** Even at its floor, fine-tuning
+# would be only {glue:text}`float32_ceiling` times as fast as the baseline. The
+# scores do not depend on the number format, since every interval in the table
+# of precisions holds zero.
 #
 # **Time grows in step with the work.** Ten times the job takes at most
 # {glue:text}`most_growth` times as long, and each of those figures is a single
 # timing.
 #
-# **The GPU column is not run.** `poda-nb bench --offline` fills it with no
-# download. We expect mining to miss its goal there. Our prototype needed
-# `torch.compile` to come near, and the package does not compile, since even all
-# of Cityscapes' styles would save only about half a minute by it.
+# **The GPU column is not run**, and float16, which a GPU uses, has run only on
+# a CPU. `poda-nb bench --offline` fills that column with no download.
 #
 # ## Limits and summary
 #
@@ -406,7 +415,7 @@ print(
 # The folder `../older` holds a checkout of version `0.3.0`.
 #
 # ```bash
-# poda-nb bench seeds newcomer --against ../older
+# poda-nb bench seeds newcomer --against ../older --without-bfloat16
 # poda-nb bench
 # poda-nb bench finetune evaluate sweep --precision float32
 # ```
