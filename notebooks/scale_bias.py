@@ -11,15 +11,22 @@
 #
 # Part I adapted a model with words. The second paper, Instance-Warp
 # {cite:p}`zheng2024warp`, starts from geometry. A camera on a road sees many
-# far objects and few near ones, so a model trains mostly on objects a few cells
-# wide. The paper calls this **scale bias**, and argues that it also harms
-# adaptation. How strong is the bias, and does it show in a model's mistakes?
+# far objects and few near ones, so most of the objects that a model trains on
+# are only a few pixels wide. The paper calls this **scale bias**, and argues
+# that it also harms adaptation. How strong is the bias, and does it show in a
+# model's mistakes?
+#
+# We find that the bias is strong. More than half of CamVid's objects are small,
+# and our segmenter misses nearly all of their pixels. The paper's remedy is a
+# warp that enlarges objects during training. It does enlarge them, but these
+# runs cannot tell whether small objects are then found more often.
 #
 # ## Before you start
 #
-# You will measure a data set's object sizes, turn them into the paper's
-# expansion factor (its Eq. 6), and redraw its Figure 2. The pictures come from
-# the simulated `streets`. The scores are read from the records, in seconds.
+# You will measure the sizes of a data set's objects, turn them into the paper's
+# expansion factor (its Equation 6), and redraw its Figure 2. The pictures come
+# from the simulated `streets`. The scores are read from the book's records, so
+# the chapter takes seconds.
 
 # %% tags=["parameters"]
 pictures = "streets"  # the frames shown
@@ -49,12 +56,13 @@ SIZES = ("small", "medium", "large")
 # %% [markdown]
 # ## Three sizes
 #
-# COCO calls an object **small** below $32^2$ pixels and **large** from $96^2$.
-# The paper's frames are at least 1280×720. Ours are smaller, so we shrink both
-# thresholds in proportion.
+# The paper takes its three sizes from the COCO data set. An object is **small**
+# if its box covers fewer than $32^2$ pixels, **large** if it covers $96^2$ or
+# more, and **medium** otherwise. The paper's frames are at least 1280×720. Ours
+# are smaller, so we shrink both thresholds in proportion.
 #
-# Where a data set has only masks, each connected piece of a sign, vehicle or
-# person counts as one object, as in the paper's Appendix F.
+# Some data sets have masks and no boxes. There, we count each connected piece
+# of a sign, vehicle or person as one object, as the paper's Appendix F does.
 
 # %%
 run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
@@ -89,9 +97,10 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The second row
-# shows the paper's remedy, which {doc}`warping` builds. The frame keeps its
-# size, so the pixels that objects gain are taken from the road, sky and walls.
+# The second row shows the paper's remedy, which we build in the next chapter,
+# {doc}`warping`. The frame keeps its size, so the pixels that objects gain are
+# taken from the road, sky and walls. The histogram below counts the objects of
+# each size, before and after this warp.
 
 # %% tags=["hide-input"]
 plain = torch.cat([view.boxes[0] for view in views])
@@ -128,12 +137,16 @@ report.show(
 )
 
 # %% [markdown]
-# The warp moves the whole distribution
-# to the right, but it does not make it flat.
+# The warp moves the whole distribution to the right, towards larger sizes. It
+# does not make all sizes equally common.
 #
-# ## From sizes to a strength
+# ## From sizes to the strength of the warp
 #
-# With $\psi$ for each size's share of the objects, the **expansion factor** is
+# The paper chooses how strongly to warp from how biased the data set is. Let
+# $\psi_\text{small}$, $\psi_\text{medium}$ and $\psi_\text{large}$ be the
+# shares of the objects that have each size. The number $r$ measures how far
+# each size outnumbers the next larger one, and the **expansion factor** $f$ is
+# $r$ rounded down to a power of two:
 #
 # $$
 # f = 2^{\max(\lfloor \log_2 r \rfloor,\, 0)}, \qquad
@@ -141,8 +154,13 @@ report.show(
 # \frac{\psi_\text{medium}}{\psi_\text{large}}.
 # $$ (expansion)
 #
-# A stronger bias gives a larger $f$. The warp's bandwidth is $s = P/f$, with
-# $P = 256$, and a narrower bandwidth zooms in harder.
+# The brackets $\lfloor \cdot \rfloor$ round down, and the maximum keeps $f$
+# from falling below one. A stronger bias gives a larger $f$.
+#
+# The factor then sets the warp's **bandwidth**, $s = P/f$, where $P$ is a
+# constant that the paper sets to 256. The bandwidth says how widely the zoom is
+# spread around each object. A larger $f$ gives a smaller $s$, which
+# concentrates the zoom on the object and so enlarges it more.
 
 # %%
 kinds = torch.cat([size_classes(v.boxes[0], v.size) for v in views])
@@ -154,15 +172,20 @@ assert f == expansion_factor([small, medium, large])
 print(f"small, medium, large: {counts}, so f = {f} and s = {256 / f:g}")
 
 # %% [markdown]
-# **The released code never computes $f$.** It trains with $s = 64$ on every
-# data set, which is $f = 4$. We follow it. The setting `warp_expansion=None`
-# uses {eq}`expansion` instead.
+# **The authors' released code never computes $f$.** It trains with $s = 64$ on
+# every data set, which corresponds to $f = 4$. We do the same by default. If
+# you set `warp_expansion=None`, the package computes $f$ from your data by
+# {eq}`expansion`.
 #
-# ## Does the bias show?
+# ## Does the bias show in the mistakes?
 #
-# We train a segmenter by day, with and without the warp. Then for each object
-# in the test frames we take the share of its pixels that are right, and average
-# over the objects of each size.
+# We train two segmenters on daytime frames, one with the warp and one without.
+# The first table shows what share of the training objects has each size, in the
+# images that each model receives.
+#
+# The second table scores the two models. For each object in the test frames, we
+# take the share of its pixels that the model labels correctly. We then average
+# those shares over the objects of each size.
 
 # %%
 rows = report.with_conditions(results("scale_bias", **chosen))
@@ -215,27 +238,30 @@ report.quote(
 
 # %% [markdown]
 # **CamVid has the bias.** Of its training objects, {glue:text}`bias_small`% are
-# small and {glue:text}`bias_large`% large. That gives $f$ =
-# {glue:text}`bias_f`, the value that the authors use. The warp brings the small
-# ones down to {glue:text}`bias_small_warped`%.
+# small and {glue:text}`bias_large`% are large. These shares give $f$ =
+# {glue:text}`bias_f`, which is the value that the authors use. After the warp,
+# only {glue:text}`bias_small_warped`% of the objects are small.
 #
-# **Small objects are mostly missed.** By day, the unwarped model gets
-# {glue:text}`recall_large`% of a large object's pixels right, and
-# {glue:text}`recall_small`% of a small one's.
+# **The model misses most of each small object.** By day, the model that trained
+# without the warp labels {glue:text}`recall_large`% of a large object's pixels
+# correctly, and only {glue:text}`recall_small`% of a small object's.
 #
-# **We cannot tell whether the warp mends that.** At dusk it changes the score
-# of small objects by {glue:text}`recall_gain` points.
+# **We cannot tell whether the warp helps with small objects.** At dusk it
+# changes their score by {glue:text}`recall_gain` points. The brackets give the
+# 95% interval over seeds, and that interval includes zero.
 #
 # ## Limits and summary
 #
-# Our model sees frames at half size, where a small object is under seven pixels
-# wide. Many small pieces of a mask are also slivers of larger, half-hidden
-# things. Both make small objects harder here than in the paper.
+# Small objects are harder here than in the paper, for two reasons. Our model
+# sees frames at half size, where a small object is under seven pixels wide.
+# Also, many of the small pieces of a mask are slivers of larger objects that
+# are partly hidden.
 #
-# - Perspective makes most objects small, in real and in simulated streets.
-# - The paper turns the size shares into one number, which its code then fixes
-#   at 4.
-# - Changing the sizes that a backbone sees does not by itself raise a score.
+# - Because of perspective, small objects are the most common, both in real
+#   streets and in simulated ones.
+# - The paper turns the shares of the three sizes into one number, $f$. Its code
+#   does not compute that number, and always uses 4.
+# - Showing a model larger objects does not guarantee that it scores higher.
 
 # %% [markdown]
 # ## Exercises
@@ -251,9 +277,9 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# Each ratio is one, so their sum is two and $f = 2$. Even at $f = 1$ the
-# bandwidth is only $P$, which still warps. The rule weakens the warp, and never
-# removes it.
+# Each of the two ratios is one, so $r = 2$ and $f = 2$. The warp stays on. Even
+# the smallest factor, $f = 1$, gives the bandwidth $s = P$, which still warps
+# the frame. The rule can weaken the warp, but it can never remove it.
 
 # %%
 print(expansion_factor([1, 1, 1]))
@@ -265,8 +291,8 @@ print(expansion_factor([1, 1, 1]))
 # ```{exercise} Implement: count pixels, not objects
 # :label: scale-pixels
 #
-# A segmenter's loss counts pixels. What share of all the boxes' area belongs to
-# each size?
+# A segmenter's loss counts pixels rather than objects. What share of the total
+# area of the boxes belongs to each size?
 # ```
 #
 # ```{solution-start} scale-pixels
@@ -278,8 +304,10 @@ area = torch.zeros(3).index_add(0, kinds, box_area(plain))
 print(pd.Series(area / area.sum(), SIZES).map("{:.0%}".format).to_string())
 
 # %% [markdown]
-# By area it is the opposite. Small objects are many, yet the loss hardly sees
-# them. The warp does not change that, since the labels are never warped.
+# Counted by area, the order is the opposite, and large objects dominate. Small
+# objects are many, but they hold so few pixels that they add little to the
+# loss. The warp does not change this, because the loss is computed on labels
+# that are never warped.
 #
 # ```{solution-end}
 # ```

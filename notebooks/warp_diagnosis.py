@@ -9,16 +9,22 @@
 # %% [markdown]
 # # What the warp changes
 #
-# A score says how much, and not where or why. {cite:t}`zheng2024warp` offer two
-# pictures as evidence. Their Figure 8 shows Grad-CAM gathering on objects, and
-# their Figure 11 shows accuracy rising nearly everywhere in the frame. We
-# redraw both, and put a number on each.
+# A score says how much a model has changed, but not where or why.
+# {cite:t}`zheng2024warp` offer two pictures as evidence that the warp gives
+# better features. Their Figure 8 shows that the model attends more closely to
+# objects, and their Figure 11 shows accuracy rising nearly everywhere in the
+# frame. We redraw both pictures, and put a number on each.
+#
+# With our small models, neither picture gives clear support to the paper. We do
+# not see the model attend more closely to cars, and its accuracy rises in some
+# parts of the frame and falls in others.
 #
 # ## Before you start
 #
-# You will compute Grad-CAM for a segmenter, and test a map of differences
-# against its noise. The pictures need the models of {doc}`warp_results`, a few
-# minutes' work if they are not stored. The rest is read from the records.
+# You will compute Grad-CAM for a segmenter, and compare a map of differences
+# with the noise between seeds. The pictures need two models from the chapter
+# {doc}`warp_results`, which take a few minutes to train if they are not stored
+# yet. The scores are read from the book's records.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric", "instance"]
@@ -44,14 +50,22 @@ report.use_book_style()
 # %% [markdown]
 # ## Where the features look
 #
-# Grad-CAM {cite:p}`selvaraju2017gradcam` weights each channel $A^k$ of the last
-# layer by how much it raises a score $y$, on average over the map:
+# Grad-CAM {cite:p}`selvaraju2017gradcam` draws a **heat map** of the places
+# whose features raise a chosen score $y$:
 #
 # $$
-# \text{heat} = \operatorname{ReLU}\Big(\sum_k \overline{\partial y / \partial A^k}\; A^k\Big).
+# \text{heat} = \operatorname{ReLU}\Big(
+# \sum_k \overline{\partial y / \partial A^k}\; A^k\Big).
 # $$ (grad-cam)
 #
-# For $y$ we sum the car logit over the pixels that really are cars.
+# Here $A^k$ is channel $k$ of the backbone's last layer. The gradient
+# $\partial y / \partial A^k$ says how much that channel raises the score, and
+# the bar averages the gradient over all positions. The channels are added up
+# with those averages as their weights, and the ReLU sets negative sums to zero.
+#
+# A segmenter has a score, or logit, for every class at every pixel, but
+# Grad-CAM needs a single number. For $y$, we add up the logits for "car" over
+# the pixels that really are cars.
 
 # %%
 run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
@@ -79,9 +93,9 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Two frames can be chosen to show anything. So we also measure **focus**: the
-# share of the heat that lies on cars, averaged over all the frames that show
-# one.
+# Two well-chosen frames could support almost any claim. So we also measure the
+# **focus**, which is the share of a frame's heat that lies on cars. We average
+# it over all the test frames that show a car.
 
 # %% tags=["result"]
 rows = report.with_conditions(results("warp_diagnosis", **chosen))
@@ -101,9 +115,10 @@ report.metrics_table(
 # %% [markdown]
 # ## Where accuracy changes
 #
-# For each cell of the frame we take the pixel accuracy with the instance warp,
-# minus that without. As in the paper, the sky is left out. The paper maps
-# single pixels. We use larger cells, since we have few test frames.
+# We divide the frame into a grid of cells. In each cell, we take the pixel
+# accuracy of the model that trained with the instance warp, and subtract that
+# of the model that trained without it. As in the paper, the sky is left out.
+# The paper maps single pixels, but we have too few test frames for that.
 
 # %% tags=["hide-input"]
 gains = report.with_gains(rows, report.UNWARPED).query("warp == 'instance'")
@@ -140,8 +155,10 @@ report.show(
 )
 
 # %% [markdown]
-# By chance alone, about one cell in twenty would have a dot. The paper's map
-# has the colours the other way round.
+# The figure holds one map for each split, under that split's name. Even if the
+# warp changed nothing, about one cell in twenty would have a dot by chance. If
+# you compare these maps with the paper's, note that it uses red and blue the
+# other way round.
 
 # %% [markdown]
 # ## What we found
@@ -173,23 +190,29 @@ for condition in ("night", "source"):
 
 # %% [markdown]
 # <!-- verdicts: warp_focus open -->
-# **We do not see Grad-CAM gather on objects.** The instance warp changes the
+# **We do not see the heat gather on objects.** The instance warp changes the
 # focus on cars by {glue:text}`focus_night` points at dusk, and by
-# {glue:text}`focus_source` by day. Neither mean has the paper's sign, but both
-# intervals hold zero, so the claim is open.
+# {glue:text}`focus_source` points by day. The paper leads us to expect a rise,
+# and both means are negative. However, both 95% intervals include zero, so the
+# claim is open.
 #
-# **The map depends on the domain.** At dusk {glue:text}`better_night` of the
-# cells are better with the warp, and by day {glue:text}`better_source`. The
-# paper finds most pixels better in both.
+# **The map of accuracy depends on the domain.** The warp improves
+# {glue:text}`better_night` of the cells at dusk, and {glue:text}`better_source`
+# of them by day. The paper finds that most pixels improve in both the source
+# and the target domain.
 #
 # ## Limits and summary
 #
-# Our last layer has only eight by six cells, so its heat is coarse. The paper's
-# Figure 8 is of a detector, which {doc}`warp_detection` draws.
+# Our backbone's last layer has only eight by six cells, so its heat map is
+# coarse. Also, the paper's Figure 8 shows a detector, and we measured a
+# segmenter. The chapter {doc}`warp_detection` draws a detector's heat.
 #
-# - A picture of heat needs a number beside it, over all the frames.
-# - Any two models give a coloured map of differences.
-# - Neither diagnosis supports "better features" at our scale.
+# - A heat map of a few frames needs a number beside it that is measured over
+#   all the frames.
+# - Any two models differ from place to place, so a map of their differences
+#   must be compared with the noise between seeds.
+# - With models as small as ours, neither diagnosis shows that the warp gives
+#   better features.
 
 # %% [markdown]
 # ## Exercises
@@ -204,8 +227,9 @@ for condition in ("night", "source"):
 # :class: dropdown
 # ```
 #
-# The share of the frame that cars cover. Focus means something only beside
-# this.
+# Its focus would equal the share of the frame that cars cover, which the code
+# prints. A model's focus shows that it attends to cars only if it is well above
+# this share.
 
 # %%
 print(
@@ -224,15 +248,18 @@ print(
 # ```{exercise} Predict: a map of nothing
 # :label: diagnosis-null
 #
-# Subtract one seed's unwarped model from another's. Will that map be pale?
+# Take two models that trained without the warp and differ only in their seed.
+# If you map the difference between their accuracies, will every cell be close
+# to zero?
 # ```
 #
 # ```{solution-start} diagnosis-null
 # :class: dropdown
 # ```
 #
-# It need not be. Any two models differ by region, so a coloured map is not yet
-# evidence for a method.
+# No. The two models differ by several points in an average cell, although their
+# method is the same. A strongly coloured map is therefore not enough to show
+# that a method has an effect.
 
 # %%
 plain = ours.query(

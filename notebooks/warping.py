@@ -9,15 +9,21 @@
 # %% [markdown]
 # # Building the warp
 #
-# {doc}`scale_bias` showed objects growing inside a frame of fixed size. How do
-# a few boxes become such a warp, and how can the loss use labels that were
-# never warped? This chapter builds Eq. 1 to 5 of {cite:t}`zheng2024warp`, and
-# redraws their Figure 4.
+# In the chapter {doc}`scale_bias`, we saw objects grow inside a frame of fixed
+# size. How do a few boxes become such a warp, and how can the loss use labels
+# that were never warped? This chapter builds Equations 1 to 5 and 8 of
+# {cite:t}`zheng2024warp`, and redraws their Figure 4.
+#
+# The warp stretches the rows and columns that hold objects, and squeezes the
+# others. The network's features are then moved back to their original places,
+# so the labels still fit them. On CamVid, we find that a warp made from each
+# frame's own boxes enlarges small objects more than either of the fixed warps
+# that the paper compares it with.
 #
 # ## Before you start
 #
 # You will write a saliency map, a sampling grid and its inverse, and check each
-# against the package. Nothing trains, and the chapter takes seconds.
+# against the package. Nothing is trained, and the chapter takes seconds.
 
 # %% tags=["parameters"]
 pictures = "streets"  # the frames shown
@@ -54,14 +60,31 @@ report.use_book_style()
 # %% [markdown]
 # ## 1. Saliency: where to look
 #
-# Each box, with centre $c_i$, width $w_i$ and height $h_i$, adds a Gaussian:
+# A **saliency map** $S$ says how much each place in the frame deserves to be
+# enlarged. The paper makes one by putting a Gaussian bump on every labelled
+# box:
 #
 # $$
-# S = \sum_i \mathcal{N}\left(c_i,\; s \begin{bmatrix} w_i & 0 \\ 0 & h_i \end{bmatrix}\right).
+# S = \sum_i \mathcal{N}\left(c_i,\;
+# s \begin{bmatrix} w_i & 0 \\ 0 & h_i \end{bmatrix}\right).
 # $$ (saliency)
 #
-# Every Gaussian has the same mass, so a small object makes a tall, narrow peak.
-# $s$ is in pixels, so we scale it with the frame.
+# Box $i$ has the centre $c_i$, the width $w_i$ and the height $h_i$. Its
+# Gaussian $\mathcal{N}$ is centred on $c_i$, and has the variance $s\,w_i$
+# across the frame and $s\,h_i$ down it. Every Gaussian sums to one, so a small
+# object makes a tall, narrow peak.
+#
+# The **bandwidth** $s$ sets how wide all the bumps are. The authors use
+# $s = 64$ for frames of 1024×512. Since $s$ is measured in pixels, we scale it
+# with the size of our frame, and the code calls the result `scale`.
+#
+# The code below takes two more numbers from the authors' code.
+#
+# - The map is smooth, so it need not be computed at every pixel. It has 31 rows
+#   and 51 columns of cells, spread evenly over a frame of any size.
+# - For each box, the small constant $1/61^2$ is added to every cell. Without
+#   it, a region with no objects would be squeezed to almost nothing. The number
+#   61 is also the length, in cells, of the kernel in step 2.
 
 # %%
 run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
@@ -84,24 +107,48 @@ assert torch.allclose(saliency, warp.saliency[0], atol=1e-6)
 print(f"{len(boxes)} boxes, s = {scale:.1f}, map {tuple(saliency.shape)}")
 
 # %% [markdown]
-# **The released code differs from the paper here.** The paper clips $S$ at an
-# upper bound $U$. The code clips nothing: it multiplies each Gaussian by $U$,
-# and adds a constant for each box, so that empty regions keep some pixels. We
-# follow the code.
+# **The released code differs from the paper here.** The paper has one more
+# constant, $U$. It clips $S$ at that upper bound, to prevent extreme warps. The
+# released code clips nothing, and multiplies each Gaussian by $U$ instead. With
+# $g_i$ for the Gaussian of box $i$, it computes
+#
+# $$
+# S \propto \sum_i \left(U g_i + \frac{1}{61^2}\right),
+# $$ (saliency-in-code)
+#
+# where $\propto$ means that the map is then divided by its sum. We follow the
+# code. Its default is $U = 1$, which is why $U$ does not appear in the cell
+# above.
 #
 # ## 2. The grid: which pixel to read
 #
-# The warp treats the axes apart, so straight verticals and horizontals stay
-# straight. Sum $S$ down its columns to get $S_u$. Column $u$ of the new image
-# then reads the old one at a mean of the positions around it, pulled towards
-# saliency:
+# To make the warped image, we need to know where in the original each new pixel
+# should be read. The warp answers that separately for columns and for rows, so
+# vertical and horizontal lines stay straight.
+#
+# Take the columns first. Summing $S$ down each column gives $S_u$, which has
+# one saliency for each horizontal position. Column $u$ of the new image is read
+# from the position $\mathcal{T}^{-1}(u)$ of the original. That position is a
+# weighted mean of the positions $u'$ around $u$:
 #
 # $$
-# \mathcal{T}^{-1}(u) = \frac{\sum_{u'} S_u(u')\, k(u', u)\, u'}{\sum_{u'} S_u(u')\, k(u', u)}.
+# \mathcal{T}^{-1}(u) =
+# \frac{\sum_{u'} S_u(u')\, k(u', u)\, u'}{\sum_{u'} S_u(u')\, k(u', u)}.
 # $$ (sampling-grid)
 #
-# The kernel $k$ is a Gaussian 13 cells wide at half its height. Mirroring $S_u$
-# at the frame's edges balances the pull there, so nothing is cropped.
+# The kernel $k(u', u)$ gives more weight to positions near $u$, and $S_u(u')$
+# gives more weight to salient ones. Many new columns are therefore read from
+# close to an object, which makes the object wider. The rows are treated in the
+# same way.
+#
+# The kernel is a Gaussian that is 13 cells wide at half its height, and it
+# reaches 30 cells to each side. We mirror $S_u$ at the frame's edges. The pull
+# at an edge is then equal from both sides, so the edge stays in place and
+# nothing is cropped.
+#
+# In the code, positions run from −1 at one edge to 1 at the other. The function
+# `knots` computes {eq}`sampling-grid` for each cell, and `interpolate` fills in
+# the pixels between the cells.
 
 
 # %%
@@ -127,8 +174,11 @@ print("x:", tuple(warp.x.shape), " y:", tuple(warp.y.shape))
 # %% [markdown]
 # ## 3. Warp
 #
-# Eq. 1 of the paper is one bilinear lookup,
-# $I'(\mathbf{u}) = I(\mathcal{T}^{-1}(\mathbf{u}))$.
+# The paper's Equation 1 is $I'(\mathbf{u}) = I(\mathcal{T}^{-1}(\mathbf{u}))$.
+# It says that the pixel at position $\mathbf{u}$ of the warped image $I'$ takes
+# its colour from the position $\mathcal{T}^{-1}(\mathbf{u})$ of the original
+# image $I$. That position usually lies between pixels, so `grid_sample` blends
+# the four nearest ones.
 
 # %%
 grid = torch.stack(torch.meshgrid(x.flatten(), y.flatten(), indexing="xy"), 2)
@@ -161,16 +211,25 @@ report.show(
 #
 # ## 4. Unwarp the features
 #
-# The backbone sees the warped image. Its features are then put back where they
-# belong, so the head and the labels never know of the warp:
+# A model has two parts. Its backbone $B$ turns an image into maps of features,
+# and its head $H$ turns those into predictions. We give the backbone the warped
+# image, and then move its features back to where they were in the original
+# frame:
 #
 # $$
 # F'(x) = H\big(W^{-1}(B(W(x)))\big).
 # $$ (unwarp)
 #
-# The paper takes the inverse from LZU {cite:p}`thavamani2023lzu`, which inverts
-# every cell of the full grid in two dimensions. Each axis is just a rising
-# curve, so it is enough to swap that curve's inputs and outputs.
+# Read this from the inside out. The image $x$ goes through the warp $W$, the
+# backbone $B$, the inverse warp $W^{-1}$ and the head $H$. We call the whole
+# model $F'$. Its predictions line up with the original frame, so neither the
+# head nor the labels need to change.
+#
+# The paper takes its inverse from Learning to Zoom and Unzoom (LZU)
+# {cite:p}`thavamani2023lzu`, which inverts every cell of the full grid in two
+# dimensions. There is a simpler way. Along each axis, the warp is a rising
+# curve from new positions to old ones. Swapping that curve's inputs and outputs
+# inverts it, and `np.interp` does so below.
 
 # %%
 features = avg_pool2d(warped, 8)  # stands in for a backbone
@@ -181,9 +240,13 @@ assert np.allclose(inverse_x, warp.inverse(features.shape[2:])[0], atol=1e-4)
 print("ends:", inverse_x[0], inverse_x[-1])
 
 # %% [markdown]
-# The ends land exactly on the border. In the authors' inverse, rounding can
-# leave the last row or column unfilled, and it then reads an unrelated point.
-# In the package, {eq}`unwarp` is one line: `warp.around(backbone)(images)`.
+# The two ends of our inverse land exactly on the frame's border. In the
+# authors' inverse, rounding can leave the last row or column unfilled, and its
+# features are then read from an unrelated point.
+#
+# In the package, `warp.around(backbone)(images)` computes all of {eq}`unwarp`
+# except the head. To see what the two warps lose, we leave out the backbone and
+# send the image itself there and back.
 
 # %% tags=["hide-input"]
 back = warp.undo(warp(image))
@@ -196,13 +259,16 @@ report.picture_grid(
 
 # %% [markdown]
 # The round trip returns everything to its place. It loses detail where the
-# frame was squeezed, and it adds none where it was stretched. The warp gives
-# the backbone more cells for an object, and no new information about it.
+# frame was squeezed, and it adds none where the frame was stretched. So the
+# warp gives the backbone more cells of features for an object, but no new
+# information about that object.
 #
 # ## Three priors
 #
-# The paper compares its **instance** saliency with two that need no labels for
-# the frame.
+# A **prior** is a rule for making the saliency map. We have just built the
+# **instance** prior, which needs the boxes of each frame. The paper compares it
+# with a static and a geometric prior, which need no labels for the frame that
+# they warp. The geometric prior has two forms.
 #
 # | Prior | Saliency | Here |
 # |---|---|---|
@@ -237,8 +303,9 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# One frame proves little, so here is the same over all the
-# training frames, with the score of a segmenter that trained under each prior.
+# One frame proves little, so the table below measures how much each prior
+# enlarges objects over all the training frames. Its last row is the score of a
+# segmenter that was trained with that prior.
 
 # %% tags=["result"]
 rows = results("warping", **chosen)
@@ -268,21 +335,28 @@ report.quote(
 )
 
 # %% [markdown]
-# On CamVid the instance warp gives the typical small object
-# {glue:text}`zoom_instance` times its area. The static prior gives
-# {glue:text}`zoom_static` times, and the cone {glue:text}`zoom_geometric`. So
-# the instance warp aims best, as Figure 4 says, though a fixed map gets much of
-# the way. Yet the models that trained through a warp score lower by day.
-# {doc}`warp_results` takes that up.
+# On CamVid, the instance warp gives the typical small object
+# {glue:text}`zoom_instance` times its original area. The static prior gives it
+# {glue:text}`zoom_static` times its area, and the geometric prior's cone
+# {glue:text}`zoom_geometric` times. So the instance warp enlarges small objects
+# the most, as the paper's Figure 4 says, although the static prior is not far
+# behind.
+#
+# Larger objects need not mean a better model. In the short training runs of
+# this table, the models that trained through a warp score lower by day. The
+# chapter {doc}`warp_results` tests the warp's effect on accuracy.
 #
 # ## Limits and summary
 #
-# The grid and its inverse match the authors' outputs in the package's tests.
-# Our static map is not theirs, since we pool our own boxes.
+# The package's tests check that the grid and its inverse match the authors'
+# outputs. Our static map differs from theirs, because we pool our own boxes.
 #
-# - Boxes become Gaussians, and Gaussians become two rising curves.
-# - Features are unwarped, so labels, heads and losses stay as they are.
-# - Whatever one region gains, another loses.
+# - The boxes become a saliency map, and the map becomes two rising curves, one
+#   for the columns and one for the rows.
+# - The features are unwarped, so the labels, the head and the loss stay as they
+#   are.
+# - The frame keeps its size, so the pixels that one region gains are lost by
+#   another.
 
 # %% [markdown]
 # ## Exercises
@@ -298,8 +372,10 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# It is enlarged just as much. Whole rows and whole columns stretch, so every
-# crossing of a stretched row and a stretched column grows.
+# The empty corner is enlarged about as much as the two objects. The warp
+# stretches whole rows and whole columns, and that corner lies in the rows of
+# the first box and the columns of the second. The code prints the growth of the
+# two boxes, and then that of the empty corner.
 
 # %%
 two = torch.tensor([[190.0, 90, 210, 110], [790, 390, 810, 410]])
@@ -334,8 +410,10 @@ for side in (1, 2, 4, 8):
     print(f"{side**2:2} boxes: area times {(x2 - x1) * (y2 - y1) / 400:.1f}")
 
 # %% [markdown]
-# The frame's pixels are a fixed budget. In a crowd nothing can grow, which is
-# the limit that the paper names for Times Square.
+# The first box grows less as the crowd grows, and among 64 boxes it does not
+# grow at all. An object can only gain pixels that an emptier region gives up,
+# and a full frame has no such region. The paper names this limit too, with
+# Times Square as its example.
 #
 # ```{solution-end}
 # ```
