@@ -36,6 +36,7 @@ parts:
       - file: book/parts/instance-warp
       - file: notebooks/scale_bias
       - file: notebooks/warping
+      - file: notebooks/self_training
       - file: notebooks/warp_results
       - file: notebooks/ablation_warp_pu
       - file: notebooks/ablation_warp_placement

@@ -16,8 +16,14 @@ from .inference.predict import predict_files as predict_files
 from .inference.saving import save_model as save_model
 from .methods.method import Method as Method
 from .methods.night_aug import night_aug as night_aug
+from .methods.self_training.daformer import DAFormer as DAFormer
+from .methods.self_training.daformer import class_mix_mask as class_mix_mask
 from .methods.self_training.daformer import mask_blocks as mask_blocks
+from .methods.self_training.daformer import pseudo_labels as pseudo_labels
+from .methods.self_training.daformer import strong_colours as strong_colours
+from .methods.self_training.teacher import follow as follow
 from .methods.self_training.two_phase import student_scale as student_scale
+from .methods.self_training.two_phase import weighted_divergence as weighted_divergence
 from .models.clip import load_clip as load_clip
 from .models.heads import Features as Features
 from .report.comparison import compare as compare
@@ -30,6 +36,7 @@ from .styles.saved_styles import load_styles as load_styles
 from .styles.saved_styles import save_styles as save_styles
 from .tasks.diagnosis import detector_grad_cam as detector_grad_cam
 from .tasks.diagnosis import grad_cam as grad_cam
+from .tasks.network import Batch as Batch
 from .tools.bench import benchmark as benchmark
 from .tools.book import parameters as parameters
 from .warp.grid import Warp as Warp
