@@ -90,7 +90,8 @@ def grey(values):
 # already been trained on the source domain.
 #
 # Our target frames do have true labels. We put them aside as `truth`, and use
-# them only to judge the guesses.
+# them only to judge the guesses. Shapes are written N×3×H×W, for N images with
+# three colours, H rows and W columns.
 
 # %%
 student = run.model()
@@ -101,6 +102,19 @@ target = target.resized(source.size)
 x_a, y_a = source.images / 255, source.labels.long()
 x_b, truth = target.images / 255, target.labels.long()
 print("images:", tuple(x_b.shape), " labels:", tuple(y_a.shape))
+
+# %% [markdown]
+# A segmenter gives a score, called a **logit**, to each of $K$ classes at every
+# pixel. The softmax turns a pixel's logits into probabilities. The function
+# below computes the logits for a batch of images. Its `guide` makes a warp from
+# the source frames' boxes, and we will not need one until step 4.
+
+
+# %%
+def logits_of(model, images, guide=None):  # N×3×H×W -> N×K×H×W
+    features = model.encode_views(replace(source, images=images), guide=guide)
+    return model.decode(features, source.size).cpu()
+
 
 # %% [markdown]
 # ## 1. The teacher is a moving average
@@ -121,7 +135,7 @@ print("images:", tuple(x_b.shape), " labels:", tuple(y_a.shape))
 # the teacher follows the student closely at first and slowly later.
 #
 # To check our update, we move a copy of the trained model towards an untrained
-# one, and let the package's `follow` do the same.
+# one, at the rate of step 9. The package's `follow` must do the same.
 
 
 # %%
@@ -136,11 +150,8 @@ def update(teacher, student, rate):
             kappa.copy_(rate * kappa + (1 - rate) * phi)
 
 
-ours, packaged, untrained = (
-    deepcopy(student),
-    deepcopy(student),
-    run.new_network(),
-)
+ours, packaged = deepcopy(student), deepcopy(student)
+untrained = run.new_network()
 update(ours, untrained, rate_at(9))
 poda_nb.follow(packaged, untrained, 0.9)
 torch.testing.assert_close(ours.state_dict(), packaged.state_dict())
@@ -182,16 +193,16 @@ report.show(
 # $$
 # \begin{aligned}
 # \hat{y}_{b,i} &= \arg\max_k\, p_{ik}, \\
-# q &= \frac{1}{N} \sum_i \big[\max_k\, p_{ik} \geq \tau\big].
+# q &= \frac{1}{|I|} \sum_{i \in I} \big[\max_k\, p_{ik} \geq \tau\big].
 # \end{aligned}
 # $$ (st-pseudo-labels)
 #
 # The second line gives the **weight** $q$ that the pseudo-labels will have in
 # the loss. The square brackets count one if the statement inside them is true,
-# $N$ is the number of target pixels in the batch, and the threshold $\tau$ is
-# $0.968$. So $q$ is the share of the pixels about which the teacher is
-# confident. The unsure pixels are not dropped: every pixel gets the same weight
-# $q$.
+# and zero otherwise. The set $I$ holds all the target pixels of the batch,
+# $|I|$ is their number, and the threshold $\tau$ is $0.968$. So $q$ is the
+# share of the pixels about which the teacher is confident. The unsure pixels
+# are not dropped, and every pixel gets the same weight $q$.
 #
 # As in the authors' code, the batch normalisation in the teacher's head uses
 # the statistics of the target batch, rather than those that it stored in
@@ -208,7 +219,7 @@ def guess(logits):  # N×K×H×W -> N×H×W labels, and one weight
     return logits.argmax(1), (confidence >= 0.968).float().mean()
 
 
-logits_b = teacher(x_b).cpu()
+logits_b = logits_of(teacher, x_b)
 y_b, q = guess(logits_b)
 
 every_pixel = torch.ones_like(y_b, dtype=torch.bool)
@@ -323,13 +334,13 @@ report.picture_grid(
 # losses are a weighted cross-entropy:
 #
 # $$
-# \ell(p, y, w) = -\frac{1}{N} \sum_i w_i \log p_{i, y_i}.
+# \ell(p, y, w) = -\frac{1}{|J|} \sum_{i \in J} w_i \log p_{i, y_i}.
 # $$ (st-cross-entropy)
 #
 # Here $p_{i, y_i}$ is the probability that the student gives to the label $y_i$
-# of pixel $i$, $w_i$ is that pixel's weight, and the mean is over the $N$
-# pixels that have a label. The supervised loss is $\ell(F_s(x_a), y_a, 1)$. The
-# unsupervised loss is taken on the mixed images, so it is
+# of pixel $i$, $w_i$ is that pixel's weight, and $J$ is the set of pixels that
+# have a label. The supervised loss is $\ell(F_s(x_a), y_a, 1)$. DAFormer takes
+# the unsupervised loss on the mixed images, in place of $x_b$, so that loss is
 # $\ell(F_s(x_m), y_m, w_m)$.
 #
 # Instance-Warp changes only one thing. Let $F'_s$ be the student with its input
@@ -350,7 +361,7 @@ report.picture_grid(
 
 # %%
 def pixel_losses(logits, y, w=1.0):  # 255 marks a pixel with no label
-    each = cross_entropy(logits.cpu(), y, ignore_index=255, reduction="none")
+    each = cross_entropy(logits, y, ignore_index=255, reduction="none")
     return w * each
 
 
@@ -359,17 +370,17 @@ def ell(logits, y, w=1.0):
 
 
 def loss_of(student, teacher, guide, generator):
-    _, x_m, y_m, w_m = mix(*guess(teacher(x_b).cpu()), generator)
-    features = student.encode_views(source, guide=guide)
-    supervised = ell(student.decode(features, source.size), y_a)
-    return supervised + ell(student(x_m), y_m, w_m)
+    y_b, q = guess(logits_of(teacher, x_b))
+    _, x_m, y_m, w_m = mix(y_b, q, generator)
+    supervised = ell(logits_of(student, x_a, guide), y_a)
+    unsupervised = ell(logits_of(student, x_m), y_m, w_m)
+    return supervised + unsupervised
 
 
 # %% [markdown]
-# A `guide` is a function that makes the warp for a batch. With none, `loss_of`
-# computes {eq}`st-loss`, and with the instance warp's guide it computes
-# {eq}`st-warped-loss`. We check both against the package's `DAFormer`, with its
-# optional parts switched off.
+# Without a `guide`, `loss_of` computes {eq}`st-loss`. With the instance warp's
+# guide, it computes {eq}`st-warped-loss`. We check both against the package's
+# `DAFormer`, with its optional parts switched off.
 
 # %%
 recipe = poda_nb.DAFormer(
@@ -383,19 +394,21 @@ recipe = poda_nb.DAFormer(
     unreliable_rows=(0, 0),
 )
 unlabelled = replace(target, labels=torch.zeros_like(target.labels))
+
+# %%
 for name, guide in (("no warp", None), ("instance warp", with_warp.guide)):
     with torch.no_grad():
         loss = loss_of(student, teacher, guide, seeded())
         features = student.encode_views(source, guide=guide)
         batch = Batch(features, source, generator=seeded(), target=unlabelled)
-        assert torch.isclose(loss, recipe.loss(student, batch).cpu(), rtol=0.01)
+        packaged = recipe.loss(student, batch).cpu()
+    assert torch.isclose(loss, packaged, rtol=1e-3)
     print(f"{name}: loss {loss:.2f}")
 
 # %% tags=["hide-input"]
 with torch.no_grad():
-    features = student.encode_views(source, guide=with_warp.guide)
-    on_source = pixel_losses(student.decode(features, source.size), y_a)
-    on_mixed = pixel_losses(student(x_m), y_m, w_m)
+    on_source = pixel_losses(logits_of(student, x_a, with_warp.guide), y_a)
+    on_mixed = pixel_losses(logits_of(student, x_m), y_m, w_m)
 warped = with_warp.guide(source)(x_a).clamp(0, 1)
 report.picture_grid(
     [
@@ -469,7 +482,7 @@ assert torch.allclose(
 )
 
 with torch.no_grad():
-    logits_h = student(x_h)
+    logits_h = logits_of(student, x_h)
 print(f"{1 - V.mean():.0%} hidden, loss {ell(logits_h, y_b, q):.2f}")
 
 # %% tags=["hide-input"]
@@ -504,7 +517,7 @@ report.picture_grid(
 # untrained.
 
 # %%
-hrda = run.but(resolutions="hrda").new_network().requires_grad_(False)
+hrda = run.but(resolutions="hrda").new_network().requires_grad_(False).eval()
 hrda.trunk.load_state_dict(student.trunk.state_dict())
 hrda.head.shared.load_state_dict(student.head.state_dict())
 seen = hrda.encode_views(source, seeded())
