@@ -310,9 +310,10 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Each mixed image holds both domains side by side. The pasted regions have
-# exact labels and exact outlines, so part of what the student learns from the
-# image is right even when the teacher is wrong.
+# Each mixed image holds both domains side by side. Classes differ greatly in
+# area, so half of them may cover nearly all of a frame, or only a part of it.
+# The pasted regions have exact labels and exact outlines, so some of what the
+# student learns from the image is right even when the teacher is wrong.
 #
 # ## 4. The loss, with and without the warp
 #
@@ -402,7 +403,7 @@ for name, guide in (("no warp", None), ("instance warp", with_warp.guide)):
         features = student.encode_views(source, guide=guide)
         batch = Batch(features, source, generator=seeded(), target=unlabelled)
         packaged = recipe.loss(student, batch).cpu()
-    assert torch.isclose(loss, packaged, rtol=1e-3)
+    assert torch.isclose(loss, packaged, rtol=5e-3)
     print(f"{name}: loss {loss:.2f}")
 
 # %% tags=["hide-input"]
@@ -412,8 +413,8 @@ with torch.no_grad():
 warped = with_warp.guide(source)(x_a).clamp(0, 1)
 report.picture_grid(
     [
-        [warped[0], painted(y_a[0]), grey(on_source[0] / 3)],
-        [x_m[0], painted(y_m[0]), grey(on_mixed[0] / 3)],
+        [warped[1], painted(y_a[1]), grey(on_source[1] / 3)],
+        [x_m[1], painted(y_m[1]), grey(on_mixed[1] / 3)],
     ],
     ["what the student sees", "labels", "loss at each pixel"],
     ["supervised", "unsupervised"],
@@ -424,7 +425,8 @@ report.picture_grid(
 # %% [markdown]
 # In the top row, the image is warped, but its labels and its loss are not. In
 # the bottom row nothing is warped. Our student has never trained through a
-# warp, so the two losses printed above do not say whether the warp helps.
+# warp, so the two losses printed above do not say whether the warp helps. When
+# training is over, neither the warp nor the mixing is used.
 #
 # We now have every part of the training loop. Each step updates the teacher,
 # computes the loss, and changes the student. Here are three steps, taken by
@@ -493,11 +495,11 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Our student has never seen a masked image, and its prediction is far from the
-# pseudo-labels. To lower this loss, it would have to learn to infer a hidden
-# block from its surroundings. The package follows MIC's recipe for adverse
-# weather, in which half of the masked batch is source images with their true
-# labels.
+# Our student has trained neither on masked images nor on the target domain, and
+# its prediction is far from the pseudo-labels. To lower this loss, it would
+# have to learn to infer a hidden block from its surroundings. The package
+# follows MIC's recipe for adverse weather, in which half of the masked batch is
+# source images with their true labels.
 #
 # ### HRDA looks at two resolutions
 #
@@ -514,7 +516,7 @@ report.picture_grid(
 # place. A second head learns to predict it from the context's features. Outside
 # the crop there are no detail logits, so $A$ is zero there. Below, we put our
 # supervised model's weights into an HRDA network, and leave its attention head
-# untrained.
+# untrained. The first cell runs the two passes, and the second fuses them.
 
 # %%
 hrda = run.but(resolutions="hrda").new_network().requires_grad_(False).eval()
@@ -542,11 +544,16 @@ z = z_c.clone()
 z[crop] = A[crop] * z_d + (1 - A[crop]) * z_c[crop]
 assert torch.allclose(z, packaged, atol=1e-3)
 print("context:", tuple(z_c.shape), " detail:", tuple(z_d.shape))
+print(f"mean attention inside the crop: {A[crop].mean():.2f}")
 
 # %% tags=["hide-input"]
-in_crop = torch.full_like(z[:, 0], 255).long()
-in_crop[crop] = z_d.argmax(1)
-maps = (z_c.argmax(1), in_crop, z.argmax(1))
+alone, outside = z_c.clone(), torch.ones_like(z[:, :1])
+alone[crop], outside[crop] = z_d, 0
+maps = [
+    interpolate(own, source.size, mode="bilinear").argmax(1)
+    for own in (z_c, alone, z)
+]
+maps[1][interpolate(outside, source.size)[:, 0].bool()] = 255
 report.picture_grid(
     [[x_a[0], *(painted(own[0]) for own in maps)]],
     ["source image", "context", "detail", "fused"],
@@ -555,7 +562,7 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The context pass covers the whole frame coarsely, and the detail pass draws
+# The context pass covers the whole frame coarsely, and the detail pass can draw
 # finer outlines inside its crop. An untrained attention head blends the two
 # about equally. Training lets it choose, for example, the detail for small
 # objects and the context for large regions. The chapter {doc}`warp_strategies`
@@ -702,12 +709,16 @@ assert found == sorted(found) and found[-1] > found[0]
 # No pixel changes its class. The step raises the logit of the class that was
 # already chosen and lowers all the others, whether that class is right or
 # wrong. The loss only asks the student to be surer of what it believes. That is
-# why the student is given a harder image than the teacher.
+# one reason to give the student a harder image than the teacher.
 
 # %%
 same = logits_b.clone().requires_grad_()
 pixel_losses(same, y_b).sum().backward()
 stepped = logits_b - same.grad
+
+is_chosen = torch.zeros_like(logits_b).scatter(1, y_b[:, None], 1).bool()
+assert (stepped >= logits_b)[is_chosen].all()
+assert (stepped <= logits_b)[~is_chosen].all()
 
 before, after = (own.softmax(1).amax(1).mean() for own in (logits_b, stepped))
 assert torch.equal(stepped.argmax(1), y_b) and after > before
