@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Assignment 2: an ablation with controls
+# # Assignment 2: an ablation with placebos
 #
 # An adapted model scores higher at night than the model it started from. But it
 # also trained for longer, and saw a wider range of styles. How much of the gain
@@ -17,16 +17,22 @@
 #
 # - design an experiment in which each rival explanation has an arm;
 # - put a paired interval on a difference;
-# - choose a setting without spoiling the test, and say what the result
-#   supports.
+# - choose a setting without spoiling the test;
+# - give one of the book's four verdicts.
 #
-# Read the chapters *Adapting the model* and *How long to mine* first.
+# Read the book's chapters `adaptation` and `ablation_steps` first.
 #
 # Replace each `...` with your code, then run the check below it. A failed check
 # gives a hint. Hidden checks try the same specification on other inputs. Your
-# functions must not call the package's versions of them. Keep this file's name,
-# and keep it beside its `tests` folder. Before you hand it in, restart the
-# kernel, run every cell and save.
+# functions may call one another, but not the package's versions of them.
+#
+# Each answer is marked on its own, as it stands when its check runs. A slip in
+# one answer costs no marks in another, and neither does a scratch cell. Your
+# plots and tables do use all your answers together, so mend any failed check
+# before you read them.
+#
+# Keep this file's name, and keep it beside its `tests` folder. Before you hand
+# it in, restart the kernel, run every cell and save.
 
 # %%
 profile = "laptop"  # "smoke" shrinks the experiment, for a quick trial
@@ -36,7 +42,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from scipy import stats
 
-from poda_nb import Run, score_all
+import poda_nb
 
 TUNE, TEST, DAY = "sim-night-tune", "sim-night", "day-test"
 
@@ -48,23 +54,34 @@ TUNE, TEST, DAY = "sim-night-tune", "sim-night", "day-test"
 # %% [markdown]
 # ## 1. Design
 #
-# A run is a dictionary of settings. You may use these:
+# `poda_nb.compare` trains and scores methods side by side. Each method is one
+# *arm* of the experiment, and each arm runs once for every seed.
 #
-# | Setting | Value | Means |
-# |---|---|---|
-# | `method` | `"source-only"` | Train by day, and stop |
-# | | `"control"` | Then fine-tune, with no styles |
-# | | `"poda"` | Then fine-tune just as long, with mined styles |
-# | `mining_steps` | 0 or more, for `"poda"` | How far each style moves from a daytime frame's own, towards the prompt |
-# | `seed` | A whole number | The head's first weights, and the crops |
+# | Method | Trains by day, and then |
+# |---|---|
+# | `"source-only"` | Stops |
+# | `"control"` | Fine-tunes with no styles |
+# | `"no-prompt"` | Fine-tunes with other daytime frames' styles, which are not mined |
+# | `"wrong-prompt"` | Fine-tunes with styles mined from an irrelevant prompt, a different one for each seed |
+# | `"poda"` | Fine-tunes with styles mined from "driving at night" |
 #
-# Write `design`. It returns the shortest list of runs that can measure, within
-# each of `seeds`, the effect of:
+# Every fine-tuning takes the same number of steps. `compare` always adds the
+# first two arms, and always scores the daytime split `DAY`. You choose the rest.
 #
-# 1. more training alone;
-# 2. wearing other daytime frames' styles, with no prompt involved;
-# 3. mining for each number of steps in `strengths`, all of which are above
-#    zero.
+# | Argument | Takes |
+# |---|---|
+# | `methods` | A list of the further arms |
+# | `mining_steps` | A list of step counts. Every arm that mines runs once with each |
+# | `splits` | A list of the splits to score. `TUNE` and `TEST` hold different night frames |
+# | `seeds` | A list of seeds |
+#
+# Write `design`, which returns these four arguments as a dictionary. With the
+# given `seeds`, the experiment must let you:
+#
+# 1. tell the effect of the prompt's meaning from that of varied styles, and
+#    from that of mining towards any sentence at all;
+# 2. choose among the step counts in `strengths`, and then test your choice on
+#    frames that had no part in it.
 
 
 # %% [raw]
@@ -74,9 +91,12 @@ TUNE, TEST, DAY = "sim-night-tune", "sim-night", "day-test"
 # %%
 def design(strengths, seeds):
     # BEGIN SOLUTION
-    arms = [{"method": "source-only"}, {"method": "control"}]
-    arms += [{"method": "poda", "mining_steps": n} for n in (0, *strengths)]
-    return [arm | {"seed": seed} for seed in seeds for arm in arms]
+    return {
+        "methods": ["no-prompt", "wrong-prompt", "poda"],
+        "mining_steps": list(strengths),
+        "splits": [TUNE, TEST],
+        "seeds": list(seeds),
+    }
     # END SOLUTION
 
 
@@ -91,44 +111,41 @@ def design(strengths, seeds):
 def each_explanation_has_an_arm(design):
     from poda_nb.tools.coursework.checks import own
 
-    runs = own(design)([5, 20], [0])
-    methods = {run["method"] for run in runs}
-    mined = {run.get("mining_steps") for run in runs if run["method"] == "poda"}
-    assert {5, 20} <= mined, "Each strength needs a run of 'poda'."
-    assert "control" in methods, "Which arm trains as long, but with no styles?"
-    assert "source-only" in methods, "More training than what? Add that arm."
-    assert 0 in mined, "Which arm swaps styles that the prompt has not moved?"
+    methods = own(design)([5, 20], [0, 1]).get("methods")
+    assert isinstance(methods, list | tuple), "Give `methods` as a list."
+    assert "poda" in methods, "Add the method that is being tested."
+    assert "no-prompt" in methods, "Which arm swaps styles that are not mined?"
+    assert "wrong-prompt" in methods, (
+        "Which arm mines just as long, but not towards night?"
+    )
+    known = {"source-only", "control", "no-prompt", "wrong-prompt", "poda"}
+    assert set(methods) <= known, "Use only the methods in the table."
 
 
 # %%
-def every_seed_has_every_arm(design):
+def one_split_chooses_and_another_tests(design):
     from poda_nb.tools.coursework.checks import own
 
-    seeds = [run.get("seed") for run in own(design)([5], [3, 4, 8])]
-    assert set(seeds) == {3, 4, 8}, "Give each run one of the given seeds."
-    assert seeds.count(3) == seeds.count(4) == seeds.count(8), (
-        "Differences are taken within a seed, so each seed needs every arm."
-    )
+    splits = own(design)([5, 20], [0, 1]).get("splits")
+    assert isinstance(splits, list | tuple), "Give `splits` as a list."
+    assert "sim-night-tune" in splits, "Which split will choose the step count?"
+    assert "sim-night" in splits, "Which split will test the choice?"
 
 
 # %%
 # HIDDEN
-def nothing_else_is_run_or_varied(design):
+def nothing_else_is_varied(design):
     from poda_nb.tools.coursework.checks import own
 
-    runs = list(own(design)([1, 7, 30], [2, 9]))
-    assert set().union(*runs) == {"method", "mining_steps", "seed"}, (
-        "Vary only the method, the steps and the seed."
+    asked = own(design)([1, 7, 30], [2, 9])
+    assert set(asked) <= {"methods", "mining_steps", "splits", "seeds"}, (
+        "Return only the four arguments in the table."
     )
-    arms = {
-        (r["seed"], r["mining_steps"] if r["method"] == "poda" else r["method"])
-        for r in runs
-    }
-    wanted = ("source-only", "control", 0, 1, 7, 30)
-    assert arms == {(seed, arm) for seed in (2, 9) for arm in wanted}, (
-        "For other strengths and seeds, an arm is missing or extra."
-    )
-    assert len(runs) == len(arms), "One control per seed serves all strengths."
+    for name, given in (("mining_steps", [1, 7, 30]), ("seeds", [2, 9])):
+        found = asked.get(name)
+        assert isinstance(found, list | tuple) and sorted(found) == given, (
+            f"`{name}` must list exactly the values that `design` was given."
+        )
 
 
 # %% [raw]
@@ -138,26 +155,30 @@ def nothing_else_is_run_or_varied(design):
 # # END QUESTION
 
 # %% [markdown]
-# Now run it, on simulated streets at half size. The seeds share the frames and
-# one set of mined styles. Each model is scored on night frames for tuning, on
-# other night frames for testing, and by day. Finished stages are stored, so a
-# second run takes seconds.
+# Now run it, on simulated streets at half size. This takes a few minutes.
+# Finished stages are stored, so a second run takes seconds. All the seeds use
+# the same frames, but each has its own source model and mines its own styles.
 
 # %%
-strengths, seeds = [1], [0, 1]
-base = Run(profile, prompt="driving at night", style_seed=0)
+strengths, seeds, size = [1], [0, 1], {}
 if profile == "laptop":
     strengths, seeds = [10, 40], [0, 1, 2, 3]
-    base = base.but(frames=64, test_frames=16, adapt_steps=80)
-    base = base.but(scale=0.5, crop=160, mining_crop=160)
+    size = {"frames": 64, "test_frames": 16, "adapt_steps": 80}
+    size |= {"scale": 0.5, "crop": 160, "mining_crop": 160}
 
-plan = [(arm, s) for arm in design(strengths, seeds) for s in (TUNE, TEST, DAY)]
-scored = score_all([(base.but(**arm), split) for arm, split in plan])
-scores = pd.DataFrame(
-    arm | {"split": split, "miou": result.miou}
-    for (arm, split), result in zip(plan, scored)
-)
-scores[scores["split"] == TUNE].round(1)
+found = poda_nb.compare(**design(strengths, seeds), profile=profile, **size)
+found.table()
+
+# %% [markdown]
+# You will now compute that table's intervals yourself, and some that it lacks.
+# `scores` has one row for each model and split. Its `mining_steps` is NaN for
+# an arm that does not mine.
+
+# %%
+scores = found.scores[["method", "mining_steps", "seed", "split", "value"]]
+scores = scores.rename(columns={"value": "miou"})
+scores["mining_steps"] = pd.to_numeric(scores["mining_steps"])
+scores[(scores["seed"] == 0) & (scores["split"] == TUNE)].round(1)
 
 # %% [raw]
 # # BEGIN QUESTION
@@ -213,10 +234,11 @@ def shared_luck_cancels(paired_interval):
     second = pd.Series([30.0, 50, 70])
     mean, low, high = own(paired_interval)(second + 2, second)
     assert close(mean, 2), "Return the mean of first minus second, then ends."
-    assert close([low, high], [2, 2]), (
+    assert close(low, high), (
         "Every seed gains exactly 2, so there is no doubt. This interval is "
         "unpaired: subtract within each seed first."
     )
+    assert close(low, 2), "Centre the interval on the mean difference."
 
 
 # %%
@@ -230,8 +252,9 @@ def few_seeds_give_a_wide_interval(paired_interval):
     assert not close(reach, 1.13, 0.03), "Use Student's t, not the normal 1.96."
     assert not close(reach, 2.028, 0.01), "Divide the variance by n - 1."
     assert not close(reach, 1.686, 0.01), "Leave 2.5% in each tail, not 5%."
-    assert close([low, high], [-0.484, 4.484], 0.01), (
-        "Check the n - 1 degrees of freedom, and the square root of n."
+    assert close(reach, 2.484, 0.01), (
+        "The width is wrong. Take the deviation of the differences, n - 1 "
+        "degrees of freedom, and the square root of n."
     )
 
 
@@ -243,14 +266,21 @@ def seeds_are_matched_by_name(paired_interval):
 
     from scipy import stats
 
+    def reference(first, second):
+        return stats.ttest_rel(first, second).confidence_interval()
+
     first = pd.Series([44.0, 51, 39, 60, 47], [3, 1, 4, 8, 5])
     second = first - [1, -2, 0.5, 3, 2]
-    wanted = stats.ttest_rel(first, second).confidence_interval()
-    assert close(own(paired_interval)(first, second)[1:], wanted, 0.01), (
-        "The interval is wrong for five seeds."
-    )
-    found = own(paired_interval)(first, second.sort_index())
-    assert close(found[1:], wanted, 0.01), "Pair by seed, not by position."
+    found = own(paired_interval)(first, second)
+    shuffled = own(paired_interval)(first, second.sort_index())
+    assert close(shuffled, found), "Pair by seed, not by position."
+    assert close(abs(found[0]), 0.9), "Return the mean difference first."
+    # A slip that shows with three seeds has cost its mark in the check above.
+    three = first.head(3), second.head(3)
+    if close(own(paired_interval)(*three)[1:], reference(*three), 0.01):
+        assert close(found[1:], reference(first, second), 0.01), (
+            "The interval is right for three seeds, but wrong for five."
+        )
 
 
 # %% [raw]
@@ -268,7 +298,8 @@ def seeds_are_matched_by_name(paired_interval):
 # ## 3. The gain
 #
 # Write `gain_at`. From a table like `scores`, it returns the paired interval
-# for what PØDA with `steps` mining steps adds on `split`, beyond more training.
+# for PØDA with `steps` mining steps, minus the method `rival`, on `split`. A
+# rival that mines is a fair one only if it mines for as long as PØDA does.
 
 
 # %% [raw]
@@ -276,12 +307,13 @@ def seeds_are_matched_by_name(paired_interval):
 
 
 # %%
-def gain_at(scores, steps, split):
+def gain_at(scores, steps, split, rival):
     # BEGIN SOLUTION
     rows = scores[scores["split"] == split].set_index("seed")
-    adapted = rows[(rows["method"] == "poda") & (rows["mining_steps"] == steps)]
-    baseline = rows[rows["method"] == "control"]
-    return paired_interval(adapted["miou"], baseline["miou"])
+    rows = rows[rows["mining_steps"].fillna(steps) == steps]
+    adapted = rows[rows["method"] == "poda"]
+    other = rows[rows["method"] == rival]
+    return paired_interval(adapted["miou"], other["miou"])
     # END SOLUTION
 
 
@@ -293,20 +325,26 @@ def gain_at(scores, steps, split):
 
 
 # %%
-def extra_training_gets_no_credit(gain_at):
+def each_rival_gives_its_own_gain(gain_at):
     import pandas as pd
     from poda_nb.tools.coursework.checks import close, own
 
-    arms = [("source-only", None, 40), ("control", None, 43), ("poda", 10, 44)]
+    arms = [("source-only", None, 40), ("control", None, 43)]
+    arms += [("no-prompt", None, 45), ("wrong-prompt", 10, 46)]
+    arms += [("poda", 10, 47)]
     scores = pd.DataFrame(
         [(m, n, s, "sim-night", v + s) for m, n, v in arms for s in (0, 1)],
         columns=["method", "mining_steps", "seed", "split", "miou"],
     )
-    found = own(gain_at)(scores, 10, "sim-night")
-    assert not close(found[0], 4), (
-        "That is the gain over source-only, which includes the extra training."
-    )
-    assert close(found, [1, 1, 1]), "Return the interval of PODA minus control."
+    for rival, _, level in arms[:-1]:
+        found = own(gain_at)(scores, 10, "sim-night", rival)
+        assert not pd.isna(found[0]), (
+            f"Nothing was paired with '{rival}'. Index both arms by seed, and "
+            "note that an arm that does not mine has no step count."
+        )
+        assert close(found, [47 - level] * 3), (
+            f"Return the interval of PODA minus the rival, here '{rival}'."
+        )
 
 
 # %%
@@ -318,19 +356,23 @@ def only_the_rows_asked_for_count(gain_at):
     rows = [
         (method, steps, seed, split, 9 * seed + factor * level)
         for method, steps, level, seeds in [
-            ("poda", 0, 3, (0, 1, 2)),
-            ("poda", 5, 7, (2, 0, 1)),
-            ("control", None, 2, (1, 2, 0)),
-            ("source-only", None, 1, (0, 1, 2)),
+            ("poda", 5, 3, (0, 1, 2)),
+            ("poda", 20, 7, (2, 0, 1)),
+            ("wrong-prompt", 5, 2, (1, 2, 0)),
+            ("wrong-prompt", 20, 4, (0, 2, 1)),
+            ("control", None, 1, (1, 0, 2)),
         ]
         for seed in seeds
         for split, factor in (("sim-night", 1), ("day-test", -2))
     ]
     columns = ["method", "mining_steps", "seed", "split", "miou"]
     scores = pd.DataFrame(rows, columns=columns)
-    for steps, split, wanted in ((0, "sim-night", 1), (5, "day-test", -10)):
-        assert close(own(gain_at)(scores, steps, split), [wanted] * 3), (
-            "Take one split and one step count, and pair with the control."
+    for steps, split, wanted in ((5, "sim-night", 1), (20, "day-test", -6)):
+        found = own(gain_at)(scores, steps, split, "wrong-prompt")
+        assert close(found, [wanted] * 3), (
+            "With two splits and two step counts, the gain over "
+            "'wrong-prompt' is wrong. It must be PODA minus the rival, paired "
+            "by seed, on one split and at the same step count."
         )
 
 
@@ -352,7 +394,7 @@ def only_the_rows_asked_for_count(gain_at):
 # So the frames that choose a setting cannot also measure it.
 #
 # Write `choose_steps`. From a table like `scores`, it returns the number of
-# mining steps, which may be 0, that does best at night on average over the
+# mining steps with which PØDA does best at night, on average over the
 # seeds. Which of `TUNE`, `TEST` and `DAY` may it look at?
 
 
@@ -380,13 +422,13 @@ def the_test_split_has_no_say(choose_steps):
     import pandas as pd
     from poda_nb.tools.coursework.checks import own
 
-    best = {"sim-night-tune": (5, 1), "sim-night": (20, 9), "day-test": (0, 5)}
+    best = {"sim-night-tune": (5, 1), "sim-night": (20, 9), "day-test": (1, 5)}
     scores = pd.DataFrame(
         [
             (method, steps, seed, split, 40 + seed + lead * (steps == winner))
             for method, steps in [
                 ("control", None),
-                *(("poda", steps) for steps in (0, 5, 20)),
+                *(("poda", steps) for steps in (1, 5, 20)),
             ]
             for seed in (0, 1)
             for split, (winner, lead) in best.items()
@@ -408,19 +450,22 @@ def one_lucky_seed_does_not_decide(choose_steps):
 
     arms = [
         ("control", None, (50, 50, 50)),
-        ("poda", 0, (45, 46, 44)),
+        ("poda", 3, (45, 46, 44)),
         ("poda", 8, (52, 38, 39)),
+        ("wrong-prompt", 3, (30, 31, 32)),
+        ("wrong-prompt", 8, (47, 48, 49)),
     ]
     scores = pd.DataFrame(
         [
-            (method, steps, seed, "sim-night-tune", value)
+            (method, steps, seed, split, value)
             for method, steps, values in arms
             for seed, value in enumerate(values)
+            for split in ("sim-night-tune", "sim-night", "day-test")
         ],
         columns=["method", "mining_steps", "seed", "split", "miou"],
     )
-    assert own(choose_steps)(scores) == 0, (
-        "Compare the means over seeds, of every PODA arm including 0 steps."
+    assert own(choose_steps)(scores) == 3, (
+        "Take the highest of the means over seeds, of PODA's rows alone."
     )
 
 
@@ -438,15 +483,16 @@ def one_lucky_seed_does_not_decide(choose_steps):
 # %% [markdown]
 # ## 5. A verdict
 #
-# Suppose that a change of less than `margin` points would not matter to you.
-# Write `verdict`, which gives an interval the first of these names that fits.
+# A paper claims that its method gains `published` points, which is above zero.
+# You measure that gain yourself, and get an interval from `low` to `high`.
+# Write `verdict`, which returns the first of these names that fits.
 #
-# | Name | The interval lies |
+# | Name | The interval |
 # |---|---|
-# | `"negligible"` | Wholly between `-margin` and `margin` |
-# | `"helps"` | Wholly above zero |
-# | `"hurts"` | Wholly below zero |
-# | `"inconclusive"` | Anywhere else |
+# | `"reproduced"` | Lies wholly above zero, on the claimed side |
+# | `"reversed"` | Lies wholly below zero |
+# | `"absent here"` | Holds zero, and lies wholly below half the published gain |
+# | `"open"` | Is too wide for any of these |
 
 
 # %% [raw]
@@ -454,13 +500,13 @@ def one_lucky_seed_does_not_decide(choose_steps):
 
 
 # %%
-def verdict(low, high, margin=1.0):
+def verdict(low, high, published):
     # BEGIN SOLUTION
-    if -margin < low and high < margin:
-        return "negligible"
     if low > 0:
-        return "helps"
-    return "hurts" if high < 0 else "inconclusive"
+        return "reproduced"
+    if high < 0:
+        return "reversed"
+    return "absent here" if high < published / 2 else "open"
     # END SOLUTION
 
 
@@ -475,27 +521,37 @@ def verdict(low, high, margin=1.0):
 def a_wide_interval_settles_nothing(verdict):
     from poda_nb.tools.coursework.checks import own
 
-    assert own(verdict)(0.5, 4) == "helps", "This one is wholly above zero."
-    assert own(verdict)(-4, -0.5) == "hurts", "This one is wholly below zero."
-    assert own(verdict)(-0.5, 6) == "inconclusive", (
-        "An interval that holds both zero and a large gain shows neither."
-    )
+    cases = {
+        (0.5, 4): ("reproduced", "lies wholly above zero"),
+        (-4, -0.5): ("reversed", "lies wholly below zero"),
+        (-0.5, 7): ("open", "holds both zero and a large gain"),
+        (-0.5, 0.4): ("absent here", "holds zero, and no large gain"),
+    }
+    for (low, high), (wanted, reason) in cases.items():
+        found = own(verdict)(low, high, 6)
+        assert found == wanted, (
+            f"The interval from {low} to {high} {reason}. With a published "
+            f"gain of 6, that is {wanted!r}, not {found!r}."
+        )
 
 
 # %%
 # HIDDEN
-def a_narrow_interval_can_rule_an_effect_out(verdict):
+def half_the_published_gain_is_the_line(verdict):
     from poda_nb.tools.coursework.checks import own
 
     cases = {
-        (-0.4, 0.6, 1): "negligible",
-        (0.2, 0.6, 1): "negligible",
-        (0.2, 0.6, 0.5): "helps",
-        (-3, 0.5, 1): "inconclusive",
-        (-3, 3, 4): "negligible",
+        (-3, 2.9, 6): "absent here",
+        (-4, 3.1, 6): "open",
+        (-0.7, 0.6, 1): "open",
+        (-9, 4, 10): "absent here",
     }
     assert {case: own(verdict)(*case) for case in cases} == cases, (
-        "Test both ends against the margin first, and then against zero."
+        "Where an interval holds zero, its high end and half the published "
+        "gain decide between 'absent here' and 'open'."
+    )
+    assert own(verdict)(0.2, 0.6, 6) == own(verdict)(0.2, 9, 6), (
+        "An interval above zero is 'reproduced', however small the gain."
     )
 
 
@@ -508,54 +564,55 @@ def a_narrow_interval_can_rule_an_effect_out(verdict):
 # %% [markdown]
 # ## 6. Read the result
 #
-# Each point is a gain over the control, and each bar its interval.
+# Each point is PØDA's gain over one rival, and each bar is its interval.
 
 # %%
-chosen = choose_steps(scores)
+rivals = ["source-only", "control", "no-prompt", "wrong-prompt"]
 gains = pd.DataFrame(
     [
-        (split, steps, *gain_at(scores, steps, split))
+        (split, steps, rival, *gain_at(scores, steps, split, rival))
         for split in (TUNE, TEST, DAY)
-        for steps in (0, *strengths)
+        for steps in strengths
+        for rival in rivals
     ],
-    columns=["split", "steps", "gain", "low", "high"],
+    columns=["split", "steps", "rival", "gain", "low", "high"],
 )
-gains["verdict"] = list(map(verdict, gains["low"], gains["high"]))
+chosen = choose_steps(scores)
+of_chosen = gains[gains["steps"] == chosen]
 
-_, panels = plt.subplots(1, 3, sharey=True, figsize=(9, 3))
-for axes, (split, part) in zip(panels, gains.groupby("split", sort=False)):
-    reach = part["high"] - part["gain"]
-    axes.errorbar(part["steps"], part["gain"], reach, fmt="o")
-    axes.axhline(0, color="grey", linestyle=":")
-    axes.set(title=split, xlabel="mining steps")
-panels[0].set_ylabel("gain (mIoU points)")
+figure, panels = plt.subplots(1, 3, sharex=True, sharey=True, figsize=(9, 2.5))
+for axes, (split, part) in zip(panels, of_chosen.groupby("split", sort=False)):
+    reach = (part["high"] - part["gain"]).abs()
+    axes.errorbar(part["gain"], part["rival"], xerr=reach, fmt="o")
+    axes.axvline(0, color="grey", linestyle=":")
+    axes.set(title=split, xlabel="PØDA's gain (mIoU points)")
 plt.show()
 
-print(f"Chosen: {chosen} steps.")
-gains.round(1)
+print(f"The tuning split chose {chosen} mining steps, which the plot shows.")
+gains.set_index(["split", "steps", "rival"]).round(1)
 
 # %% [markdown]
-# Last, split the chosen model's whole gain on the test frames into its three
-# causes.
+# Simulated streets can teach, but they give no verdict on a paper. For that we
+# need real frames. The book has recorded PØDA and its control on CamVid's dusk
+# frames, so nothing is trained or downloaded here. Your functions now judge the
+# paper's gain at night, from the first three seeds and then from all of them.
 
 # %%
-tested = scores[scores["split"] == TEST].set_index("seed")
-source, control, unmined, adapted = (
-    tested.query(rows)["miou"]
-    for rows in (
-        "method == 'source-only'",
-        "method == 'control'",
-        "method == 'poda' and mining_steps == 0",
-        f"method == 'poda' and mining_steps == {chosen}",
-    )
+from poda_nb import report
+
+paper = report.published("table_02").set_index(["condition", "method"])["value"]
+published = paper["night", "poda"] - paper["night", "source-only"]
+records = report.book_records("main")
+adapted, control = (
+    report.select(records, method=method, split="dusk-test")
+    for method in ("poda", "control")
 )
-causes = {
-    "more training": paired_interval(control, source),
-    "other frames' styles": paired_interval(unmined, control),
-    "mining": paired_interval(adapted, unmined),
-    "all three": paired_interval(adapted, source),
-}
-pd.DataFrame(causes, ["gain", "low", "high"]).T.round(1)
+
+print(f"The published gain is {published:.1f} points.")
+for count in (3, len(adapted)):
+    gain, low, high = paired_interval(adapted.head(count), control.head(count))
+    measured = f"{gain:+.1f}, from {low:+.1f} to {high:+.1f}"
+    print(f"{count:2} seeds: {measured}: {verdict(low, high, published)}")
 
 # %% [raw]
 # # BEGIN QUESTION
@@ -566,9 +623,10 @@ pd.DataFrame(causes, ["gain", "low", "high"]).T.round(1)
 # %% [markdown]
 # ## 7. Report it
 #
-# Write the result as a paper should, in at most 150 words. Which one number is
-# the headline? What would a reader have concluded from a comparison with the
-# source model alone, and what does adapting cost by day?
+# Write your result on the simulated streets as a paper should, in at most 150
+# words. Which one number is the headline? What would a reader have concluded
+# from the source model alone, and what do the two placebos, `no-prompt` and
+# `wrong-prompt`, show? What does adapting cost by day?
 
 # %% [raw]
 # # BEGIN SOLUTION
@@ -576,17 +634,18 @@ pd.DataFrame(causes, ["gain", "low", "high"]).T.round(1)
 # %% [markdown]
 # The headline is the chosen step count's gain over the control on `sim-night`,
 # with its interval, the number of seeds, and the fact that `sim-night-tune`
-# made the choice. A comparison with the source model would report the row "all
-# three", and credit the prompt with the row "more training". Only the row
-# "mining" can be due to the prompt; if 0 steps were chosen, it is zero by
-# construction. Where an interval holds both zero and a gain that matters, the
-# experiment cannot tell, which does not show that there is no effect. The same
-# step count's `day-test` row is the cost.
+# made the choice. The gain over `source-only` would credit the prompt with
+# whatever more training does. The prompt's meaning earns credit only if PØDA
+# beats the control and both placebos. If it only matches `no-prompt`, varied
+# styles are enough. If it only matches `wrong-prompt`, any sentence will do. If
+# it beats a placebo but not the control, that placebo may simply do harm. An
+# interval that holds both zero and a large gain does not show that there is no
+# effect. The cost is the difference from the control on `day-test`.
 #
 # **Rubric**, one mark each: the chosen setting's test gain over the control,
-# with its interval; the share due to more training; wording no stronger than
-# the interval; the change by day. Mark the reading of the student's own
-# numbers, which vary between machines.
+# with its interval; why the source model is the wrong baseline; both placebos,
+# in wording no stronger than their intervals; the change by day. Mark the
+# reading of the student's own numbers, which vary between machines.
 
 # %% [raw]
 # # END SOLUTION
@@ -603,27 +662,28 @@ pd.DataFrame(causes, ["gain", "low", "high"]).T.round(1)
 # %% [markdown]
 # ## 8. What is still open?
 #
-# Name two sources of variation that your intervals leave out. Suppose that
-# mining did beat the unmined styles: what further arm would show that the
-# prompt's *meaning* was the cause? Roughly how many seeds would halve an
-# interval? Write at most 150 words.
+# What does your verdict on CamVid say about the paper, and what does it not
+# say? Name a source of variation that its interval leaves out. Roughly how many
+# seeds would halve an interval, and why may you not add seeds one at a time
+# until it clears zero? Write at most 150 words.
 
 # %% [raw]
 # # BEGIN SOLUTION
 
 # %% [markdown]
-# The seeds share the mined styles and all the frames, so the intervals cover
-# neither the luck of which frames were mined nor the choice of scenes, which
-# are simulated. Mining might help merely by perturbing styles. An arm that
-# mines an irrelevant prompt for as many steps, with the same seeds, perturbs
-# them too, but not towards night; the paired difference from it is the
-# meaning's share. The width falls as $t_{n-1} / \sqrt{n}$, so halving it takes
-# up to four times the seeds, and fewer from so small a start, because $t_{n-1}$
-# falls too.
+# The verdict speaks of a small model on CamVid's dusk, and never of the
+# authors' own numbers. With no placebo in those records, it cannot credit the
+# prompt's meaning either. All the seeds are scored on the same frames, so the
+# interval leaves out the choice of scenes, city and camera. The width falls as
+# $t_{n-1} / \sqrt{n}$, so halving it takes up to four times the seeds, and
+# fewer from a small start, because $t_{n-1}$ falls too. Each look at a growing
+# sample is another chance for luck to carry the interval past zero. Stopping at
+# the first success would therefore find a gain far too often where there is
+# none, so the number of seeds must be fixed beforehand.
 #
-# **Rubric**, one mark each: the shared styles; the shared or simulated frames;
-# an irrelevant prompt or matched noise, with all else equal; a count argued
-# from the square root of $n$.
+# **Rubric**, one mark each: the verdict is limited to these data and models;
+# the shared frames; a count argued from the square root of $n$; repeated looks
+# make a false finding more likely.
 
 # %% [raw]
 # # END SOLUTION
@@ -637,3 +697,5 @@ pd.DataFrame(causes, ["gain", "low", "high"]).T.round(1)
 # - Each rival explanation needs an arm that differs in that one thing.
 # - Subtract within a seed, and give the interval.
 # - Choose on one split and report on another.
+# - An interval that holds zero leaves a claim open, unless it is narrow enough
+#   to rule the effect out.

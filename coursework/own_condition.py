@@ -17,16 +17,23 @@
 #
 # - simulate a condition, so that you have labelled frames to test on;
 # - score a segmenter from scratch;
-# - adapt with your own prompt, beside controls, and make a recommendation.
+# - adapt with your own prompt, beside a control and two placebos, and make a
+#   recommendation.
 #
-# Read the chapters *Quickstart* and *Adapting to your own images* first. The
-# marks are for a fair test and an honest reading. None depends on a gain.
+# Read the book's chapters `quickstart` and `your_data` first. The marks are for
+# a fair test and an honest reading. None depends on a gain.
 #
 # Replace each `...` with your code, then run the check below it. A failed check
 # gives a hint. Hidden checks try the same specification on other inputs. Your
-# functions must not call the package's versions of them. Keep this file's name,
-# and keep it beside its `tests` folder. Before you hand it in, restart the
-# kernel, run every cell and save.
+# functions may call one another, but not the package's versions of them.
+#
+# Each answer is marked on its own, as it stands when its check runs. A slip in
+# one answer costs no marks in another, and neither does a scratch cell. Your
+# plots and tables do use all your answers together, so mend any failed check
+# before you read them.
+#
+# Keep this file's name, and keep it beside its `tests` folder. Before you hand
+# it in, restart the kernel, run every cell and save.
 
 # %%
 profile = "laptop"  # "smoke" shrinks the experiment, for a quick trial
@@ -38,7 +45,7 @@ from torch.nn.functional import avg_pool2d
 
 from poda_nb import Run, report
 
-seeds, base = [0], Run(profile, method="poda-plus", style_seed=0)
+seeds, base = [0], Run(profile, method="poda-plus")
 if profile == "laptop":
     seeds = [0, 1, 2, 3]
     base = base.but(frames=64, test_frames=12, adapt_steps=80)
@@ -307,12 +314,18 @@ def bytes_do_not_overflow(count_pixels):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    label = torch.tensor([[18, 18], [255, 3]], dtype=torch.uint8)
-    predicted = torch.tensor([[17, 17], [0, 3]], dtype=torch.uint8)
+    label = torch.tensor([[18, 18], [3, 3]], dtype=torch.uint8)
+    predicted = torch.tensor([[17, 17], [3, 3]], dtype=torch.uint8)
     wanted = torch.zeros(20, 20)
-    wanted[18, 17], wanted[3, 3] = 2, 1
-    assert close(own(count_pixels)(predicted, label, 20), wanted), (
+    wanted[18, 17], wanted[3, 3] = 2, 2
+    found = own(count_pixels)(predicted, label, 20)
+    wide = own(count_pixels)(predicted.long(), label.long(), 20)
+    assert close(found, wide), (
         "With 20 classes, uint8 overflows: convert to long first."
+    )
+    # Which way round the matrix lies is for the check above to say.
+    assert close(found, wanted) or close(found, wanted.T), (
+        "Return count x count cells, even for classes that do not appear."
     )
 
 
@@ -413,15 +426,28 @@ def absent_classes_are_left_out(mean_iou):
 # %% [markdown]
 # ## 6. Compare fairly
 #
-# `base.but(NAME=VALUE)` is `base` with a setting changed. Write `arms_for`,
-# which returns a dictionary of three runs, all with the given seed. `but`
-# refuses a setting that the run would ignore, such as a prompt for a control.
+# `poda_nb.compare` sets a method beside its control and its placebos. Your
+# frames are in no data set, so here you build those arms yourself.
+#
+# `base.but(NAME=VALUE)` is `base` with a setting changed, and
+# `base.settings[NAME]` is a setting's value. `but` refuses a setting that the
+# run would ignore, such as a prompt for a control.
+#
+# Write `arms_for`, which returns a dictionary of four runs. Each is built on
+# `base`, and has the given seed. The last three keys are also the values of
+# their runs' `method` setting.
 #
 # | Key | Run |
 # |---|---|
-# | `"adapted"` | `base`, with `prompt` |
-# | `"control"` | As much fine-tuning, with no styles. See the `method` setting |
-# | `"placebo"` | As `"adapted"`, with a prompt that has nothing to do with yours |
+# | `"adapted"` | The method of `base`, with `prompt` |
+# | `"control"` | As much fine-tuning, with no styles |
+# | `"no-prompt"` | A placebo with other daytime frames' styles, which are not mined |
+# | `"wrong-prompt"` | A placebo that mines an irrelevant prompt, which the seed chooses |
+#
+# A placebo must follow the recipe of the method that it stands beside. The
+# method of `base` is PØDA-plus, which has its own values of `style_mixing`,
+# `mining_steps` and `mining_rate`. A run with another method does not inherit
+# those values, so give each placebo the ones that it has a use for.
 
 
 # %% [raw]
@@ -432,10 +458,13 @@ def absent_classes_are_left_out(mean_iou):
 def arms_for(base, prompt, seed):
     # BEGIN SOLUTION
     mine = base.but(prompt=prompt, seed=seed)
+    mixing = {"style_mixing": mine.settings["style_mixing"]}
+    mining = {n: mine.settings[n] for n in ("mining_steps", "mining_rate")}
     return {
         "adapted": mine,
         "control": mine.but(method="control"),
-        "placebo": mine.but(prompt="a bowl of fruit on a table"),
+        "no-prompt": mine.but(method="no-prompt", **mixing),
+        "wrong-prompt": mine.but(method="wrong-prompt", **mixing, **mining),
     }
     # END SOLUTION
 
@@ -448,59 +477,67 @@ def arms_for(base, prompt, seed):
 
 
 # %%
-def the_control_trains_as_long(arms_for):
+def each_arm_has_its_method(arms_for):
     from poda_nb.tools.coursework.checks import own
 
     from poda_nb import Run
 
-    arms = own(arms_for)(Run("smoke", adapt_steps=7), "driving in smoke", 5)
-    adapted, control = arms["adapted"].settings, arms["control"].settings
-    assert adapted["prompt"] == "driving in smoke", "Use the prompt given."
-    assert control.run.method != "source-only", (
+    base = Run("smoke", method="poda-plus")
+    arms = own(arms_for)(base, "driving in smoke", 5)
+    wanted = {"adapted": "poda-plus"}
+    wanted |= {name: name for name in ("control", "no-prompt", "wrong-prompt")}
+    assert set(arms) == set(wanted), "Return the four keys in the table."
+    found = {name: run.settings["method"] for name, run in arms.items()}
+    assert found["control"] != "source-only", (
         "Source-only skips the fine-tuning, so it is no control for it."
     )
-    assert control.run.method == "control", "The control's method is 'control'."
-    assert adapted.adapt.steps == control.adapt.steps == 7, "Build on `base`."
-    assert adapted.run.seed == control.run.seed == 5, "Give both the same seed."
+    for name, method in wanted.items():
+        assert found[name] == method, f"The arm {name!r} needs {method!r}."
+        assert arms[name].settings["seed"] == 5, (
+            f"Give the arm {name!r} the same seed as the others, the given one."
+        )
+    assert arms["adapted"].settings["prompt"] == "driving in smoke", (
+        "Give the adapted run the prompt."
+    )
 
 
 # %%
-def the_placebo_has_other_words(arms_for):
+def the_placebos_follow_the_recipe(arms_for):
     from poda_nb.tools.coursework.checks import own
 
     from poda_nb import Run
 
-    arms = own(arms_for)(Run("smoke"), "driving in smoke", 5)
-    placebo = arms["placebo"].settings
-    assert placebo.run.method == "poda", (
-        "The placebo keeps the method of `base`."
-    )
-    assert not {"driving", "smoke"} & set(placebo["prompt"].lower().split()), (
-        "Give the placebo a prompt about neither driving nor the condition."
-    )
+    base = Run("smoke", method="poda-plus")
+    arms = own(arms_for)(base, "driving in smoke", 5)
+    recipe = {
+        "no-prompt": ["style_mixing"],
+        "wrong-prompt": ["style_mixing", "mining_steps", "mining_rate"],
+    }
+    for arm, names in recipe.items():
+        assert arm in arms, f"The placebo {arm!r} is missing."
+        for name in names:
+            assert arms[arm].used_settings().get(name) == base.settings[name], (
+                f"The placebo {arm!r} needs the `{name}` that `base` has."
+            )
 
 
 # %%
 # HIDDEN
-def the_arms_differ_in_one_thing(arms_for):
+def nothing_else_differs(arms_for):
     from poda_nb.tools.coursework.checks import own
 
     from poda_nb import Run
 
-    base = Run("smoke", method="poda-plus", source_steps=9, styles=3)
-    arms = own(arms_for)(base, "driving through a swarm", 2)
-    prompt = arms["placebo"].settings["prompt"]
-    assert prompt != "driving through a swarm", "The placebo needs other words."
-    assert arms["adapted"].settings == (
-        base.but(prompt="driving through a swarm", seed=2).settings
-    ), "Change only the prompt and the seed of `base`."
-    assert arms["placebo"].settings == (
-        base.but(prompt=prompt, seed=2).settings
-    ), "The placebo must differ from the adapted run in its prompt alone."
-    control = arms["control"].settings
-    assert (control.run.method, control.run.seed, control.source.steps) == (
-        ("control", 2, 9)
-    ), "The control must start from the same source model."
+    base = Run("smoke", method="poda-plus", source_steps=9, adapt_steps=7)
+    base = base.but(styles=3, style_mixing=False, mining_rate=2.5)
+    wanted = base.used_settings()
+    for arm, run in own(arms_for)(base, "driving through a swarm", 2).items():
+        for name, value in run.used_settings().items():
+            if name in wanted.keys() - {"method", "prompt", "seed"}:
+                assert value == wanted[name], (
+                    f"With another `base`, the arm {arm!r} does not keep its "
+                    f"`{name}`. Build on `base`, and read its settings."
+                )
 
 
 # %% [raw]
@@ -513,8 +550,8 @@ def the_arms_differ_in_one_thing(arms_for):
 # ## 7. Adapt
 #
 # The method is PØDA-plus, the book's gentler recipe. It trains on clear frames
-# and never sees your simulation. The seeds share the frames and the mined
-# styles.
+# and never sees your simulation. All the seeds use the same frames, but each
+# has its own source model and mines its own styles. This takes a few minutes.
 
 # %%
 rows, models = [], {}
@@ -530,12 +567,12 @@ scores = scores.pivot(index="seed", columns=["domain", "arm"], values="miou")
 scores.sort_index(axis=1).round(1)
 
 # %% [markdown]
-# Here are the paired differences with their 95% intervals, and then the last
-# seed's predictions.
+# Here is the adapted model's gain over each other arm, with its paired 95%
+# interval. The last seed's predictions follow.
 
 # %%
 for domain in images:
-    for other in ("control", "placebo"):
+    for other in ("control", "no-prompt", "wrong-prompt"):
         gain = report.paired(scores[domain, "adapted"], scores[domain, other])
         print(f"{domain:6}  adapted minus {other}: {gain}")
 
@@ -565,15 +602,16 @@ report.picture_grid(pictures, ["image", "truth", *models], legend=classes)
 # The harm is the control's day score minus its target score; were that small,
 # there would be little to mend. The prompt's worth is "adapted minus control"
 # on the target, and its cost is the same difference by day. I would ship only
-# if the first interval lay above zero and the second were bearable. Unless
-# "adapted minus placebo" is above zero too, any gain may come from varied
-# styles and not from the words. Whichever way these fall, the frames are my own
-# formula applied to simulated streets, and a few seeds with shared styles say
-# little. I would first label some real frames from under water. If I tried
-# further prompts, I would choose among them on frames that I do not report.
+# if the first interval lay above zero and the second were bearable. Unless the
+# adapted model also beats both placebos, any gain may come from varied styles,
+# or from mining towards any sentence, and not from my words. Whichever way
+# these fall, the frames are my own formula applied to simulated streets, so
+# they give no verdict on the method. I would first label some real frames from
+# under water. If I tried further prompts, I would choose among them on frames
+# that I do not report.
 #
 # **Rubric**, one mark each: the harm, and the gain over the control with its
-# interval, set against the prediction; the cost by day; the placebo, read
+# interval, set against the prediction; the cost by day; both placebos, read
 # correctly; a recommendation that follows from these and asks for real frames.
 
 # %% [raw]
@@ -587,4 +625,4 @@ report.picture_grid(pictures, ["image", "truth", *models], legend=classes)
 #
 # - Zero-shot adaptation needs no target frames, but judging it does.
 # - Pool the counts over a split before you divide.
-# - A control tests the styles, and a placebo tests the words.
+# - A control tests the styles, and the placebos test the words.

@@ -20,13 +20,19 @@
 # - write an optimiser whose result does not depend on the batch;
 # - separate what mining optimises from what we want of it.
 #
-# Read the chapters *From AdaIN to PIN* and *Mining styles from a prompt* first.
+# Read the book's chapters `pin` and `style_mining` first.
 #
 # Replace each `...` with your code, then run the check below it. A failed check
 # gives a hint. Hidden checks try the same specification on other inputs. Your
-# functions must not call the package's versions of them. Keep this file's name,
-# and keep it beside its `tests` folder. Before you hand it in, restart the
-# kernel, run every cell and save.
+# functions may call one another, but not the package's versions of them.
+#
+# Each answer is marked on its own, as it stands when its check runs. A slip in
+# one answer costs no marks in another, and neither does a scratch cell. Your
+# plots and tables do use all your answers together, so mend any failed check
+# before you read them.
+#
+# Keep this file's name, and keep it beside its `tests` folder. Before you hand
+# it in, restart the kernel, run every cell and save.
 
 # %%
 profile = "laptop"  # "smoke" shrinks the experiment, for a quick trial
@@ -56,6 +62,7 @@ import poda_nb
 # $$
 #
 # Write `style_of`. It takes N×C×H×W features and returns both, each N×C.
+# The shape N×C×1×1, which `keepdim=True` gives, is accepted too.
 
 
 # %% [raw]
@@ -83,13 +90,17 @@ def each_image_has_its_own_style(style_of):
     from poda_nb.tools.coursework.checks import close, own
 
     levels = torch.arange(6.0).view(2, 3)
-    ripple = torch.tensor([[-1.0, 1], [1, -1]])
+    ripple = torch.tensor([[-0.1, 0.1, 0], [0.1, 0, -0.1]])
     mean, std = own(style_of)(levels[..., None, None] + ripple)
     pooled = "Statistics over the batch mix the images: reduce H and W only."
-    assert mean.numel() == std.numel() == 6, pooled
-    assert mean.shape == std.shape == (2, 3), "Return two N x C tensors."
-    assert close(mean, levels), pooled
-    assert std.max() < 1.5, pooled
+    assert 3 not in (mean.numel(), std.numel()), pooled
+    assert {mean.shape, std.shape} <= {(2, 3), (2, 3, 1, 1)}, (
+        "Return two N x C tensors, with one value for each image and channel."
+    )
+    mean = mean.flatten(1)
+    assert not close(mean, levels.mean(0).expand(2, 3)), pooled
+    assert close(mean, levels), "Return first the mean over both H and W."
+    assert std.max() < 1, "The deviations are too large. Reduce H and W only."
 
 
 # %%
@@ -97,11 +108,15 @@ def the_variance_is_unbiased(style_of):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    _, std = own(style_of)(torch.tensor([[[[0.0, 0], [0, 4]]]]))
-    std = std.flatten()
-    assert not close(std, [3**0.5]), "This variance is biased: use HW - 1."
-    assert not close(std, [4]), "That is the variance. Take its square root."
-    assert close(std, [2]), "The values 0, 0, 0 and 4 have a deviation of 2."
+    _, std = own(style_of)(torch.tensor([[[[0.0, 0, 0], [0, 3, 9]]]]))
+    std, variance = std.flatten(), 66 / 5
+    assert not close(std, [11**0.5]), "This variance is biased: use HW - 1."
+    assert not (close(std, [variance]) or close(std, [11])), (
+        "That is the variance. Take its square root."
+    )
+    assert close(std, [variance**0.5]), (
+        "The values 0, 0, 0, 0, 3 and 9 have a deviation of about 3.63."
+    )
 
 
 # %%
@@ -110,14 +125,10 @@ def a_flat_channel_has_a_deviation(style_of):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    from poda_nb import channel_statistics
-
-    features = torch.arange(90.0).view(3, 2, 3, 5).square().sin()
-    features[1, 0] = 2
-    (mean, std), wanted = own(style_of)(features), channel_statistics(features)
-    assert close(mean, wanted[0]), "The means are wrong when H and W differ."
-    assert close(std[1, 0], wanted[1][1, 0]), "Add 1e-5 inside the square root."
-    assert close(std, wanted[1]), "The deviations do not follow the equation."
+    _, std = own(style_of)(torch.full((1, 1, 3, 5), 2.0))
+    assert close(std.flatten(), [1e-5**0.5]), (
+        "A flat channel's deviation must be the square root of 1e-5."
+    )
 
 
 # %% [raw]
@@ -192,7 +203,9 @@ def nothing_is_negative(restyle):
     features = torch.arange(16.0).view(1, 1, 4, 4)
     styled = own(restyle)(features, torch.zeros(1, 1), torch.ones(1, 1))
     assert styled.min() >= 0, "Apply the ReLU last."
-    assert (styled == 0).sum() == 8, "With a mean of 0, half of a ramp is cut."
+    assert styled.min() == 0 < styled.max(), (
+        "With a mean of 0, PIN should cut the lower part of a ramp to zero."
+    )
 
 
 # %%
@@ -204,13 +217,16 @@ def gradients_reach_the_style(restyle):
     from poda_nb import pin
 
     features = torch.arange(90.0).view(3, 2, 3, 5).square().sin()
-    style = torch.linspace(0.1, 2, 12).view(2, 3, 2).requires_grad_()
+    # The means are so high that the ReLU, which has its own check, is idle.
+    style = torch.linspace(0.1, 2, 12).view(2, 3, 2)
+    style[0] += 6
+    style.requires_grad_()
     given = features.clone()
     styled = own(restyle)(given, *style)
     assert close(given, features), "Do not change the features in place."
     assert close(styled, pin(features, *style)), "This is not the equation."
     assert styled.requires_grad, "Do not detach the new style: it is learned."
-    styled.sum().backward()
+    styled.square().sum().backward()
     assert style.grad.all(), "Gradients must reach both mean and std."
 
 
@@ -276,9 +292,15 @@ def lengths_do_not_count(distance_to):
     import torch
     from poda_nb.tools.coursework.checks import close, own
 
-    embeddings = torch.tensor([[3.0, 4], [0, -7]])
-    found = own(distance_to)(embeddings, torch.tensor([0.0, 2]))
-    assert close(found, [0.2, 2]), "Divide by the length of both vectors."
+    near, far = torch.tensor([[[0.6, 0.8]], [[0, -1]]])
+    text, distance = torch.tensor([0.0, 1]), own(distance_to)
+    assert close(distance(5 * near, 2 * text), distance(near, text)), (
+        "Divide by the length of both vectors."
+    )
+    apart = distance(far, text) - distance(near, text)
+    assert close(apart.abs().sum(), 1.8), (
+        "The loss must follow the cosine of the angle between the vectors."
+    )
 
 
 # %% [raw]
@@ -349,7 +371,9 @@ def every_loss_falls(mine):
     features = torch.arange(120.0).view(2, 3, 4, 5).square().sin() + 1
     text = torch.tensor([1.0, 0, 0])
     mean, std, losses = own(mine)(features, text, lambda f: f.amax((2, 3)), 6)
-    assert mean.shape == std.shape == (2, 3), "Return N x C styles."
+    assert {mean.shape, std.shape} <= {(2, 3), (2, 3, 1, 1)}, (
+        "Return N x C styles."
+    )
     assert losses.shape == (2, 6), "Return N x steps losses."
     first = 1 - torch.cosine_similarity(features.amax((2, 3)), text[None])
     assert close(losses[:, 0], first), (
@@ -388,7 +412,7 @@ def the_batch_makes_no_difference(mine):
     features = torch.arange(240.0).view(4, 3, 4, 5).square().sin() + 1
     text = torch.tensor([1.0, 0, 0])
     together, alone = (
-        own(mine)(batch, text, lambda f: f.amax((2, 3)), 5)[0][0]
+        own(mine)(batch, text, lambda f: f.amax((2, 3)), 5)[0][0].flatten()
         for batch in (features, features[:1])
     )
     assert not close(alone, features[0].mean((1, 2))), "No style has moved."
@@ -421,7 +445,7 @@ def the_steps_are_the_papers(mine):
         style[1].clamp_(min=0)
     mean, std, _ = own(mine)(features, text, embed, 6, rate=8)
     assert std.min() >= 0, "Raise negative deviations to 0 after each step."
-    assert close(torch.stack([mean, std]), style, 1e-3), (
+    assert close(torch.stack([mean, std]).flatten(2), style, 1e-3), (
         "The steps differ from the specification. Check zero_grad, the rate, "
         "the momentum, the weight decay and the division by 16."
     )
@@ -465,11 +489,13 @@ plt.show()
 frames = run.test_frames("sim-night-tune").thinned(2 * count)
 night = style_of(clip.features(torch.stack([f.image for f in frames])))
 
+
+def gap(found, wanted):
+    return (found.flatten(1) - wanted.flatten(1).mean(0)).norm(dim=1).mean()
+
+
 styles = {"not mined": style_of(features)} | mined
-gaps = {
-    name: [(a - b.mean(0)).norm(dim=1).mean() for a, b in zip(style, night)]
-    for name, style in styles.items()
-}
+gaps = {name: list(map(gap, style, night)) for name, style in styles.items()}
 pd.DataFrame(gaps, ["means", "deviations"], dtype=float).T.round(2)
 
 # %% [raw]
@@ -496,7 +522,8 @@ pd.DataFrame(gaps, ["means", "deviations"], dtype=float).T.round(2)
 # dolphins'. Mining has no term that asks for that, and a few frames give only a
 # rough figure. Usefulness is a separate question: fine-tune with these styles,
 # score on night frames, and compare over several seeds with the same
-# fine-tuning without them.
+# fine-tuning without them (the control) and with the dolphins' styles (a
+# placebo).
 #
 # **Rubric**, one mark each: uses the irrelevant prompt's curve; quotes the
 # table and reads it correctly; separates closeness to the words from closeness

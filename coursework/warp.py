@@ -20,14 +20,20 @@
 # - invert that grid, at any resolution;
 # - measure what the warp gains, and who pays for it.
 #
-# Read the chapter *Building the warp* first. Positions run from −1, the centre
-# of the first pixel, to 1, the centre of the last. A size is (height, width).
+# Read the book's chapter `warping` first. Positions run from −1, the centre of
+# the first pixel, to 1, the centre of the last. A size is (height, width).
 #
 # Replace each `...` with your code, then run the check below it. A failed check
 # gives a hint. Hidden checks try the same specification on other inputs. Your
-# functions must not call the package's versions of them. Keep this file's name,
-# and keep it beside its `tests` folder. Before you hand it in, restart the
-# kernel, run every cell and save.
+# functions may call one another, but not the package's versions of them.
+#
+# Each answer is marked on its own, as it stands when its check runs. A slip in
+# one answer costs no marks in another, and neither does a scratch cell. Your
+# plots and tables do use all your answers together, so mend any failed check
+# before you read them.
+#
+# Keep this file's name, and keep it beside its `tests` folder. Before you hand
+# it in, restart the kernel, run every cell and save.
 
 # %%
 profile = "laptop"  # "smoke" shrinks the experiment, for a quick trial

@@ -34,7 +34,7 @@ def test_each_failure_is_named_and_stops_nobody_else(grade, tmp_path, student_co
 
     rows = grade("ablation", folder)
     assert {name: (row["status"], row["automatic"]) for name, row in rows.items()} == {
-        "1-dies.ipynb": ("crashed", ""),
+        "1-dies.ipynb": ("crashed", "2"),
         "2-cut-short.ipynb": ("unreadable", ""),
         "3-list.ipynb": ("unreadable", ""),
         "4-archive.zip": ("unreadable", ""),
@@ -48,12 +48,20 @@ def test_each_failure_is_named_and_stops_nobody_else(grade, tmp_path, student_co
     assert rows["7/raises.ipynb"]["cause"].startswith("In code cell 1: ZeroDivisionError")
 
 
-def test_an_endless_submission_is_stopped(grade, tmp_path):
+def test_an_endless_cell_is_stopped_and_costs_no_marks(grade, tmp_path, warm_kernels):
     write(tmp_path / "in/first.ipynb", VERDICT + "\nwhile True:\n    print('again')")
     write(tmp_path / "in/second.ipynb", "")
     rows = grade("ablation", tmp_path / "in", "--time-limit", 4)
     assert [row["status"] for row in rows.values()] == ["timed out", "wrong assignment"]
     assert rows["first.ipynb"]["cause"] == "Still in code cell 1 after 4 s."
+    assert rows["first.ipynb"]["automatic"] == "2"
+
+
+def test_an_answer_that_stops_python_is_left_to_the_instructor(grade, tmp_path, warm_kernels):
+    write(tmp_path / "first.ipynb", "import os\ndef verdict(*_):\n    os._exit(1)")
+    row = grade("ablation", tmp_path / "first.ipynb")["first.ipynb"]
+    assert (row["status"], row["automatic"]) == ("crashed", "")
+    assert row["cause"] == "Python stopped in the checks."
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
@@ -77,7 +85,7 @@ def test_edited_checks_and_metadata_change_no_mark(grade, tmp_path, student_copi
     notebook.cells = [
         notebook.cells[0],
         new_code_cell('profile = "paper"'),
-        new_code_cell("assert profile == 'smoke'\ndef design(*_):\n    return []"),
+        new_code_cell("assert profile == 'smoke'\ndef design(*_):\n    return {}"),
         new_code_cell(VERDICT, metadata={"tags": ["otter_ignore", "skip-execution"]}),
         new_code_cell('grader.check("design")'),
     ]

@@ -1,6 +1,7 @@
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import nbformat
 import otter
@@ -50,6 +51,31 @@ def test_the_sources_of_the_site_hold_no_solution(name):
     assert "file: coursework" not in site
 
 
+@every_assignment
+def test_the_installed_checks_hold_no_solution(name):
+    sources = Path(assignments.__file__).parent.glob("*.py")
+    installed = "\n".join(source.read_text("utf-8") for source in sources)
+    assert [secret for secret in secrets(name) if secret in installed] == []
+
+
+@every_assignment
+def test_the_student_copy_reads_whole_in_plain_jupyter(name, student_copies):
+    cells = nbformat.read(student_copies / name / f"{name}.ipynb", 4).cells
+    assert {cell.cell_type for cell in cells} == {"markdown", "code"}
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    # MyST's roles, directives, labels and equation numbers, which only the site renders.
+    assert re.findall(r"\{[\w:-]+}`|```\{|^:::|^\(.*\)=$|\$\$ *\(", prose, re.M) == []
+    (reading,) = re.findall(r"Read the book's chapters? (.*?) first", prose, re.S)
+    chapters = re.findall(r"`(\w+)`", reading)
+    assert chapters and all((book_folder() / f"notebooks/{c}.py").is_file() for c in chapters)
+
+
+def test_the_only_records_that_an_assignment_reads_are_those_of_main():
+    text = "\n".join(assignment.source.read_text("utf-8") for assignment in ASSIGNMENTS.values())
+    readers = "book_records|read_records|results|judge|claims_table|quote_claims|tally"
+    assert set(re.findall(rf"\b(?:{readers})\(([^,)]*)", text)) == {'"main"'}
+
+
 def test_no_two_assignments_share_a_function():
     names = [name for assignment in ASSIGNMENTS.values() for name in assignment.functions]
     assert len(names) == len(set(names))
@@ -66,7 +92,7 @@ def test_the_instructors_page_gives_the_marks(name):
 def test_a_student_sees_the_hint_in_the_notebook(student_copies, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(student_copies / "ablation", tmp_path / "ablation"))
     grader = otter.Notebook("ablation.ipynb")
-    shown = grader.check("verdict", {"verdict": lambda low, high: "helps"})
+    shown = grader.check("verdict", {"verdict": lambda *_: "reproduced"})
     assert "wholly below zero" in repr(shown)
 
 

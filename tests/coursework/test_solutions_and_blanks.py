@@ -1,26 +1,18 @@
 import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 
 from poda_nb.tools.coursework.assignments import all_assignments
 
 pytestmark = pytest.mark.usefixtures("warm_kernels")
 
-ASSIGNMENTS = all_assignments()
-every_assignment = pytest.mark.parametrize("name", ASSIGNMENTS)
+every_assignment = pytest.mark.parametrize("name", all_assignments())
 
 
 @every_assignment
-def test_a_student_copy_filled_in_with_the_solution_gets_full_marks(
-    name, student_copies, grade, tmp_path
-):
-    solved = [c.source for c in ASSIGNMENTS[name].solution().cells if c.cell_type == "code"]
-    answers = [source for source in solved if "SOLUTION" in source]
-    notebook = nbformat.read(student_copies / name / f"{name}.ipynb", 4)
-    blanks = [c for c in notebook.cells if c.cell_type == "code" and c.source.endswith("...")]
-    for cell, answer in zip(blanks, answers, strict=True):
-        assert cell.metadata.get("editable", True)
-        cell.source = answer
-    nbformat.write(notebook, tmp_path / "first.ipynb")
+def test_the_solution_gets_full_marks_despite_a_scratch_cell(name, solved, grade, tmp_path):
+    cells = [*solved[name], "import torch\ntorch.set_grad_enabled(False)"]
+    nbformat.write(new_notebook(cells=list(map(new_code_cell, cells))), tmp_path / "first.ipynb")
 
     row = grade(name, tmp_path / "first.ipynb")["first.ipynb"]
     assert (row["status"], row["cause"], row["hints"]) == ("marked", "", "")

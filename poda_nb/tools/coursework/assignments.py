@@ -9,6 +9,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import indent
 from typing import Any
 
 import jupytext
@@ -20,6 +21,7 @@ from poda_nb.errors import InputError, unknown
 from poda_nb.guard import claim
 from poda_nb.locations import book_folder
 from poda_nb.outputs import write_errors
+from poda_nb.tools.coursework.stand_ins import STAND_INS
 
 _OTTER_SETTINGS = {
     "export_cell": False,  # students hand in the notebook itself
@@ -27,6 +29,35 @@ _OTTER_SETTINGS = {
     "strip_solutions_from_all_cells": True,  # even from a cell outside a solution block
     "tests": {"files": True, "ok_format": False},
 }
+# Otter gives a test the notebook's whole namespace if its parameter is named `env`.
+_TEST = """{comment}def {name}(env):
+    from poda_nb.tools.coursework.checks import run_check
+
+{check}
+
+    run_check(check, env, earlier={earlier!r})"""
+
+
+def _functions_in(source: str) -> list[str]:
+    return re.findall(r"^def (\w+)", source, re.MULTILINE)
+
+
+def _isolate_checks(master: NotebookNode) -> None:
+    """Make each check run through `run_check`, with stand-ins for the answers above its own."""
+    answered: list[str] = []
+    earlier: list[str] = []
+    in_tests = False
+    for cell in master.cells:
+        if cell.cell_type == "raw":
+            in_tests = cell.source.startswith("# BEGIN TESTS")
+            if cell.source.startswith("# BEGIN QUESTION"):
+                earlier = [name for name in answered if name in STAND_INS]
+        elif cell.cell_type == "code" and in_tests:
+            comment, name, rest = re.split(r"^def (\w+)", cell.source, maxsplit=1, flags=re.M)
+            check = indent(f"def check{rest}", "    ")
+            cell.source = _TEST.format(comment=comment, name=name, check=check, earlier=earlier)
+        elif "SOLUTION" in cell.source:
+            answered += _functions_in(cell.source)
 
 
 @dataclass(frozen=True)
@@ -57,7 +88,7 @@ class Assignment:
     def functions(self) -> set[str]:
         """The names of the functions that a student writes."""
         answers = [cell.source for cell in self.solution().cells if "SOLUTION" in cell.source]
-        return set(re.findall(r"^def (\w+)", "\n".join(answers), re.MULTILINE))
+        return set(_functions_in("\n".join(answers)))
 
     @cached_property
     def checks(self) -> dict[str, str]:
@@ -78,6 +109,7 @@ class Assignment:
         from otter.assign import main as assign
 
         master, settings = self.solution(), yaml.safe_dump(_OTTER_SETTINGS | {"name": self.name})
+        _isolate_checks(master)
         master.cells.insert(0, nbformat.v4.new_raw_cell(f"# ASSIGNMENT CONFIG\n{settings}"))
         master.metadata.pop("jupytext", None)
         file, derived = scratch.resolve() / f"{self.name}.ipynb", scratch.resolve() / "derived"

@@ -1,15 +1,17 @@
-"""What runs in a student's kernel: helpers for the checks, and marking. It holds no answer."""
+"""What the checks call, in a student's notebook and in grading alike. It holds no answer."""
 
-import json
 import sys
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from inspect import signature
 from types import FrameType
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from poda_nb.experiments.prompts import PROMPTS
+from poda_nb.tools.coursework.stand_ins import STAND_INS
 
 # The package's own versions of what the assignments ask for.
 _READY_MADE = (
@@ -20,6 +22,16 @@ _READY_MADE = (
     "poda_nb.warp",
 )
 BOOK_PROMPTS = tuple(prompt.lower() for prompt in PROMPTS.values())
+
+
+@contextmanager
+def _watched_by(watch: Callable[..., object] | None) -> Iterator[None]:
+    earlier = sys.getprofile()
+    sys.setprofile(watch)
+    try:
+        yield
+    finally:
+        sys.setprofile(earlier)
 
 
 def own(function: Callable[..., Any] | None) -> Callable[..., Any]:
@@ -36,12 +48,8 @@ def own(function: Callable[..., Any] | None) -> Callable[..., Any]:
             if event == "call" and module.startswith(_READY_MADE):
                 borrowed.append(f"{module}.{frame.f_code.co_qualname}")
 
-        earlier = sys.getprofile()
-        sys.setprofile(watch)
-        try:
+        with _watched_by(watch):
             result = function(*arguments, **options)
-        finally:
-            sys.setprofile(earlier)
         if borrowed:
             raise AssertionError(f"This calls {borrowed[0]}. Write that step yourself.")
         if result is None or result is ...:
@@ -60,28 +68,67 @@ def close(found: Any, wanted: Any, tolerance: float = 1e-4) -> bool:
     return first.shape == second.shape and np.allclose(first, second, rtol=0, atol=tolerance)
 
 
-class Result(TypedDict):
-    marks: float
-    hints: list[str]
+@contextmanager
+def clean_state() -> Iterator[None]:
+    """PyTorch's switches as a new kernel has them. Afterwards they are as they were before."""
+
+    def switch(gradients: bool = True, dtype: Any = None) -> tuple[Any, ...]:
+        if not (torch := sys.modules.get("torch")):
+            return ()
+        earlier = torch.is_grad_enabled(), torch.get_default_dtype()
+        torch.set_grad_enabled(gradients)
+        torch.set_default_dtype(dtype or torch.float32)
+        return earlier
+
+    earlier = switch()
+    try:
+        yield
+    finally:
+        switch(*earlier)
 
 
-def mark(checks: Mapping[str, str], namespace: dict[str, Any]) -> dict[str, Result]:
-    from otter.test_files import ExceptionTestFile
+@contextmanager
+def _standing_in(names: Collection[str], namespace: dict[str, Any]) -> Iterator[None]:
+    theirs = {name: namespace[name] for name in names if name in namespace}
 
-    results = {}
-    for question, source in checks.items():
-        test = ExceptionTestFile.from_string(source)
-        test.run(namespace)
-        failures = [case.message for case in test.test_case_results if not case.passed]
-        hints = list(dict.fromkeys(map(_hint, failures)))
-        results[question] = Result(marks=round(test.score, 2), hints=hints)
-    return results
+    def call(name: str, /, *arguments: Any, **options: Any) -> Any:
+        with _watched_by(None):  # a stand-in may call the package
+            return STAND_INS[name](theirs.get(name), *arguments, **options)
+
+    namespace.update({name: partial(call, name) for name in names})
+    try:
+        yield
+    finally:
+        for name in names:
+            del namespace[name]
+        namespace.update(theirs)
 
 
-def _hint(message: str) -> str:
-    """Otter's first three lines quote the check, which may be a hidden one."""
-    return message.split("\n", 3)[-1].removeprefix("AssertionError: ")
+def run_check(
+    check: Callable[..., None], namespace: dict[str, Any], earlier: Collection[str] = ()
+) -> None:
+    """Run `check` on the answers that its parameters name, and raise its failure, if any.
 
+    If it fails, it runs again with stand-ins for the `earlier` answers. So a slip in one of those
+    neither fails this answer nor words its hint.
+    """
 
-def save_marks(checks: Mapping[str, str], namespace: dict[str, Any], file: str) -> None:
-    Path(file).write_text(json.dumps(mark(checks, namespace)), "utf-8")
+    def attempt() -> Exception | None:
+        try:
+            with clean_state():
+                check(*map(namespace.get, signature(check).parameters))
+        except Exception as failure:
+            return failure
+        except SystemExit:
+            return AssertionError("The function exits Python. Return its result instead.")
+        return None
+
+    failure = attempt()
+    if failure and earlier:
+        with _standing_in(earlier, namespace):
+            again = attempt()
+        # A stand-in may not fit the student's calls. Its error then says less than their hint.
+        misfit = isinstance(failure, AssertionError) and isinstance(again, TypeError)
+        failure = failure if misfit else again
+    if failure:
+        raise failure

@@ -1,4 +1,7 @@
-"""Running one submission in a kernel of its own, under a time limit, which `otter run` lacks."""
+"""One submission in a kernel of its own, under a time limit, which `otter run` lacks.
+
+Its answers are marked first. Only then does the whole notebook run, to see whether it can.
+"""
 
 import asyncio
 import json
@@ -9,6 +12,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,13 +21,14 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat.v4 import new_code_cell, new_notebook
 
-from poda_nb.tools.coursework.checks import Result
+from poda_nb.tools.coursework.marking import Result
 from poda_nb.tools.kernels import private_kernel
 
-# The notebook's own calls to `grader` do nothing: our copy of the checks runs after it.
-_FIRST_CELL = "import otter, unittest.mock\notter.Notebook = unittest.mock.Mock()"
-_LAST_CELL = """from poda_nb.tools.coursework.checks import save_marks
-save_marks({!r}, get_ipython().user_ns, {!r})"""
+# The notebook's own calls to `grader` do nothing, since our copy of the checks has run.
+_FIRST_CELL = """import otter, unittest.mock
+otter.Notebook = unittest.mock.Mock()
+from poda_nb.tools.coursework.marking import save_marks
+save_marks({!r}, {!r}, {!r})"""
 _PROFILE_LINE = re.compile(r"""^profile\s*=\s*(["'])\w*\1""", re.MULTILINE)
 
 
@@ -33,6 +38,13 @@ class Unmarkable(Exception):
     def __init__(self, status: str, cause: str) -> None:
         super().__init__(cause)
         self.status = status
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: dict[str, Result]  # by question
+    status: str  # how the whole notebook ran
+    cause: str
 
 
 class _Client(NotebookClient):
@@ -56,20 +68,20 @@ def _let_signals_through(notebook: object) -> None:
             asyncio.get_running_loop().remove_signal_handler(number)
 
 
-def run_and_mark(
+def mark_and_run(
     code: Sequence[str], checks: Mapping[str, str], profile: str, seconds: int
-) -> tuple[dict[str, Result], str]:
-    """Each question's result, and the first error, if any. An error does not stop later cells."""
+) -> Outcome:
+    """An error in one cell does not stop the later cells, and no cell can undo the marks."""
     deadline, started = time.monotonic() + seconds, []
 
     def place(index: int) -> str:
-        return "the checks" if index > len(code) else f"code cell {max(index, 1)}"
+        return f"code cell {index}" if index else "the checks"
 
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         home, saved = Path(scratch, "home"), Path(scratch, "marks.json")
         home.mkdir()
         own_cells = [_PROFILE_LINE.sub(f"profile = {profile!r}", source) for source in code]
-        sources = [_FIRST_CELL, *own_cells, _LAST_CELL.format(dict(checks), str(saved))]
+        sources = [_FIRST_CELL.format(dict(checks), own_cells, str(saved)), *own_cells]
         client = _Client(
             new_notebook(cells=[new_code_cell(source) for source in sources]),
             config=private_kernel(Path(scratch)),
@@ -84,11 +96,13 @@ def run_and_mark(
         try:
             client.execute(cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         except CellTimeoutError:
-            cause = f"Still in {place(started[-1])} after {seconds} s."
-            raise Unmarkable("timed out", cause) from None
+            status, cause = "timed out", f"Still in {place(started[-1])} after {seconds} s."
         except DeadKernelError:
-            raise Unmarkable("crashed", f"Python stopped in {place(started[-1])}.") from None
-        errors = [f"In {place(index)}: {error}" for index, error in client.errors.items()]
+            status, cause = "crashed", f"Python stopped in {place(started[-1])}."
+        else:
+            errors = (f"In {place(index)}: {error}" for index, error in client.errors.items())
+            cause = next(errors, "")
+            status = "marked with errors" if cause else "marked"
         if not saved.is_file():
-            raise Unmarkable("crashed", errors[-1] if errors else "The checks did not finish.")
-        return json.loads(saved.read_bytes()), errors[0] if errors else ""
+            raise Unmarkable(status if status == "timed out" else "crashed", cause)
+        return Outcome(json.loads(saved.read_bytes()), status, cause)

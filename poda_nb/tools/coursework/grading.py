@@ -12,7 +12,7 @@ from poda_nb.errors import InputError, unknown
 from poda_nb.guard import claim
 from poda_nb.outputs import as_cell, write_errors
 from poda_nb.tools.coursework.assignments import Assignment
-from poda_nb.tools.coursework.execution import Unmarkable, run_and_mark
+from poda_nb.tools.coursework.execution import Unmarkable, mark_and_run
 
 PROFILES = ("laptop", "smoke")
 _LONGEST_TEXT = 4_000  # a student's exception can be of any length; a spreadsheet's cell cannot
@@ -86,10 +86,11 @@ def grade(
 def _marks(assignment: Assignment, path: Path, profile: str, seconds: int) -> Row:
     row, checks = {"out_of": str(sum(assignment.automatic_marks.values()))}, assignment.checks
     try:
-        results, error = run_and_mark(code_of(path, assignment), checks, profile, seconds)
+        outcome = mark_and_run(code_of(path, assignment), checks, profile, seconds)
     except Unmarkable as failure:
         return row | {"status": failure.status, "cause": str(failure)}
-    row |= {"status": "marked with errors" if error else "marked", "cause": error}
+    results = outcome.results
+    row |= {"status": outcome.status, "cause": outcome.cause}
     row |= {f"automatic/{q}": f"{result['marks']:g}" for q, result in results.items()}
     row["automatic"] = f"{sum(result['marks'] for result in results.values()):g}"
     row["hints"] = "\n".join(f"{q}: {h}" for q in results for h in results[q]["hints"])
