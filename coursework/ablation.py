@@ -178,7 +178,7 @@ found.table()
 scores = found.scores[["method", "mining_steps", "seed", "split", "value"]]
 scores = scores.rename(columns={"value": "miou"})
 scores["mining_steps"] = pd.to_numeric(scores["mining_steps"])
-scores[(scores["seed"] == 0) & (scores["split"] == TUNE)].round(1)
+scores.query("seed == 0 and split == @TUNE").round(1)
 
 # %% [raw]
 # # BEGIN QUESTION
@@ -672,8 +672,8 @@ for count in (3, len(adapted)):
 
 # %% [markdown]
 # The verdict speaks of a small model on CamVid's dusk, and never of the
-# authors' own numbers. With no placebo in those records, it cannot credit the
-# prompt's meaning either. All the seeds are scored on the same frames, so the
+# authors' own numbers. With no placebo beside it, the gain cannot be credited
+# to the prompt either. All the seeds are scored on the same frames, so the
 # interval leaves out the choice of scenes, city and camera. The width falls as
 # $t_{n-1} / \sqrt{n}$, so halving it takes up to four times the seeds, and
 # fewer from a small start, because $t_{n-1}$ falls too. Each look at a growing

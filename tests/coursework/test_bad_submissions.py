@@ -20,7 +20,7 @@ def write(path, *sources):
     nbformat.write(new_notebook(cells=[new_code_cell(source) for source in sources]), path)
 
 
-def test_each_failure_is_named_and_stops_nobody_else(grade, tmp_path, student_copies):
+def test_each_failure_is_named_and_stops_nobody_else(grade, tmp_path, student_copies, warm_kernels):
     folder = tmp_path / "handed-in"
     write(folder / "1-dies.ipynb", VERDICT, "import os\nos._exit(1)")
     (folder / "2-cut-short.ipynb").write_text('{"cells": [')
@@ -48,12 +48,13 @@ def test_each_failure_is_named_and_stops_nobody_else(grade, tmp_path, student_co
     assert rows["7/raises.ipynb"]["cause"].startswith("In code cell 1: ZeroDivisionError")
 
 
-def test_an_endless_cell_is_stopped_and_costs_no_marks(grade, tmp_path, warm_kernels):
+def test_an_endless_cell_is_stopped_and_costs_no_marks(grade, tmp_path, warm_python, warm_kernels):
+    limit = 4 if warm_python else 20  # the checks must finish first
     write(tmp_path / "in/first.ipynb", VERDICT + "\nwhile True:\n    print('again')")
     write(tmp_path / "in/second.ipynb", "")
-    rows = grade("ablation", tmp_path / "in", "--time-limit", 4)
+    rows = grade("ablation", tmp_path / "in", "--time-limit", limit)
     assert [row["status"] for row in rows.values()] == ["timed out", "wrong assignment"]
-    assert rows["first.ipynb"]["cause"] == "Still in code cell 1 after 4 s."
+    assert rows["first.ipynb"]["cause"] == f"Still in code cell 1 after {limit} s."
     assert rows["first.ipynb"]["automatic"] == "2"
 
 
@@ -75,7 +76,7 @@ def test_ctrl_c_stops_the_grading_and_blames_no_student(tmp_path):
     assert not (tmp_path / "marks.csv").exists()
 
 
-def test_edited_checks_and_metadata_change_no_mark(grade, tmp_path, student_copies):
+def test_edited_checks_and_metadata_change_no_mark(grade, tmp_path, student_copies, warm_kernels):
     folder = shutil.copytree(student_copies / "ablation", tmp_path / "in/first")
     for check in (folder / "tests").iterdir():
         check.write_text(check.read_text().replace("assert ", "assert True or "))

@@ -314,6 +314,11 @@ def test_an_endless_answer_costs_only_its_own_marks(assignments, solved):
     assert "never end" in found["design"]["hints"][0]
 
 
+def test_a_later_question_never_enters_an_endless_answer(lost):
+    endless = ("    above = ", "    while True: pass\n    above = ")
+    assert lost("warp", *endless, questions=["unwarping"]) == {}
+
+
 def test_slips_that_cancel_out_are_charged_once(lost):
     found = lost("pin", "1e-5).sqrt()", "1e-5)", "/ own_std", "/ own_std.sqrt()")
     assert "restyle" not in found and "square root" in found["style"][1]

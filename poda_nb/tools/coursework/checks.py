@@ -109,8 +109,8 @@ def run_check(
 ) -> None:
     """Run `check` on the answers that its parameters name, and raise its failure, if any.
 
-    If it fails, it runs again with stand-ins for the `earlier` answers. So a slip in one of those
-    neither fails this answer nor words its hint.
+    Stand-ins take the place of the `earlier` answers, so a slip in one of those neither fails this
+    answer nor words its hint. An answer that works only with the student's own ones passes too.
     """
 
     def attempt() -> Exception | None:
@@ -123,12 +123,13 @@ def run_check(
             return AssertionError("The function exits Python. Return its result instead.")
         return None
 
-    failure = attempt()
+    with _standing_in(earlier, namespace):
+        failure = attempt()
     if failure and earlier:
-        with _standing_in(earlier, namespace):
-            again = attempt()
+        with_theirs = attempt()
         # A stand-in may not fit the student's calls. Its error then says less than their hint.
-        misfit = isinstance(failure, AssertionError) and isinstance(again, TypeError)
-        failure = failure if misfit else again
+        misfit = isinstance(failure, TypeError) and isinstance(with_theirs, AssertionError)
+        if misfit or not with_theirs:
+            failure = with_theirs
     if failure:
         raise failure

@@ -11,11 +11,13 @@ from typing import Any
 
 
 def style_of(theirs: Any, features: Any) -> tuple[Any, ...]:
+    import torch
+
     from poda_nb.styles.pin import channel_statistics
 
     style = channel_statistics(features)
     # Their later code expects the shape that their own version gives.
-    with suppress(Exception):
+    with suppress(Exception, SystemExit), torch.no_grad():
         if theirs(features.detach().clone())[0].ndim == features.ndim:
             return tuple(part[..., None, None].clone() for part in style)
     return style
