@@ -163,7 +163,7 @@ def nothing_else_is_varied(design):
 strengths, seeds, size = [1], [0, 1], {}
 if profile == "laptop":
     strengths, seeds = [10, 40], [0, 1, 2, 3]
-    size = {"frames": 64, "test_frames": 16, "adapt_steps": 80}
+    size = {"frames": 64, "test_frames": 16, "styles": 4, "adapt_steps": 80}
     size |= {"scale": 0.5, "crop": 160, "mining_crop": 160}
 
 found = poda_nb.compare(**design(strengths, seeds), profile=profile, **size)

@@ -48,7 +48,7 @@ from poda_nb import Run, report
 seeds, base = [0], Run(profile, method="poda-plus")
 if profile == "laptop":
     seeds = [0, 1, 2, 3]
-    base = base.but(frames=64, test_frames=12, adapt_steps=80)
+    base = base.but(frames=64, test_frames=12, styles=4, adapt_steps=80)
     base = base.but(scale=0.5, crop=160, mining_crop=160)
 
 frames, classes = list(base.test_frames("day-test")), base.dataset.classes
@@ -554,12 +554,13 @@ def nothing_else_differs(arms_for):
 # has its own source model and mines its own styles. This takes a few minutes.
 
 # %%
-rows, models = [], {}
+rows, predicted = [], {}
 for seed in seeds:
     for arm, run in arms_for(base, my_prompt, seed).items():
-        models[arm] = run.model()
+        model = run.model()
         for domain, batch in images.items():
-            miou = mean_iou(models[arm].predict(batch), labels, len(classes))
+            predicted[domain, arm] = model.predict(batch)
+            miou = mean_iou(predicted[domain, arm], labels, len(classes))
             rows.append((domain, arm, seed, miou))
 
 scores = pd.DataFrame(rows, columns=["domain", "arm", "seed", "miou"])
@@ -576,11 +577,11 @@ for domain in images:
         gain = report.paired(scores[domain, "adapted"], scores[domain, other])
         print(f"{domain:6}  adapted minus {other}: {gain}")
 
-pictures = []
-for image, label in zip(images["target"][:3], labels):
-    masks = [label, *(m.predict(image[None])[0] for m in models.values())]
+arms, pictures = list(scores["target"]), []
+for index, image in enumerate(images["target"][:3]):
+    masks = [labels[index], *(predicted["target", arm][index] for arm in arms)]
     pictures.append([image, *(report.colourise(m, classes) for m in masks)])
-report.picture_grid(pictures, ["image", "truth", *models], legend=classes)
+report.picture_grid(pictures, ["image", "truth", *arms], legend=classes)
 
 # %% [raw]
 # # BEGIN QUESTION

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 
 import nbformat
 import pytest
@@ -66,13 +64,14 @@ def test_an_answer_that_stops_python_is_left_to_the_instructor(grade, tmp_path, 
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-def test_ctrl_c_stops_the_grading_and_blames_no_student(tmp_path):
+def test_ctrl_c_stops_the_grading_and_blames_no_student(tmp_path, run_python):
     press = "import os, signal, time\nos.kill(os.getppid(), signal.SIGINT)\ntime.sleep(60)"
     write(tmp_path / "first.ipynb", VERDICT, press)
     arguments = ["grade", "ablation", tmp_path / "first.ipynb", "--out", tmp_path / "marks.csv"]
-    command = [sys.executable, "-m", "poda_nb", "coursework", *arguments]
-    finished = subprocess.run(command, capture_output=True, check=False)
-    assert (finished.returncode, finished.stdout) == (130, b"")
+    finished = run_python(
+        "from poda_nb.cli import main\nmain()", "coursework", *map(str, arguments)
+    )
+    assert (finished.returncode, finished.stdout) == (130, "")
     assert not (tmp_path / "marks.csv").exists()
 
 
