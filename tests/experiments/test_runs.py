@@ -34,7 +34,7 @@ OTHER_VALUES = {
         "warm_up_once": True,
         "clip_norm": 1,
     },
-    **{"styles": 1, "style_seed": 1, "layers": "1+2", "style_mixing": True},
+    **{"styles": 1, "style_seed": 1, "redraw_styles": True, "layers": "1+2", "style_mixing": True},
     **{"method": "control", "adapt_steps": 1, "adapt_batch": 3, "adapt_rate": 1, "pretrain": False},
     **{"short_side": 64, "balanced_share": 0.5},
     **{"flips": "both", "rate_decay": "linear", "warmup_steps": 1, "decay_norms": False},

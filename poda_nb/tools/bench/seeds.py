@@ -65,10 +65,12 @@ def seeds(experiment: str, duel: Duel) -> Rows:
     for whose in ("our", "their"):
         metrics[f"{whose}_seeds_an_hour"] = 3600 * count / metrics[f"{whose}_seconds"]
     if setting.profile != "smoke":  # which leaves no records
-        files = (folder / "results" / "measured" / f"{experiment}.csv" for folder in folders)
-        ours, theirs = map(read_file, files)
-        # 0.3.0 writes its book's rows beside the new ones. Its copy here belongs to no commit.
-        theirs = theirs[theirs["commit"] == "unknown"]
+        ours, theirs, their_book = (
+            read_file(folder / "results" / "measured" / f"{experiment}.csv")
+            for folder in (*folders, duel.against.root)
+        )
+        # 0.3.0 writes its book's rows beside the new ones.
+        theirs = theirs[~theirs["commit"].isin(their_book["commit"])]
         devices = {*ours["device"], *theirs["device"]}
         if duel.without_bfloat16 and any("bfloat16" in device for device in devices):
             raise InputError(
