@@ -16,7 +16,7 @@
 #
 # ## Before you start
 #
-# You will meet self-training, and compare three priors before and after it. The
+# You will compare three priors before and after self-training. The
 # scores are read from the records. The pictures train four small models on
 # `streets`, which takes a few minutes on two cores.
 
@@ -49,14 +49,17 @@ report.use_book_style()
 #
 # 1. **Supervised training** on source frames, through the warp. Our tables call
 #    this model "source only".
-# 2. **Self-training**, by DAFormer's recipe {cite:p}`hoyer2022daformer`. A teacher
-#    $F_t$ labels target images $x_b$, and the student $F_s$ learns from them too.
+# 2. **Self-training**, by DAFormer's recipe {cite:p}`hoyer2022daformer`, which
+#    {doc}`the previous chapter <self_training>` builds. A teacher $F_t$ labels
+#    target images $x_b$, and the student $F_s$ learns from those labels too.
 #
 # $$
 # \mathcal{L} = \mathcal{L}_\text{sup}\big(y_a, F'_s(x_a)\big) + \mathcal{L}_\text{unsup}\big(F_t(x_b), F_s(x_b)\big).
 # $$ (self-training)
 #
-# Only the source pass, $F'_s$, is warped. Scoring never is.
+# Here $x_a$ is a source frame and $y_a$ its true labels. Both losses are the
+# cross-entropy of a prediction against its labels. The prime marks the one pass
+# that is warped, which is the student's on source frames. Scoring never is.
 #
 # | Part of the recipe | What it does |
 # |---|---|
@@ -238,7 +241,8 @@ report.quote(
 # :label: warp-pooled
 #
 # Three seeds leave each prior's gain at dusk uncertain. Average the three
-# priors within each seed. Does the interval narrow, and what is it then an interval of?
+# priors within each seed. Does the interval narrow? Which effect does it
+# then describe?
 # ```
 #
 # ```{solution-start} warp-pooled

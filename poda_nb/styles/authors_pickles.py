@@ -14,6 +14,33 @@ from poda_nb.models.backbones.clip_resnet import RN50
 from poda_nb.styles.mining import Styles
 
 _MAX_PICKLE_BYTES = 1_000_000  # a style takes about 3 kB
+_NUMBERS = {
+    "HalfStorage": torch.float16,
+    "FloatStorage": torch.float32,
+    "DoubleStorage": torch.float64,
+}
+_COUNT_BYTES = 8
+
+
+class _StorageHeader(pickle.Unpickler):
+    """Gives a storage's number format in place of the storage, and calls nothing."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return _NUMBERS[name]
+
+    def persistent_load(self, pid: Any) -> Any:
+        return pid[1]
+
+
+def _values(storage: bytes) -> Tensor:
+    """The numbers of a pickled storage, which PyTorch reads only by running what it holds.
+
+    Its bytes are five pickles, of which the fourth names the number format. Then come the count of
+    the numbers, and the numbers.
+    """
+    stream = io.BytesIO(storage)
+    *_, dtype, _ = (_StorageHeader(stream).load() for _ in range(5))
+    return torch.frombuffer(bytearray(stream.read()[_COUNT_BYTES:]), dtype=dtype)
 
 
 class _TensorsOnly(pickle.Unpickler):
@@ -22,13 +49,10 @@ class _TensorsOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         match f"{module}.{name}":
             case "torch.storage._load_from_bytes":
-                # PyTorch's own would unpickle these nested bytes with no restriction.
-                return lambda data: torch.load(io.BytesIO(data), "cpu", weights_only=True)
+                return _values
             case "torch._utils._rebuild_tensor_v2":
-                return lambda storage, offset, size, stride, *_: (
-                    torch.empty(0, dtype=storage.dtype)
-                    .set_(storage)
-                    .as_strided(size, stride, offset)
+                return lambda values, offset, size, stride, *_: values.as_strided(
+                    size, stride, offset
                 )
             case "collections.OrderedDict":
                 return lambda: None

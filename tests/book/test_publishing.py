@@ -22,6 +22,15 @@ def set_address(clone, url):
     (clone / "_config.yml").write_text(yaml.safe_dump(config))
 
 
+def keep_one_chapter(clone):
+    """Other tests build the whole book, which takes a minute."""
+    toc = {"format": "jb-book", "root": "book/references", "chapters": [{"file": "notebooks/pin"}]}
+    (clone / "_toc.yml").write_text(yaml.safe_dump(toc))
+    config = yaml.safe_load((clone / "_config.yml").read_bytes())
+    config["sphinx"]["config"]["suppress_warnings"] = ["ref.doc"]
+    (clone / "_config.yml").write_text(yaml.safe_dump(config))
+
+
 @pytest.mark.parametrize(
     "typed", [URL, f"{URL}/", f" {URL}.git\n", "git@github.com:an-owner/a.book.git"]
 )
@@ -65,6 +74,7 @@ def test_one_address_switches_on_the_buttons_and_the_install_cell(clone, cli):
     ):
         folder.mkdir(parents=True)
     left_over.touch()
+    keep_one_chapter(clone)
     assert cli("book", "--execute", "none").code == 0
     assert not left_over.exists()
 

@@ -52,6 +52,7 @@ def test_mining_with_the_defaults(clip, image, case):
     assert float((styles.std - std).norm()) == pytest.approx(case["std_shift_norm"], rel=0.15)
 
 
+@pytest.mark.long
 def test_mining_with_a_gradient_at_every_second_step(clip, image, case):
     styles = poda_nb.mine_styles(clip, image, case["prompt"], steps=100, stride=2)
     for step, loss in case["loss_before_step"].items():

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import zipfile
 from copy import deepcopy
 
 import numpy as np
@@ -111,9 +112,14 @@ def test_a_checkpoint_gives_the_plain_networks_logits(network, checkpoint, stree
 def test_a_score_pickled_by_numpy_1_loads(network, tmp_path):
     path, content = tmp_path / "old.pth", io.BytesIO()
     parts = {"model_state": network.state_dict(), "best_score": np.float64(0.66)}
-    torch.save(parts, content, _use_new_zipfile_serialization=False)
-    assert b"numpy._core.multiarray" in content.getvalue()
-    path.write_bytes(content.getvalue().replace(b"numpy._core.", b"numpy.core."))
+    torch.save(parts, content)
+    with zipfile.ZipFile(content) as saved, zipfile.ZipFile(path, "w") as old:
+        for name in saved.namelist():
+            part = saved.read(name)
+            if name.endswith("data.pkl"):
+                assert b"numpy._core.multiarray" in part
+                part = part.replace(b"numpy._core.", b"numpy.core.")
+            old.writestr(name, part)
     assert poda_nb.read_model(path).card.architecture.head == "deeplab"
 
 

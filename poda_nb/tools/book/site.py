@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
+from textwrap import indent
 from typing import Any
 
 import nbformat
@@ -130,14 +131,17 @@ def check_buildable(folder: Path | None = None, dataset: str | None = None) -> P
 def _search_entries(chapter: str) -> str:
     """What the map of the papers leads to this chapter, such as "Table 5", finds it first."""
     rows = _MAP_ROW.findall((book_folder() / "book/map.md").read_text("utf-8"))
-    entries = (entry for *own, name in rows if name == chapter for entry in own)
-    return "\n".join(f"```{{index}} ! single: {entry}\n```" for entry in dict.fromkeys(entries))
+    entries = dict.fromkeys(entry for *own, name in rows if name == chapter for entry in own)
+    lines = "".join(f"! single: {entry}\n" for entry in entries)
+    return f"```{{eval-rst}}\n.. index::\n{indent(lines, '   ')}```" if lines else ""
 
 
 def _add_chapter(name: str, notebook: NotebookNode, source: Path) -> None:
     set_install_cell(notebook, repository(read_config()))
     save(readable(notebook), source.with_name(_DOWNLOADS) / f"{name}.ipynb")
-    notebook.cells.insert(0, nbformat.v4.new_markdown_cell(_search_entries(name), id="entries"))
+    # An entry leads to the paragraph after it, and the search shows that paragraph.
+    title, _, opening = notebook.cells[0].source.partition("\n")
+    notebook.cells[0].source = f"{title}\n\n{_search_entries(name)}\n{opening}"
     save(notebook, source / "notebooks" / f"{name}.ipynb")
 
 
