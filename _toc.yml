@@ -4,6 +4,7 @@ parts:
   - caption: Start here
     chapters:
       - file: notebooks/quickstart
+      - file: notebooks/reading_evidence
       - file: notebooks/report
       - file: book/map
   - caption: "Part I: how PØDA works"
