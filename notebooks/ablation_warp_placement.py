@@ -9,15 +9,22 @@
 # %% [markdown]
 # # Where to warp
 #
-# So far only source frames were warped. The two fixed priors need no labels, so
-# they could warp target and test frames too, as their own authors do. Table 8
-# of {cite:t}`zheng2024warp` says that this hurts. It also says that true boxes
-# guide the warp better than boxes made from masks.
+# So far we have warped only the source frames. The static and geometric priors
+# need no labels, so they could warp target and test frames too, as their own
+# authors do. Table 8 of {cite:t}`zheng2024warp` says that this lowers the
+# score. It also says that true boxes guide the warp better than boxes made from
+# masks.
+#
+# <!-- verdicts: warp_static_test open; warp_geometric_test open -->
+# At dusk our mean scores are lowest when the test frames are warped, as the
+# paper would expect, but three seeds cannot settle the matter. By day, a model
+# that trained only through the static warp does clearly better when its test
+# frames are warped too. We see no advantage in true boxes.
 #
 # ## Before you start
 #
-# You will compare three placements and two sources of boxes. The default grid
-# is read from the records, in seconds.
+# You will compare three choices of which frames to warp, and two sources of
+# boxes. The default grid is read from the records, in seconds.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric"]
@@ -43,17 +50,25 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# | Placement | Warped |
-# |---|---|
-# | Source | The supervised pass, in both stages |
-# | Target | Also the teacher's pass and the student's mixed pass |
-# | Test | Also every scored frame. The model is the one above |
+# We call the choice of frames to warp a **placement**. Each placement below
+# adds to the one before it.
 #
-# Warping only the source leaves a gap: the backbone trains on stretched
-# objects, and is tested on plain ones. Warping everything closes that gap, but
-# trusts the target's objects to lie where the source's did.
+# | Placement | What is warped |
+# |---|---|
+# | Source | The labelled source frames, in both stages of training |
+# | On target | Also the target frames that the teacher labels, and the mixed frames that the student learns from |
+# | On test | Also every frame that is scored. The model is the same as in the row above |
+#
+# If only the source is warped, the backbone trains on stretched objects and is
+# then tested on plain ones. Warping every frame removes that mismatch. But it
+# assumes that the target's objects lie in the same parts of the frame as the
+# source's did.
 #
 # ## Placement
+#
+# With the default data, the group named "night" is CamVid's real dusk. The
+# published scores are for all four of ACDC's bad conditions together. The
+# table's last column gives our scores by day.
 
 # %%
 rows = report.with_conditions(results("ablation_warp_placement", **chosen))
@@ -78,8 +93,9 @@ placement.table()
 # %% [markdown]
 # ## True boxes against boxes from masks
 #
-# A mask does not say where one car ends and the next begins. Touching cars
-# share a box, and a car behind a pole gets two.
+# Where a data set has no boxes, we draw one around each connected region of a
+# class in the mask. But a mask does not say where one car ends and the next
+# begins. Cars that touch then share a box, and a car behind a pole gets two.
 
 # %% tags=["hide-input"]
 run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
@@ -102,8 +118,8 @@ report.picture_grid(
 
 # %% [markdown]
 # CamVid has no true boxes, so all our other runs on it use boxes from masks. To
-# compare the two we train on `streets`, which has both, and adapt to CamVid by
-# day.
+# compare the two kinds, we train on `streets`, which has both, and adapt to
+# CamVid by day. The table calls this shift "real".
 
 # %%
 last = rows[rows["dataset"] == rows["dataset"].iloc[-1]]
@@ -137,38 +153,48 @@ report.quote(
 )
 
 # %% [markdown]
-# <!-- verdicts: warp_static_test open; warp_geometric_test open; warp_static_target open; warp_geometric_target open -->
-# **At dusk, whether to warp target and test frames is open.** Leaving
-# target and test plain changes the score by {glue:text}`warp_static_test` for
-# the static prior, and by {glue:text}`warp_geometric_test` for the geometric
-# one. For the target alone the figures are {glue:text}`warp_static_target` and
-# {glue:text}`warp_geometric_target`.
+# <!-- verdicts: warp_static_target open; warp_geometric_target open -->
+# **At dusk, whether to warp the target frames is open.** Warping only the
+# source is ahead of warping source and target by
+# {glue:text}`warp_static_target` with the static prior. With the geometric
+# prior the difference is {glue:text}`warp_geometric_target`.
 #
-# **By day, warping the test frames helps.** Take the model that only ever
-# trained through the static warp. Warping its daytime test frames too gains
-# {glue:text}`tested_warped`, and leaves it {glue:text}`still_behind` from the
-# unwarped model. So the gap between training and test explains much of the
-# daytime loss in {doc}`warp_results`, though not all.
+# <!-- verdicts: warp_static_test open; warp_geometric_test open -->
+# **Whether to warp the test frames as well is open too.** Warping only the
+# source is ahead of warping everything by {glue:text}`warp_static_test` with
+# the static prior, and by {glue:text}`warp_geometric_test` with the geometric
+# one. Both means point the paper's way, but both intervals hold zero.
+#
+# **By day, a model that knows only warped frames needs them at test time.**
+# This is a different comparison from the two above. We take one model, which
+# trained with the static warp on both source and target, and score it twice.
+# Warping its daytime test frames gains {glue:text}`tested_warped`, although at
+# dusk the same change lowers its mean score. Even then it differs from a model
+# with no warp by {glue:text}`still_behind` by day. So the mismatch between
+# training and test can explain much of the daytime loss in
+# {doc}`our main results <warp_results>`, but not all of it.
 #
 # <!-- verdicts: warp_true_boxes no verdict -->
-# **True boxes are not better here.** They differ from boxes from masks by
-# {glue:text}`warp_true_boxes`, where the paper has
-# *{glue:text}`warp_true_boxes_published`*. But on this shift the warp does
-# harm, so this may only show which boxes do less of it. These models also
-# train on simulated streets, so they give no verdict.
+# **True boxes are not better here.** Their score minus that of boxes from masks
+# is {glue:text}`warp_true_boxes`, where the paper has
+# *{glue:text}`warp_true_boxes_published`*. But on this shift both kinds of box
+# score below no warp on average, so we may only have learnt which does less
+# harm. Because these models train on simulated streets, we give no verdict.
 #
 # ## Limits and summary
 #
-# Like the authors, we drop the pseudo-labels from the bottom quarter of each
-# frame here, where Cityscapes shows its car's bonnet. CamVid shows none, and
-# the other chapters keep those rows, so their scores differ a little from these.
+# In this chapter we follow the authors and ignore the pseudo-labels in the
+# bottom quarter of each frame, where Cityscapes shows the bonnet of its own
+# car. CamVid shows no bonnet, so our main results keep those pixels, and their
+# scores differ a little from these.
 #
-# The comparison of boxes is from simulated to real daytime frames, and the
-# paper's is from day to bad weather.
+# We compare the two kinds of box on a shift from simulated to real daytime
+# frames. The paper compares them on a shift from day to bad weather.
 #
-# - Only priors that need no labels can warp target or test frames.
-# - A model that trains only through a warp comes to expect it.
-# - Boxes from masks are good enough to guide a warp.
+# - Only a prior that needs no labels can warp target or test frames.
+# - By day, a model that trained only through the static warp scores higher on
+#   warped frames than on plain ones.
+# - In our one comparison, boxes from masks did no worse than true boxes.
 
 # %% [markdown]
 # ## Exercises
@@ -183,8 +209,9 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# It is made from the labels. At test time it would tell the model where the
-# objects are, which is the answer.
+# The instance warp is made from a frame's labels. Target frames have none, and
+# on a test frame the warp would give away where the objects are. The package
+# therefore refuses this setting.
 
 # %%
 try:
@@ -199,8 +226,8 @@ except InputError as error:
 # ```{exercise} Implement: how alike are the boxes?
 # :label: placement-match
 #
-# What share of the true boxes has a box from masks that overlaps it by at least
-# a half?
+# For what share of the true boxes is there a box from the masks with an
+# intersection over union of at least one half?
 # ```
 #
 # ```{solution-start} placement-match
@@ -216,8 +243,10 @@ overlaps = [
 print(f"{(torch.cat(overlaps) >= 0.5).float().mean():.0%}")
 
 # %% [markdown]
-# The warp blurs saliency over a quarter of the frame, so it forgives such
-# errors. A detector does not: see {doc}`detection`.
+# Many true boxes have no such match. That matters little to the warp, which
+# smooths the saliency over a quarter of the frame. It matters more to a
+# detector that trains on these boxes, as the
+# {doc}`chapter on detection <detection>` shows.
 #
 # ```{solution-end}
 # ```

@@ -9,13 +9,20 @@
 # %% [markdown]
 # # How hard to warp
 #
-# {doc}`warp_results` used the paper's two constants as given. Its Table 7a says
-# that they are the best of five settings, and its Table 7b that the warp beats
-# a simpler cure for scale bias. Do both hold?
+# Two constants, $P$ and $U$, set how strongly the warp zooms in. Our
+# {doc}`main results <warp_results>` used the paper's values. Its Table 7a says
+# that they are the best of five settings. Its Table 7b says that the warp beats
+# a simpler cure for scale bias, which is to train only on frames whose objects
+# are balanced in size. Do both claims hold?
+#
+# We find that the five settings score about the same, and that each is about a
+# point ahead of no warp at dusk. Keeping only a balanced quarter of the frames
+# lowers the daytime score, as it does in the paper, but here the warp lowers it
+# too.
 #
 # ## Before you start
 #
-# You will read a heat map whose cells are differences, and judge it against its
+# You will read a heat map of gains, and judge its differences against their
 # noise. The default grid is read from the records, in seconds.
 
 # %% tags=["parameters"]
@@ -44,15 +51,21 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# $P$ sets the width of each box's Gaussian, through $s = P/f$. $U$ sets its
-# height above the constant background. So a smaller $P$ and a larger $U$ both
-# zoom harder.
+# The warp zooms in where a saliency map is high, and that map has one Gaussian
+# bump for each object's box. The bandwidth $s = P/f$ sets how wide the bumps
+# are. Here $f$ is the {doc}`expansion factor <scale_bias>`, which we keep at 4,
+# so the constant $P$ decides the width. The constant $U$ sets the height of the
+# bumps above the map's flat background. A smaller $P$ and a larger $U$ both
+# give a stronger zoom. The paper uses $P = 256$ and $U = 1$.
 #
-# To save time, every cell goes on from the same unwarped supervised model, and
-# only its self-training is warped. That removes one source of noise. It also
-# gives the warp a third of the steps that it has in {doc}`warp_results`.
+# To save time, all the settings start from the same supervised model, which was
+# trained without a warp. Only their self-training is warped. This removes one
+# source of noise, but it leaves the warp a third of the training steps that it
+# has in our main results.
 #
 # ## P and U
+#
+# Each cell of the heat maps shows how much one setting gains over no warp.
 
 # %%
 rows = report.with_conditions(results("ablation_warp_pu", **chosen))
@@ -96,7 +109,8 @@ report.show(
 
 # %% [markdown]
 # The paper varies one constant at a time, and by default so do we. A heat map
-# hides its noise, so here is each of ours with its interval.
+# does not show how noisy its cells are, so this table gives each of our gains
+# with its interval.
 
 # %% tags=["result"]
 named = cells.assign(
@@ -107,15 +121,16 @@ report.intervals_table(named, "p", "u", "Gain in mIoU over no warp.")
 # %% [markdown]
 # ## Undersampling
 #
-# One could cure scale bias by throwing frames away, and keeping those whose
-# objects are evenly sized. The paper does not say how it chose them. We add
-# frames one at a time, each time the one that leaves the three sizes most even.
-# Every model is scored on the source domain.
+# **Undersampling** tries to cure scale bias by throwing frames away, so that
+# small, medium and large objects are about equally common in the rest. The
+# paper does not say how it chose its frames. We add frames one at a time, and
+# always take the one that leaves the three sizes most even. Every model in this
+# section is scored on the source domain.
 #
-# Here every model takes the same number of steps. The authors' code gives a
-# quarter of the frames a quarter of the steps, and a half of them half, so the
-# paper's gaps also hold the cost of shorter training. Our `paper` profile does
-# as they do.
+# All our models take the same number of steps. The authors' code instead
+# shortens the training along with the data, so that a quarter of the frames
+# gets a quarter of the steps. The paper's differences therefore include the
+# cost of shorter training. Our `paper` profile does as the authors do.
 
 # %%
 balanced = report.Comparison(
@@ -155,38 +170,43 @@ report.quote(
 
 # %% [markdown]
 # <!-- verdicts: warp_p_128 absent here; warp_p_512 open; warp_u_50 absent here; warp_u_75 absent here -->
-# **The constants hardly matter.** The paper's choice leads the four others by
-# between *{glue:text}`warp_p_512_published`* and
-# *{glue:text}`warp_p_128_published`*. Here it differs from them by
-# {glue:text}`warp_p_128`, {glue:text}`warp_p_512`, {glue:text}`warp_u_50` and
-# {glue:text}`warp_u_75`. The second of those is open, and the paper's other
-# three leads are absent here. That fits its remark that the method needs little
-# tuning.
+# **The constants hardly matter.** In the paper, the chosen setting leads the
+# four others by between *{glue:text}`warp_p_512_published`* and
+# *{glue:text}`warp_p_128_published`* points. Here its lead over $P = 128$ is
+# {glue:text}`warp_p_128`. Its lead over the smallest $U$ is
+# {glue:text}`warp_u_50`, and over the middle one {glue:text}`warp_u_75`. These
+# three of the paper's leads are absent here. The lead over $P = 512$,
+# {glue:text}`warp_p_512`, is open, because the paper's own lead is too small
+# for us to rule out.
 #
-# **The warp itself helps here.** With the paper's constants it gains
-# {glue:text}`pu_night` at dusk, and changes the daytime score by
+# **The warp itself helps at dusk.** With the paper's constants it gains
+# {glue:text}`pu_night` there, although it changes the daytime score by
 # {glue:text}`pu_source`. These intervals are far narrower than those of
-# {doc}`warp_results`, because both sides start from one model.
+# {doc}`our main results <warp_results>`, because the runs with and without the
+# warp start from the same model.
 #
 # <!-- verdicts: warp_share_25 reproduced; warp_share_50 open -->
-# **Undersampling to a quarter loses**, as in the paper. All the frames beat a
-# balanced quarter of them by {glue:text}`warp_share_25`. Their lead over a
-# balanced half, {glue:text}`warp_share_50`, is open. Unlike the paper, we find
-# the warp behind by day at every share.
+# **Keeping a quarter of the frames lowers the score**, as in the paper.
+# Training on all the frames beats training on a balanced quarter by
+# {glue:text}`warp_share_25`. The lead over a balanced half,
+# {glue:text}`warp_share_50`, is open. Unlike the paper, we find that the warp
+# lowers the daytime score whatever share of the frames we keep.
 #
 # ## Limits and summary
 #
-# Like the authors, we drop the pseudo-labels from the bottom quarter of each
-# frame here, where Cityscapes shows its car's bonnet. CamVid shows none, and
-# the other chapters keep those rows, so their scores differ a little from these.
+# In this chapter we follow the authors and ignore the pseudo-labels in the
+# bottom quarter of each frame, where Cityscapes shows the bonnet of its own
+# car. CamVid shows no bonnet, so our main results keep those pixels, and their
+# scores differ a little from these.
 #
-# A quarter of our frames is only 76. We did not train on a random quarter, so
-# we cannot say whether the balancing hurts, or only the smaller set. Neither
-# can the paper.
+# A quarter of our training set is only 76 frames. Neither we nor the paper
+# trained on a random quarter, so we cannot say whether the loss comes from the
+# balancing or just from having fewer frames.
 #
-# - Over this range, $P$ and $U$ change the score less than a seed does.
-# - Sharing a starting model makes a small effect measurable.
-# - Throwing frames away is no cure for scale bias.
+# - Over this range, $P$ and $U$ change the score less than a change of seed
+#   does.
+# - A small effect is easier to measure when the runs start from the same model.
+# - Throwing frames away to balance the sizes did not raise the score.
 
 # %% [markdown]
 # ## Exercises
@@ -222,9 +242,9 @@ print(
 )
 
 # %% [markdown]
-# Rows are $P$ and columns $U$. The strongest setting zooms about twice as hard
-# as the weakest, so the flat scores above are not for want of a difference in
-# the warp.
+# Each row is a value of $P$, and each column a value of $U$. The strongest
+# setting makes the box about twice as wide as the weakest does. So the settings
+# give quite different warps, even though their scores are alike.
 #
 # ```{solution-end}
 # ```
@@ -232,16 +252,17 @@ print(
 # ```{exercise} Predict: the best cell
 # :label: pu-winner
 #
-# If the five cells were truly equal, would each seed pick the same winner? Find
-# each seed's best cell.
+# If the five settings were equally good, would you expect the same one to win
+# in every seed? Find each seed's best setting.
 # ```
 #
 # ```{solution-start} pu-winner
 # :class: dropdown
 # ```
 #
-# It would not. A winner that changes with the seed is what noise looks like,
-# and the paper picked its own from one seed.
+# No, because noise would then decide the winner. In our records each of the
+# three seeds has a different one. The paper chose its setting from a single
+# seed.
 
 # %%
 best = cells.loc[cells.groupby("seed")["value"].idxmax()]

@@ -9,22 +9,20 @@
 # %% [markdown]
 # # A better recipe
 #
-# Part I left PØDA with two faults on our data. Its gain at dusk is small and
-# unsure, and it costs several points by day. If we understand the method, we
-# should be able to mend that, still without a single target image. We set five
-# goals before we began, each against PØDA with the same seeds and training
-# steps.
+# On our data PØDA has two faults. Its gain at dusk is small and uncertain, and
+# it costs several points by day. Can we mend both, still without using a target
+# image?
 #
-# 1. Twice its gain over the control on `dusk-test`, and two points above it.
-# 2. Within half a point of the control by day.
-# 3. No worse in simulated deep night.
-# 4. No worse for detection in DAWN's real weather.
-# 5. A quarter of its mining steps.
+# We can in part. Our recipe, **PØDA-plus**, blends each mined style with the
+# image's own style, and mines for a quarter of the steps. It scores higher than
+# PØDA at dusk, and loses much less by day. However, a placebo with no prompt
+# does about as well at dusk, so we cannot credit that gain to the prompt.
 #
 # ## Before you start
 #
-# You will follow a search, see what survived it, and check each goal with a
-# paired interval. The default grid is read from the records, in seconds.
+# You will see the recipe and the alternatives that it was chosen from. You will
+# then take it apart, to find which of its changes matters. The default grid is
+# read from the records, in seconds.
 
 # %% tags=["parameters"]
 prompt = "driving at night"
@@ -46,12 +44,33 @@ from poda_nb import report, results
 report.use_book_style()
 
 # %% [markdown]
-# ## The search
+# ## The recipe
 #
-# We chose on CamVid's `dusk-tune` and on `streets`, and on nothing else. But we
-# were not blind. Part I had already scored shorter mining, more styles and
-# style mixing on `dusk-test`, and the directional target came from a prototype
-# that was scored on all the dusk frames. Those results suggested candidates.
+# PØDA-plus makes two changes. First, it mines each style for 25 steps instead
+# of 100, at four times the learning rate. Second, during fine-tuning it blends
+# the mined style with the image's own, channel by channel:
+#
+# $$
+# \boldsymbol{\mu} = \boldsymbol{\alpha} \odot \boldsymbol{\mu}_t + (1 - \boldsymbol{\alpha}) \odot \mu(\mathbf{f}_s), \qquad \alpha_c \sim \mathcal{U}(0, 1).
+# $$ (plus-mixing)
+#
+# Here $\boldsymbol{\mu}_t$ holds the mined style's mean for each channel, and
+# $\mu(\mathbf{f}_s)$ holds the channel means of the source image's features
+# $\mathbf{f}_s$. Each channel $c$ draws its own weight $\alpha_c$, uniformly
+# between zero and one, and $\odot$ multiplies channel by channel. The standard
+# deviations $\boldsymbol{\sigma}$ are blended in the same way, and PIN then
+# gives the features the blended style.
+#
+# This blend is not our invention. It is the **style mixing** of
+# {cite:t}`fahes2023poda`, who use it only in their Table 7.
+#
+# ## The alternatives
+#
+# We chose the recipe from the candidates below, by their scores on CamVid's
+# `dusk-tune` and on `streets`. It is the row "25 steps, rate 4, mixing". Some
+# of the candidates were suggested by results on `dusk-test`, so that split is
+# [not a wholly fresh test](../book/manual/evidence.md#how-settings-were-chosen)
+# of the recipe.
 
 # %% tags=["hide-input"]
 search = report.with_gains(report.read_records("recipe_search"))
@@ -93,43 +112,27 @@ searched = report.intervals_table(
 searched
 
 # %% [markdown]
-# Most of the ideas **did not help** here.
+# Most of the other ideas **did not help**. This table explains their labels.
+# Five seeds cannot rank candidates that are close, so it compares only means.
 #
-# | Idea | Source | On the tuning splits |
-# |---|---|---|
-# | Aim along the direction from "driving" to the prompt | CLIP the Gap {cite:p}`vidit2023gap` | Better than the same steps aimed at the prompt, but behind mixing, and no better with it |
-# | A random strength for each image, also beyond its style | Ours | No gain |
-# | Add what mining changed to each image's own style | Ours | Worse |
-# | A style for each patch | [FAMix](https://github.com/astra-vision/FAMix), [SIDA](https://github.com/766O/SIDA) | No gain |
-# | Noise on the styles | After PØDA's §4.4 | Worse |
-# | Paraphrases, sharing the eight styles | After PØDA's Table 4 | Worse; they were also mined from only two frames |
-# | More styles, each mined for fewer steps | Ours | As good at dusk, and worse at night |
-# | Warping together with PIN | Part II | Worse |
-# | Unstyled images in each batch | Ours | Better by day, and worse at night. Kept as the setting `unstyled` |
-#
-# Five seeds cannot rank close candidates, so "no gain" means that we saw none.
-# The first five ideas are no longer in the package. They are in its history, at
-# the commits that `results/measured/recipe_search.csv` names.
-#
-# ## The recipe
-#
-# What survived is modest. **PØDA-plus** mines for 25 steps at four times the
-# rate. It then blends each mined style with the image's own, channel by
-# channel:
-#
-# $$
-# \boldsymbol{\mu} = \boldsymbol{\alpha} \odot \boldsymbol{\mu}_t + (1 - \boldsymbol{\alpha}) \odot \mu(\mathbf{f}_s), \qquad \alpha_c \sim \mathcal{U}(0, 1),
-# $$ (plus-mixing)
-#
-# and likewise for $\boldsymbol{\sigma}$. That blend is PØDA's own style mixing
-# {cite:p}`fahes2023poda`, which the paper uses only in its Table 7. No
-# candidate met every goal on the tuning splits. We froze the one that met the
-# most, and then scored the reporting splits once.
+# | Label | Idea | Source | On the tuning splits |
+# |---|---|---|---|
+# | directional | Mine along the direction from "driving" to the prompt | CLIP the Gap {cite:p}`vidit2023gap` | Better than aiming at the prompt, but behind mixing, and no help when added to it |
+# | random strength | Restyle each image by a random amount, which may overshoot the style | Ours | No gain |
+# | as offsets | Add the change that mining made to each image's own style | Ours | Worse |
+# | patches | Give each patch of an image its own style | [FAMix](https://github.com/astra-vision/FAMix), [SIDA](https://github.com/766O/SIDA) | No gain |
+# | noise | Add noise to the styles | After PØDA's §4.4 | Worse |
+# | paraphrases | Share the eight styles among four wordings of the prompt | After PØDA's Table 4 | Worse, but these styles came from only two frames |
+# | 32 styles | Mine more styles, each for fewer steps | Ours | About as good at dusk, and worse at night |
+# | warped | Use the warp together with PIN | Part II | Worse |
+# | unstyled | Leave a share of each batch's images in their own style | Ours | Better by day, and worse at night. It is available as the setting `unstyled` |
 #
 # ## The experiment
 #
-# The rows after PØDA-plus take one of its two parts away, or add unstyled
-# images.
+# We now score the recipe on splits that did not choose it. With the default
+# data, "night" is CamVid's real dusk, and "deep-night" is a simulated dark
+# night. The three rows after PØDA-plus each change one thing. Two of them undo
+# one of its two changes, and the third leaves a quarter of the images unstyled.
 
 # %%
 rows = report.with_conditions(results("better_recipe", **chosen))
@@ -145,9 +148,15 @@ comparison.plot()
 comparison.table()
 
 # %% [markdown]
-# ## Which goals were met
+# ## What we found
 #
 # This section describes the committed records, whatever parameters you chose.
+#
+# The table holds the recipe to the criteria by which it was chosen. At dusk it
+# should gain twice as much as PØDA does, and score two points above it. By day
+# it should stay within half a point of the control. In simulated deep night,
+# and for detection in DAWN's real weather, it should be no worse than PØDA. All
+# the methods have the same seeds and the same training steps.
 
 # %% tags=["hide-input"]
 ours, boxes = (
@@ -225,44 +234,50 @@ report.quote(
 )
 
 # %% [markdown]
-# **Met, in the mean: dusk.** The recipe gains {glue:text}`plus_gain` over the
-# control, where PØDA gains {glue:text}`plain_gain` with these seeds. The
-# intervals do not prove either margin.
+# **At dusk the recipe is ahead of PØDA.** It gains {glue:text}`plus_gain` over
+# the control, where PØDA gains {glue:text}`plain_gain` with the same five
+# seeds. The means meet both criteria for dusk, but the intervals are too wide
+# to prove either margin.
 #
-# **Missed: the day.** It still costs {glue:text}`plus_day`, down from PØDA's
-# {glue:text}`plain_day`. The head never sees a plain daytime frame while it
+# **By day it loses less, but it still loses.** Its score differs from the
+# control's by {glue:text}`plus_day`, and PØDA's by {glue:text}`plain_day`. The
+# likely reason is that the head never sees a plain daytime frame while it
 # adapts.
 #
-# **Missed, in the mean: deep night**, at {glue:text}`plus_deep` from PØDA.
-# Mixing halves the strength of a style, which suits dusk and is too little for
-# the dark.
+# **In deep night it may be behind PØDA.** The difference is
+# {glue:text}`plus_deep`. On average, mixing halves the strength of a style,
+# which may suit dusk and be too little for the dark.
 #
-# **Met, in the mean: DAWN**, at {glue:text}`plus_dawn` from PØDA. On cars alone
-# it is behind, at {glue:text}`plus_dawn_cars`.
+# **On DAWN we cannot tell the two apart.** The recipe's mAP50 differs from
+# PØDA's by {glue:text}`plus_dawn`. On cars alone the difference is
+# {glue:text}`plus_dawn_cars`.
 #
-# **Met: a quarter of the mining steps**, by construction.
+# **The gain at dusk comes from the mixing.** Without mixing, the gain over the
+# control is {glue:text}`no_mixing`. With mixing and PØDA's full 100 steps of
+# mining it is {glue:text}`long_mining`, so at dusk the shorter mining only
+# saves time.
 #
-# **Mixing does the work.** Without it the gain at dusk is
-# {glue:text}`no_mixing`. With PØDA's full mining it is
-# {glue:text}`long_mining`, so the short mining only saves time. With
-# `unstyled=0.25` the daytime cost falls to {glue:text}`unstyled_day` and dusk
-# keeps {glue:text}`unstyled_dusk`, while deep night is
-# {glue:text}`unstyled_deep` from PØDA. We did not switch to it after seeing
-# these scores.
+# **Unstyled images recover most of the daytime loss.** With `unstyled=0.25`,
+# the daytime score differs from the control's by only
+# {glue:text}`unstyled_day`, and the gain at dusk is still
+# {glue:text}`unstyled_dusk`. In deep night, this variant differs from PØDA by
+# {glue:text}`unstyled_deep`. It is not the default, because we do not choose
+# settings by their scores on the reporting splits.
 #
-# **A placebo does about as well at dusk.** With no prompt and no mining, other
-# daytime frames' styles gain {glue:text}`baselines.ipynb::source_styles_dusk:`
-# over the same control in {doc}`baselines`. So we cannot credit this recipe's
-# gain at dusk to its prompt.
+# **A placebo does about as well at dusk.** Among
+# {doc}`the baselines <baselines>` is one that uses the styles of other daytime
+# frames, with no prompt and no mining. It gains
+# {glue:text}`baselines.ipynb::source_styles_dusk:` over the same control. So we
+# cannot credit this recipe's gain at dusk to its prompt.
 #
 # ## Limits and summary
 #
 # The recipe beats PØDA at dusk and by day, so it is the default of
-# `poda-nb adapt`. It was chosen for one prompt, on one drive at dusk, with our
-# slim head.
+# `poda-nb adapt`. But it was chosen for one prompt, on one drive at dusk, and
+# with our slim head.
 #
-# - Of many ideas, one from the paper's own Table 7 held up.
-# - No one strength is best for dusk, deep night and day at once.
+# - The one idea that held up is style mixing, from the paper's own Table 7.
+# - None of the variants is best at dusk, in deep night and by day at once.
 # - For a very dark target, try `--method poda`. Where the day matters most, try
 #   `--set unstyled=0.25`.
 
@@ -272,8 +287,9 @@ report.quote(
 # ```{exercise} Predict: how far does mixing go?
 # :label: plus-spread
 #
-# Each of 256 channels draws its own weight. Does a batch then hold some images
-# that are nearly unstyled, and some that are fully styled?
+# In {eq}`plus-mixing`, each of the 256 channels draws its own weight. Does a
+# batch then hold some images that are nearly unstyled, and some that are fully
+# styled?
 # ```
 #
 # ```{solution-start} plus-spread
@@ -281,8 +297,8 @@ report.quote(
 # ```
 #
 # No. The mean weight over the channels hardly varies, so every image lies about
-# half way. That is why the model still never sees a plain daytime frame, and
-# why `unstyled` can buy something back.
+# half way between its own style and the mined one. The model therefore never
+# sees a plain daytime frame, unless `unstyled` gives it some.
 
 # %%
 weights = torch.rand(
@@ -297,9 +313,9 @@ print(f"from {weights.min():.2f} to {weights.max():.2f} in 10,000 images")
 # ```{exercise} Implement: the winner's curse
 # :label: plus-curse
 #
-# The best of many noisy candidates is flattered by luck. Compare the recipe's
-# gain over the control on the split that chose it with its gain on the split
-# that did not.
+# The best of many noisy candidates usually owes part of its lead to luck.
+# Compare the recipe's gain over the control on the split that chose it with its
+# gain on the split that did not.
 # ```
 #
 # ```{solution-start} plus-curse
@@ -314,8 +330,9 @@ print(
 )
 
 # %% [markdown]
-# The two splits also show different streets, so luck is not the only
-# difference.
+# The gain is smaller on `dusk-test`, as we would expect if luck had helped on
+# `dusk-tune`. But the intervals overlap, and the two splits show different
+# streets, so this does not prove it.
 #
 # ```{solution-end}
 # ```

@@ -9,16 +9,23 @@
 # %% [markdown]
 # # Warping for detection
 #
-# Instance-Warp's largest published gains are for detection: Tables 1 to 4, 16
-# and 17 of {cite:t}`zheng2024warp`. Since only features are unwarped, the warp
-# of {doc}`warping` fits a detector unchanged. Does it help one?
+# The largest gains that {cite:t}`zheng2024warp` report are for detection, in
+# their Tables 1 to 4, 16 and 17. {doc}`The warp <warping>` is undone on the
+# backbone's features, before any box is predicted, so it fits a detector
+# without any change. Does it help one?
+#
+# <!-- verdicts: warp_detect_night open; warp_detect_source open -->
+# With our small detector we see no gain from the warp, and none from
+# self-training. But the warp's intervals are so wide that they also hold the
+# paper's gains, so our results do not count against the paper.
 #
 # ## Before you start
 #
-# You will meet 2PCNet's self-training, and add the warp to it. Read
-# {doc}`detection` first, for the data and the metric. The scores are read from
-# the records. The pictures train two detectors on `streets`, which takes a few
-# minutes on two cores.
+# You will meet 2PCNet, a way to self-train a detector, and add the warp to it.
+# Read the {doc}`first chapter on detection <detection>` beforehand, for the
+# data and for the metric, mAP50. The scores are read from the records. The
+# pictures need two detectors trained on `streets`, which takes a few minutes on
+# two cores.
 
 # %% tags=["parameters"]
 priors = ["instance"]  # also static and geometric
@@ -52,21 +59,31 @@ report.use_book_style()
 # %% [markdown]
 # ## 2PCNet
 #
-# 2PCNet {cite:p}`kennerley2023twopcnet` first trains Faster R-CNN on the
-# source. Then a teacher, a moving average of the student, teaches on target
-# images in two phases.
+# 2PCNet {cite:p}`kennerley2023twopcnet` first trains a Faster R-CNN detector on
+# the source. That detector becomes the student, and a moving average of its
+# weights becomes the teacher. On each target image the teacher then teaches in
+# two phases.
 #
-# 1. The teacher's confident boxes tell the student's proposal network where
-#    objects are. They do not train its corners.
-# 2. The teacher classifies the student's own proposals, and the student is drawn
-#    towards its answers, weighted by how sure it is:
+# 1. The boxes that the teacher is confident of tell the student's proposal
+#    network where there are objects. They are not used to train the exact
+#    positions of a box's corners.
+# 2. The teacher classifies the boxes that the student proposes, and the student
+#    is pulled towards the teacher's answers.
+#
+# The second phase's consistency loss for one box is
 #
 # $$
 # \mathcal{L}_\text{cons} = \max_k p^t_k \cdot \frac{1}{K} \sum_k p^t_k \log \frac{p^t_k}{p^s_k}.
 # $$ (two-phase)
 #
-# The student sees target images shrunk, less so as training goes on. For night,
-# **NightAug** adds a darkened copy of every source frame.
+# Here $p^t_k$ and $p^s_k$ are the teacher's and the student's probabilities for
+# class $k$, and $K$ counts the classes, including the background. The sum is
+# zero when the two networks agree. The factor in front is the teacher's top
+# probability, so a box counts for more when the teacher is sure of it.
+#
+# 2PCNet has two more parts. The student sees the target images shrunk, and they
+# grow towards their full size as training goes on. When the target is night,
+# **NightAug** also adds a randomly darkened copy of every source frame.
 
 # %% tags=["hide-input"]
 run = Run(
@@ -88,14 +105,14 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# **The released code differs from the paper.** Its Eq. 10 warps source frames
-# during self-training too. The code warps them only in the first stage, and so
-# do we.
+# **The released code differs from the paper.** The paper's Equation 10 warps
+# the source frames during self-training too. The code warps them only in the
+# first, supervised stage, and so do we.
 #
-# The paper trains ResNet-50 for 120,000 steps on 30 images each. The `laptop`
-# profile trains the last two layers of ResNet-18 and a light head for 400 steps
-# on two frames each, then self-trains for 100 on `dusk-tune`. We score the
-# student.
+# The paper trains ResNet-50 for 120,000 steps, with 30 images in each step. The
+# `laptop` profile trains the last two layers of ResNet-18 and a light head for
+# 400 steps, with two frames in each. It then self-trains for 100 steps on the
+# images of `dusk-tune`. We score the student.
 #
 # ## The experiment
 
@@ -115,8 +132,10 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# The row "control" takes self-training's steps
-# with no target images.
+# With the default data, "night" is CamVid's real dusk and "source" is CamVid by
+# day. The two show different streets, so compare scores only within a group.
+# The rows named "control" take as many extra steps as self-training does, but
+# see no target images.
 
 # %% tags=["result"]
 comparison.table()
@@ -124,9 +143,11 @@ comparison.table()
 # %% [markdown]
 # ### By overlap, size and class
 #
-# The last columns are DAWN's real weather. DAWN is for reporting only, so no
-# model has adapted to it. They test the paper's other claim, that warped
-# training gives features that carry over better.
+# The next table splits the warp's gain by how closely a box must fit, by the
+# object's size and by its class. Its last columns are for the real bad weather
+# of DAWN, to which none of these models has adapted. They test another claim of
+# the paper, that training through the warp gives features that carry over
+# better to unseen conditions.
 
 # %%
 names = report.detection_metrics(rows)
@@ -151,8 +172,14 @@ report.gains_table(
 # %% [markdown]
 # ### Pictures
 #
-# As in the paper's Figures 5, 6 and 12, from runs of half the length. Then, as
-# in its Figure 8, Grad-CAM of the last layer for the true objects' own classes.
+# The first picture compares the boxes found with and without the warp, as the
+# paper's Figures 5, 6 and 12 do. These two detectors train for half as many
+# steps as those above.
+#
+# The second picture follows the paper's Figure 8. It uses Grad-CAM, which marks
+# the places in the backbone's last layer that raise the scores of the true
+# objects' classes. A frame or two can illustrate the models, but cannot rank
+# them.
 
 # %% tags=["hide-input"]
 steps = {
@@ -213,32 +240,36 @@ report.quote(
 # %% [markdown]
 # <!-- verdicts: warp_detect_night open -->
 # **At dusk the claim is open.** The warp changes 2PCNet's mAP50 by
-# {glue:text}`warp_detect_night`, where the paper has
-# *{glue:text}`warp_detect_night_published`*. The interval holds zero and the
-# paper's gain alike.
+# {glue:text}`warp_detect_night`, where the paper reports
+# *{glue:text}`warp_detect_night_published`*. Our interval holds both zero and
+# the paper's gain.
 #
-# **Self-training adds nothing either.** Against its control it changes the
-# score by {glue:text}`twophase_gain`. NightAug has already shown the model dark
-# frames, and 100 steps give the teacher little to add.
+# **Self-training shows no gain either.** Against its control, it changes the
+# score by {glue:text}`twophase_gain`. A likely reason is that NightAug has
+# already shown the model dark frames, and that 100 steps give the teacher
+# little time to add more.
 #
 # <!-- verdicts: warp_detect_source open -->
-# **By day the warp is behind in every seed**, by
-# {glue:text}`warp_detect_source` before self-training, as it was for
-# segmentation. On DAWN it changes the score by {glue:text}`twophase_dawn`.
+# **By day the claim is open too.** Before self-training, the warp is behind in
+# each of our three seeds, as it was on average for segmentation. But the
+# interval of the difference, {glue:text}`warp_detect_source`, still holds zero.
+# Averaged over DAWN's four kinds of weather, the warp changes the score by
+# {glue:text}`twophase_dawn`.
 #
-# The static and geometric priors are **not run**. The first command below fills
-# them in.
+# We have **not run** the static and geometric priors. The first command at the
+# end of this chapter fills in their rows.
 #
 # ## Limits and summary
 #
-# This detector is weak: {glue:text}`twophase_cars` AP50 for cars by day, far
-# under that of {doc}`detection`. It finds few pedestrians, so it says little
-# about the small objects that the warp is for. Tables 1, 2, 4 and 17 need
-# licensed data.
+# This detector is weak. Its AP50 for cars by day is {glue:text}`twophase_cars`,
+# far below that of {doc}`our detector on CLIP <detection>`. It also finds few
+# pedestrians, so it says little about the small objects that the warp is meant
+# for. The paper's Tables 1, 2, 4 and 17 need licensed data.
 #
 # - The warp fits a detector with no change to its boxes or its losses.
-# - 2PCNet trusts a teacher's classes, and not its corners.
-# - At this size neither the warp nor self-training shows a gain.
+# - 2PCNet trusts the teacher about what is in a box, but not about exactly
+#   where its corners are.
+# - At this size, neither the warp nor self-training shows a gain.
 
 # %% [markdown]
 # ## Exercises
@@ -246,16 +277,16 @@ report.quote(
 # ```{exercise} Predict: an unsure teacher
 # :label: twophase-weight
 #
-# A student is sure that a box is a car. Which costs it more: a teacher that is
-# sure it is background, or one that has no idea?
+# A student is sure that a box is a car. Which teacher gives the larger loss:
+# one that is sure that the box is background, or one that has no idea?
 # ```
 #
 # ```{solution-start} twophase-weight
 # :class: dropdown
 # ```
 #
-# The sure teacher, twice over. It disagrees more, and its top probability
-# weights the term.
+# The sure teacher gives the larger loss, for two reasons. It disagrees with the
+# student more, and its higher top probability gives the box more weight.
 
 # %%
 student = torch.tensor([0.0, 4.0]).softmax(0)
@@ -271,9 +302,10 @@ for name, logits in (("sure", [4.0, 0.0]), ("unsure", [0.0, 0.0])):
 # ```{exercise} Implement: the student's schedule
 # :label: twophase-scale
 #
-# `student_scale` draws the student's scale. Find its mean at the start, middle
-# and end of self-training. How does shrinking target images sit with a warp
-# that enlarges source objects?
+# `student_scale` draws the random factor by which the student's target images
+# are shrunk. Find its mean at the start, middle and end of self-training. Why
+# might one shrink the target images, when the warp enlarges the source's
+# objects?
 # ```
 #
 # ```{solution-start} twophase-scale
@@ -287,8 +319,10 @@ for done in (0, 0.5, 0.99):
     print(f"{done:4.0%} done: {sum(scales) / len(scales):.2f}")
 
 # %% [markdown]
-# They pull in opposite directions. One makes objects easier to learn, and the
-# other uses easy objects to teach hard, small ones.
+# The factor rises from about a half to nearly one. Shrinking and warping
+# approach small objects from opposite sides. The warp enlarges them, so that
+# they are easier to learn. Shrinking turns objects that the teacher finds
+# easily into small ones for the student to practise on.
 #
 # ```{solution-end}
 # ```

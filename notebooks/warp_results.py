@@ -9,16 +9,22 @@
 # %% [markdown]
 # # Does warping help?
 #
-# {doc}`warping` built the warp. {cite:t}`zheng2024warp` report that training
-# through it improves a segmenter on its own domain, on unseen bad weather, and
-# most of all after self-training. This chapter tests their Tables 5, 6, 9, 10,
-# 15 and 18.
+# The last two chapters built {doc}`the warp <warping>` and
+# {doc}`self-training <self_training>`. {cite:t}`zheng2024warp` report that
+# training through the warp improves a segmenter on its own domain and in bad
+# weather, and that the gain is largest after self-training. This chapter tests
+# their Tables 5, 6, 9, 10, 15 and 18.
+#
+# <!-- verdicts: warp_after open -->
+# With our small models, self-training clearly helps at dusk, but three seeds
+# cannot tell whether the warp adds to it. By day, the warp lowers the score.
 #
 # ## Before you start
 #
-# You will compare three priors before and after self-training. The
-# scores are read from the records. The pictures train four small models on
-# `streets`, which takes a few minutes on two cores.
+# You will compare three priors, which are three rules for where the warp zooms
+# in, before and after self-training. The scores are read from the records. The
+# pictures need four small models trained on `streets`, which takes a few
+# minutes on two cores.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric", "instance"]
@@ -44,42 +50,51 @@ report.use_book_style()
 # %% [markdown]
 # ## Two stages
 #
-# Unlike PØDA, this method trains the **backbone**, since its claim is about the
-# backbone's features. It may also see target images, without their labels.
+# Unlike PØDA, this method trains the **backbone**, because its claim is about
+# the backbone's features. It may also see target images, without their labels.
+# Training has two stages.
 #
-# 1. **Supervised training** on source frames, through the warp. Our tables call
-#    this model "source only".
-# 2. **Self-training**, by DAFormer's recipe {cite:p}`hoyer2022daformer`, which
-#    {doc}`the previous chapter <self_training>` builds. A teacher $F_t$ labels
-#    target images $x_b$, and the student $F_s$ learns from those labels too.
+# 1. **Supervised training** uses the labelled source frames, seen through the
+#    warp. Our tables call the resulting model "source only".
+# 2. **Self-training** follows DAFormer's recipe {cite:p}`hoyer2022daformer`. A
+#    teacher network $F_t$ labels the target images $x_b$, and the student
+#    network $F_s$ learns from those labels as well as from the source's.
+#
+# The student's loss in the second stage has two terms:
 #
 # $$
 # \mathcal{L} = \mathcal{L}_\text{sup}\big(y_a, F'_s(x_a)\big) + \mathcal{L}_\text{unsup}\big(F_t(x_b), F_s(x_b)\big).
 # $$ (self-training)
 #
-# Here $x_a$ is a source frame and $y_a$ its true labels. Both losses are the
-# cross-entropy of a prediction against its labels. The prime marks the one pass
-# that is warped, which is the student's on source frames. Scoring never is.
+# Here $x_a$ is a source frame and $y_a$ holds its true labels. The supervised
+# loss $\mathcal{L}_\text{sup}$ is the cross-entropy against those true labels,
+# and the unsupervised loss $\mathcal{L}_\text{unsup}$ is the cross-entropy
+# against the teacher's labels. The prime in $F'_s$ marks the only pass that is
+# warped, which is the student's pass over source frames. Test frames are not
+# warped.
 #
 # | Part of the recipe | What it does |
 # |---|---|
-# | Teacher | A moving average of the student's weights |
-# | Pseudo-labels | The teacher's likeliest class, weighted by the share of pixels that it is sure of |
+# | Teacher | Keeps a moving average of the student's weights |
+# | Pseudo-labels | Give each pixel the teacher's likeliest class, and count for more when the teacher is sure of more pixels |
 # | ClassMix | Pastes half of a source frame's classes, with their true labels, onto the target frame |
-# | Rare-class sampling | Draws source frames that show rare classes more often |
-# | Feature distance | Keeps objects' features near those of the ImageNet backbone |
+# | Rare-class sampling | Draws a source frame more often if it shows a rare class |
+# | Feature distance | Keeps the features of objects near those of the ImageNet backbone |
 #
-# The paper trains MiT-B5 at 1024×512 for 40,000 steps. The `laptop` profile
-# trains ResNet-18 at 240×180 for 300 steps, and self-trains for 150 on
-# `dusk-tune`. Like the released code we score the student, although the paper
-# says the teacher. Unlike that code we keep the last step, and never choose one
-# by its target score.
+# The paper trains a large transformer, MiT-B5, on frames of 1024×512 for 40,000
+# steps. The `laptop` profile trains ResNet-18 on frames of 240×180 for 300
+# steps, and then self-trains for 150 steps on the images of `dusk-tune`.
+#
+# The paper says that it scores the teacher, but its released code scores the
+# student, and so do we. That code also picks the checkpoint with the best score
+# on the target, whereas we always score the last step's model.
 #
 # ## The experiment
 #
-# A warp's control is the same training with no warp, from the same seed and on
-# the same frames. The row "control" asks a different question: it takes
-# self-training's steps with no target images.
+# To measure the warp's gain, we repeat the same training with no warp, from the
+# same seed and on the same frames. The row named "control" serves to measure
+# self-training instead: it takes as many extra steps, but sees no target
+# images.
 
 # %%
 rows = report.with_conditions(results("warp_results", **chosen))
@@ -93,8 +108,11 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# "real" is the shift from synthetic to
-# real: for us, from `streets` to CamVid by day.
+# The results come in three groups. With the default data, "night" is CamVid's
+# real dusk, and "fog" is simulated fog on CamVid's daytime frames. In the group
+# "real", the models train on the simulated `streets` and are scored on CamVid
+# by day. The table's last column gives each model's score on its own source
+# domain.
 
 # %% tags=["result"]
 comparison.table()
@@ -102,8 +120,10 @@ comparison.table()
 # %% [markdown]
 # ### By class and by size
 #
-# The warp is meant for objects, and above all small ones. These are its gains
-# on the first target.
+# The warp is meant to help with objects, and above all with small ones. The
+# next two tables split its gain by class and by object size, on the first of
+# the targets above. At dusk nearly every interval holds zero, and small objects
+# show no clear gain.
 
 # %%
 target = rows[rows["split"] == rows["split"].iloc[0]]
@@ -128,7 +148,9 @@ report.gains_table(
 # %% [markdown]
 # ### Pictures
 #
-# These follow the paper's Figures 7, 10 and 13.
+# As in the paper's Figures 7, 10 and 13, we set the predictions of models
+# trained with and without the warp side by side. On the default scenes, both
+# find the road and the near cars, and both miss most poles and pedestrians.
 
 # %% tags=["hide-input"]
 run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
@@ -153,9 +175,9 @@ report.prediction_grid(
 )
 
 # %% [markdown]
-# The paper's Figure 9 argues that a synthetic source helps only if it is seen
-# from a car, as GTA5 is and Synthia is not. These are our synthetic source
-# frames.
+# With its Figure 9, the paper argues that the warp helps a synthetic source
+# only if its frames are seen from a car. That is so in GTA5, but not in
+# Synthia. Our own synthetic frames, below, are seen from a car.
 
 # %% tags=["hide-input"]
 streets = Run(profile, dataset="streets").source_frames.thinned(4)
@@ -197,42 +219,46 @@ report.quote(
 
 # %% [markdown]
 # <!-- verdicts: warp_after open; warp_beats_static open; warp_beats_geometric open -->
-# **At dusk the warp's gain is open.** After self-training it is
-# {glue:text}`warp_after`, and the paper's is
-# *{glue:text}`warp_after_published`*. Three seeds cannot tell ours from zero,
-# nor rank the three priors.
+# **At dusk the warp's gain is open.** After self-training we measure
+# {glue:text}`warp_after` points of mIoU, where the paper reports
+# *{glue:text}`warp_after_published`*. With three seeds we cannot tell our gain
+# from zero, and we cannot rank the three priors.
 #
 # <!-- verdicts: warp_before no verdict; warp_source no verdict -->
-# **Before self-training we give no verdict.** The warp then changes dusk by
-# {glue:text}`warp_before` and the day by {glue:text}`warp_source`, where the
-# paper has *{glue:text}`warp_before_published`* and
-# *{glue:text}`warp_source_published`*. But a model that trains briefly on
-# small frames, all of them warped, is no fair test. After self-training, which
-# also shows the student unwarped images, the loss by day is
-# {glue:text}`day_after`. From `streets` to CamVid the change is
-# {glue:text}`warp_real`.
+# **Before self-training we give no verdict.** At that stage the warp changes
+# the score at dusk by {glue:text}`warp_before`, where the paper reports
+# *{glue:text}`warp_before_published`*. By day it changes the score by
+# {glue:text}`warp_source`, against the paper's
+# *{glue:text}`warp_source_published`*. But our model trains briefly on small
+# frames, all of them warped, so this is not a fair test of the paper's claim.
 #
-# **The likely cause of the loss** is that a warped model sees no plain frame
-# until it is tested. {doc}`ablation_warp_placement` checks that by warping the
-# test frames too. The paper trains over a hundred times as long, with a
-# transformer and four times the resolution, and may not suffer from it.
+# **The loss by day has a likely cause.** A model that trains through the warp
+# sees no plain frame until it is tested. Self-training does show it some plain
+# frames, and the daytime change then shrinks to {glue:text}`day_after`. A
+# {doc}`later chapter <ablation_warp_placement>` checks this explanation by
+# warping the test frames too. The paper's model may not have the problem, since
+# it is a transformer that trains over a hundred times as long, on frames four
+# times as wide.
 #
 # **Self-training itself works.** Without any warp, it beats its control by
 # {glue:text}`self_training` at dusk, and by {glue:text}`self_training_fog` in
-# simulated fog. In that fog the warp changes the score by
-# {glue:text}`fog_before` before self-training, and by {glue:text}`warp_fog`
-# after.
+# simulated fog.
+#
+# **On simulated data the warp shows no clear gain.** In fog it changes the
+# score by {glue:text}`fog_before` before self-training, and by
+# {glue:text}`warp_fog` afterwards. From `streets` to CamVid, the change after
+# self-training is {glue:text}`warp_real`.
 #
 # ## Limits and summary
 #
-# These models are small and far from converged, and they score well under Part
-# I's heads on CLIP. A loss here says that the method is not free at this scale.
-# It does not say that the paper's figures are wrong. Tables 6 and 10 need
-# licensed data, and are not run.
+# These models are small and far from converged, and they score well below the
+# CLIP models of Part I. Our results show that the warp has a cost at this
+# scale. They do not show that the paper's figures are wrong. Its Tables 6 and
+# 10 need licensed data, so we have not run them.
 #
-# - Unlabelled target images help, through a teacher that trails the student.
+# - Self-training on unlabelled target images raises the score on the target.
 # - The warp may help at dusk, but our seeds are too few to say.
-# - In a short run it clearly costs accuracy on the source domain.
+# - In a short run, the warp clearly costs accuracy on the source domain.
 
 # %% [markdown]
 # ## Exercises
@@ -240,9 +266,9 @@ report.quote(
 # ```{exercise} Implement: pool the priors
 # :label: warp-pooled
 #
-# Three seeds leave each prior's gain at dusk uncertain. Average the three
-# priors within each seed. Does the interval narrow? Which effect does it
-# then describe?
+# Three seeds leave each prior's gain at dusk uncertain. Average the scores of
+# the three priors within each seed, and compare that average with no warp. Does
+# the interval get narrower? Is it still an interval for the paper's warp?
 # ```
 #
 # ```{solution-start} warp-pooled
@@ -256,10 +282,10 @@ for warps in (["instance"], ["static", "geometric", "instance"]):
     print(f"{len(warps)} of the priors:", gain)
 
 # %% [markdown]
-# It narrows a good deal, since the warped runs' own luck averages out, and it
-# still holds zero. It now describes warping in general, and not the paper's
-# warp. Decide on such pooling before you see the scores, or it becomes one more
-# try at a gain.
+# The interval gets much narrower, because the luck of the single warped runs
+# averages out, but it still holds zero. It now describes warping in general,
+# and not the paper's warp. Decide whether to pool before you see the scores.
+# Otherwise pooling is just one more chance to find a gain by luck.
 #
 # ```{solution-end}
 # ```
@@ -267,8 +293,8 @@ for warps in (["instance"], ["static", "geometric", "instance"]):
 # ```{exercise} Predict: one seed
 # :label: warp-seeds
 #
-# The paper reports one seed. If we had, what range of gains might we have
-# published for the instance warp after self-training?
+# The paper reports one seed. Suppose that we had done the same. What range of
+# gains might we have published for the instance warp after self-training?
 # ```
 #
 # ```{solution-start} warp-seeds
@@ -282,8 +308,9 @@ gains = report.select(ours, warp="instance", **after) - report.select(
 print(gains.map(report.signed).to_string())
 
 # %% [markdown]
-# Anything from a small loss to most of the paper's gain. A table from one seed
-# cannot show which of these it holds.
+# We might have published anything from a small loss to most of the paper's
+# gain. The reader of a table from one seed cannot tell whether that seed was a
+# lucky one.
 #
 # ```{solution-end}
 # ```

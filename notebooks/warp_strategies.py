@@ -9,16 +9,21 @@
 # %% [markdown]
 # # With MIC and HRDA
 #
-# DAFormer has two well-known extensions. One of them, HRDA, also attacks scale
-# bias, by looking at each frame twice. Does the warp still help beside them,
-# and is it as much cheaper as {cite:t}`zheng2024warp` say? This chapter covers
+# DAFormer has two well-known extensions, MIC and HRDA. Like the warp, HRDA is
+# aimed at small objects, which it finds by looking at each frame at two
+# resolutions. Does the warp still help beside these extensions, and is it as
+# much cheaper than HRDA as {cite:t}`zheng2024warp` say? This chapter covers
 # their Tables 11 to 14.
+#
+# We can answer only the question of cost, because we have not run MIC and HRDA
+# for their accuracy. The warp adds little to training and nothing to testing,
+# whereas HRDA more than doubles the time of a prediction.
 #
 # ## Before you start
 #
-# You will see what MIC and HRDA add to {doc}`self-training <warp_results>`, and
-# compare their costs with the warp's. The default grid and the costs are read
-# from the records, in seconds.
+# You will see what MIC and HRDA add to {doc}`self-training <self_training>`,
+# and compare their costs with the warp's. The default grid and the costs are
+# read from the records, in seconds.
 
 # %% tags=["parameters"]
 strategies = ["daformer"]  # also mic, hrda, hrda-whole and mic-hrda
@@ -44,21 +49,26 @@ report.use_book_style()
 # %% [markdown]
 # ## The ideas
 #
-# **MIC** {cite:p}`hoyer2023mic` hides most of a frame's blocks from the
-# student, which must still match the teacher's labels for all of it. So it has
-# to use context.
+# **MIC** {cite:p}`hoyer2023mic` cuts a target frame into blocks, and hides most
+# of them from the student. The student must still match the teacher's labels
+# over the whole frame, so it has to learn from the context.
 #
-# **HRDA** {cite:p}`hoyer2022hrda` runs the network on the halved frame, for
-# context, and on a square crop at full resolution, for detail. A second head
-# learns a weight $a$ for each class and place:
+# **HRDA** {cite:p}`hoyer2022hrda` runs the network twice. A pass over the frame
+# at half size gives the context's class scores $z_c$. A pass over a square crop
+# at full resolution gives the detail's class scores $z_d$. The prediction $z$
+# blends the two:
 #
 # $$
-# \hat{y} = a\, \hat{y}_\text{detail} + (1 - a)\, \hat{y}_\text{context}.
+# z = A\, z_d + (1 - A)\, z_c.
 # $$ (hrda)
 #
-# At test time, half-overlapping crops cover the frame. The paper also tries
-# HRDA "without its detail crop". We read that as one full-resolution pass over
-# the whole frame, and call it `hrda-whole`.
+# A second head learns the weight $A$, which lies between zero and one, for each
+# class and place. At test time HRDA covers the frame with crops that overlap by
+# half.
+#
+# The paper also tries HRDA "without its detail crop". We take that to mean that
+# the detail pass sees the whole frame at full resolution, and we call this
+# variant `hrda-whole`.
 
 # %% tags=["hide-input"]
 run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
@@ -77,12 +87,15 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Reading the released code, we saw two slips that we do not repeat. It warps
-# the detail crop by boxes that were not moved with the crop. It also warps
-# MIC's masked target image by a source image's boxes. Here the boxes follow the
-# crop, and MIC's batch is not warped.
+# The authors' released code has two slips, which we do not repeat. It warps
+# HRDA's detail crop by boxes that were not moved along with the crop. It also
+# warps MIC's masked target image by the boxes of a source image. In our code
+# the boxes follow the crop, and MIC's images are not warped.
 #
 # ## Accuracy
+#
+# The table has a pair of rows for each strategy, without and with the warp. By
+# default only plain DAFormer is measured, and "night" is CamVid's real dusk.
 
 # %% tags=["result"]
 rows = results("warp_strategies", **chosen)
@@ -99,13 +112,15 @@ wording = {
 report.Comparison(rows, paper, wording, report.UNWARPED).table()
 
 # %% [markdown]
-# Table 12 repeats two of these pairs on Dark Zurich, which we do not have.
+# The paper's Table 12 repeats two of these pairs on Dark Zurich, a data set
+# that we do not have.
 #
 # ## Cost
 #
-# The paper's Table 11 is from an RTX 4090 with MiT-B5. Ours is from
-# `poda-nb bench strategies`, with the `laptop` profile on a CPU, so compare the
-# ratios and not the amounts.
+# The paper's Table 11 measures MiT-B5 on an RTX 4090. Our figures come from
+# `poda-nb bench strategies`, with the `laptop` profile on a CPU. The amounts
+# cannot be compared, so the table gives each cost as a multiple of plain
+# DAFormer's.
 
 # %% tags=["hide-input"]
 stated = (
@@ -162,27 +177,31 @@ report.quote(
 )
 
 # %% [markdown]
-# **The accuracy of MIC and HRDA is not run.** Both are implemented, and the
-# tests train them in the `smoke` profile. HRDA would also say little at our
-# size, where its halved frame is 120 pixels wide. The command below fills those
-# cells. The two measured rows are those of {doc}`warp_results`.
+# **We have not measured the accuracy of MIC and HRDA.** Both are implemented,
+# and the tests train them in the `smoke` profile. A score for HRDA would say
+# little at our size, where its halved frame is only 120 pixels wide. The first
+# command at the end of this chapter fills the missing cells. The two rows that
+# we did measure are the same runs as in {doc}`our main results <warp_results>`.
 #
-# **The costs agree with the paper in kind.** The warp multiplies a step's
-# memory by {glue:text}`warp_memory`. It is absent at test time, so its
-# {glue:text}`warp_latency` there only shows the noise of the clock, as does any
-# step time under one. HRDA multiplies inference time by
-# {glue:text}`hrda_latency`. Its memory, at {glue:text}`hrda_memory`, is not
-# comparable with the paper's, whose HRDA trains on frames of twice the size.
+# **The warp is cheap, as the paper says.** It multiplies the memory of a
+# training step by {glue:text}`warp_memory`. It does not run at test time, so
+# its ratio of {glue:text}`warp_latency` for inference time shows only the noise
+# in our timing.
+#
+# **HRDA is costly, as the paper also says.** It multiplies inference time by
+# {glue:text}`hrda_latency`, and memory by {glue:text}`hrda_memory`. That memory
+# cannot be compared with the paper's, whose HRDA trains on frames of twice the
+# size.
 #
 # ## Limits and summary
 #
-# Memory here counts the tensors kept for the backward pass, and leaves out the
-# optimiser and the workspaces.
+# Our figure for memory counts the tensors that are kept for the backward pass.
+# It leaves out the optimiser's state and temporary buffers.
 #
-# - MIC hides blocks, and HRDA looks twice. Either combines with the warp by a
-#   setting.
+# - MIC hides blocks of the frame, and HRDA looks at it at two resolutions. One
+#   setting combines either of them with the warp.
 # - The warp's cost is small, and is paid only in training.
-# - HRDA pays again for every frame that it ever sees.
+# - HRDA's cost is paid again for every frame that the model predicts.
 
 # %% [markdown]
 # ## Exercises
@@ -204,8 +223,9 @@ pixels = sum(levels[0].numel() for levels in passes)
 print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")
 
 # %% [markdown]
-# One halved frame and three overlapping crops. HRDA pays that for every frame
-# that it is ever shown, whereas the warp is gone after training.
+# The backbone sees the halved frame and three overlapping crops, which add up
+# to about two and a half frames. HRDA does this work for every prediction,
+# whereas the warp is not used after training.
 #
 # ```{solution-end}
 # ```
@@ -213,8 +233,8 @@ print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")
 # ```{exercise} Predict: the best published row
 # :label: strategies-best
 #
-# The paper concludes that the warp can replace the detail crop. By how much
-# does its best row beat plain DAFormer with the warp?
+# The paper concludes that the warp can replace HRDA's detail crop. By how much
+# does the best row of its Table 14 beat plain DAFormer with the warp?
 # ```
 #
 # ```{solution-start} strategies-best
@@ -227,7 +247,8 @@ plain = report.select(warped, mic=False, resolutions="single").item()
 print(f"{warped['value'].max() - plain:.1f} points")
 
 # %% [markdown]
-# That is one seed, and less than the spread of the paper's own Table 7a.
+# The lead is a fraction of a point, and it comes from one seed. The five
+# settings of the warp in the paper's Table 7a differ by more than that.
 #
 # ```{solution-end}
 # ```
