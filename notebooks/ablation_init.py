@@ -9,15 +9,21 @@
 # %% [markdown]
 # # Where mining starts
 #
-# The loss of {doc}`style_mining` asks only that CLIP be pleased. Nothing in it
-# says that the scene must stay recognisable. The paper argues that starting
-# from the frame's own style does that job, and its Table 12 shows other starts
-# failing badly.
+# The loss that we {doc}`mine styles with <style_mining>` asks only that CLIP
+# find the frame close to the prompt. Nothing in it says that the scene must
+# stay recognisable. The paper argues that the initialisation does that job,
+# because mining starts from the frame's own style. Its Table 12 shows two other
+# starts failing badly.
+#
+# <!-- verdicts: start_identity reproduced; start_random reproduced -->
+# **We find the same.** With either of the other starts, the adapted model is
+# far worse than the control, both at dusk and by day.
 #
 # ## Before you start
 #
 # You will compare three starting points, and see that a starting point can act
-# as a regulariser. The default grid is read from the records, in seconds.
+# as a **regulariser**, something that keeps an optimisation away from useless
+# answers. The default grid is read from the records, in seconds.
 
 # %% tags=["parameters"]
 starts = ["source", "identity", "random"]
@@ -40,6 +46,13 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
+# Mining begins with a mean $\boldsymbol{\mu}^0$ and a standard deviation
+# $\boldsymbol{\sigma}^0$ for each channel. In the table, $\mathbf{f}_s$ is the
+# source frame's layer 1 features, and $\mu(\mathbf{f}_s)$ and
+# $\sigma(\mathbf{f}_s)$ are their own statistics.
+# $\mathcal{N}(\mathbf{0}, \mathbf{I})$ is the standard normal distribution,
+# from which each channel gets a separate draw.
+#
 # | Start | $\boldsymbol{\mu}^0$ | $\boldsymbol{\sigma}^0$ |
 # |---|---|---|
 # | `source` | $\mu(\mathbf{f}_s)$ | $\sigma(\mathbf{f}_s)$ |
@@ -48,9 +61,14 @@ report.use_book_style()
 #
 # Mining takes a limited number of small steps, so a style ends near where it
 # began. The last two starts are nothing like the statistics of any photograph.
-# All seeds share the mined styles.
 #
 # ## The experiment
+#
+# The default grid tries each of the three starts with five seeds, and scores
+# the models on CamVid's dusk, which the table lists under `night`. All five
+# seeds share one set of mined styles.
+# {doc}`The chapter on adapting <adaptation>` has ten seeds with styles of their
+# own, so its gain differs from that of the `source` start here.
 
 # %%
 rows = results("ablation_init", **chosen)
@@ -65,7 +83,7 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("ablation_init")
@@ -73,15 +91,15 @@ report.quote_claims("ablation_init")
 
 # %% [markdown]
 # <!-- verdicts: start_identity reproduced; start_random reproduced -->
-# **This agrees fully.** Starting from the frame's own style beats the identity
-# start by {glue:text}`start_identity`, and the random start by
-# {glue:text}`start_random`. The paper's gaps are
-# *{glue:text}`start_identity_published`* and
-# *{glue:text}`start_random_published`*. Both bad starts end far below the
-# control, in every seed, and they ruin the daytime score as well. The head has
-# been fine-tuned on features that no photograph produces.
+# **The frame's own style is by far the best start.** It beats the identity
+# start by {glue:text}`start_identity` points, where the paper has
+# *{glue:text}`start_identity_published`*. It beats the random start by
+# {glue:text}`start_random`, where the paper has
+# *{glue:text}`start_random_published`*.
 #
-# We cannot tell the two bad starts apart.
+# Both bad starts end far below the control in every seed, and we cannot tell
+# them apart. They ruin the daytime score as well, because the head has been
+# fine-tuned on features that no photograph produces.
 #
 # ## Limits and summary
 #
@@ -90,8 +108,8 @@ report.quote_claims("ablation_init")
 # statistics.
 #
 # - The loss alone does not define a useful style.
-# - Starting at a real style, and staying near it, is the method's regulariser.
-# - A large effect is clear with few seeds; it is the small ones that need many.
+# - The method relies on starting at a real style and staying near it.
+# - A few seeds are enough to show a large effect. Small effects need many.
 
 # %% [markdown]
 # ## Exercises
@@ -99,16 +117,19 @@ report.quote_claims("ablation_init")
 # ```{exercise} Predict: negative deviations
 # :label: init-negative
 #
-# The random start draws $\boldsymbol{\sigma}$ from a normal distribution, and
-# mining clamps it at zero. What happens to the content of those channels?
+# The random start draws $\boldsymbol{\sigma}^0$ from a normal distribution, and
+# mining sets the negative values to zero. What happens to the content of those
+# channels?
 # ```
 #
 # ```{solution-start} init-negative
 # :class: dropdown
 # ```
 #
-# About half the channels become constant, so their content is erased before the
-# first step. This start tests more than randomness.
+# They become constant, so their content is erased before the first step. About
+# half of the draws are negative. The share printed below is higher, because the
+# ReLU after PIN also flattens any channel whose mean is far below zero. So this
+# start destroys content as well as being random.
 
 # %%
 import torch
@@ -127,8 +148,8 @@ print(f"{flat.float().mean():.0%} of the channels are flat")
 # ```{exercise} Implement: compare relative losses
 # :label: init-relative
 #
-# The paper's scores and ours have different scales. Express each start as a
-# share of the `source` start, for both.
+# The paper's scores and ours have different scales. For both, express each
+# start's score as a share of the `source` start's score.
 # ```
 #
 # ```{solution-start} init-relative
@@ -145,8 +166,9 @@ for start in ("identity", "random"):
     print(f"{start:9} published {shares[0]:.0%}, measured {shares[1]:.0%}")
 
 # %% [markdown]
-# We keep over half of the score, and the paper a third or less. The direction
-# carries over to our smaller setting, and the size does not.
+# With a bad start we keep over half of the score, and the paper keeps about a
+# third or less. The direction of the effect carries over to our smaller
+# setting, but its relative size does not.
 #
 # ```{solution-end}
 # ```

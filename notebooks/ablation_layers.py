@@ -13,10 +13,15 @@
 # restyle a later layer as well, closer to where CLIP compares images with text?
 # The paper's Table 5 tries it, and finds that layer 1 alone is best.
 #
+# <!-- verdicts: layer_2 open; layer_3 absent here; layer_4 open -->
+# **Here a second restyled layer brings no clear gain and no clear harm.** We do
+# not see the paper's trend, in which deeper layers do more harm.
+#
 # ## Before you start
 #
-# You will see what a second restyled layer does to both domains. Read
-# {doc}`pin` and {doc}`adaptation` first. The default grid is read from the
+# You will see what a second restyled layer does to the scores at dusk and by
+# day. First read {doc}`how PIN restyles features <pin>` and
+# {doc}`how a model is adapted <adaptation>`. The default grid is read from the
 # records, in seconds.
 
 # %% tags=["parameters"]
@@ -40,16 +45,25 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# Early channels respond to colour and texture, so their means describe the
-# light. Late channels respond to things, so their means describe what is in the
-# frame. Putting another frame's layer 4 statistics on this one may tell the
-# head that there are cars where the labels say there are none.
+# The channels of early layers respond to colour and texture, so their means
+# describe the light. Those of late layers respond to objects, so their means
+# describe what is in the frame. If we give a frame the layer 4 statistics of
+# another, its features may tell the head that there are cars where the labels
+# say there are none.
 #
-# The paper does not say how it mines two layers. We mine each on its own, from
-# the frame's unstyled features, and draw a style for each independently during
-# fine-tuning. All seeds share the mined styles.
+# The paper does not say how it mines two layers. We mine each layer on its own,
+# from the frame's unstyled features. During fine-tuning we draw a style for
+# each layer independently.
 #
 # ## The experiment
+#
+# The default grid has four models. One restyles layer 1 alone, and the others
+# also restyle layer 2, 3 or 4. Each is trained with five seeds and scored on
+# CamVid's dusk, which the table lists under `night`.
+#
+# All five seeds share one set of mined styles.
+# {doc}`The chapter on adapting <adaptation>` has ten seeds with styles of their
+# own, so its gain for layer 1 differs from the one here.
 
 # %%
 rows = results("ablation_layers", **chosen)
@@ -59,8 +73,8 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# Compare
-# the order of the rows on the two sides, not their values.
+# The published and measured scores come from different data, so compare the
+# order of the rows and not their values.
 
 # %% tags=["result"]
 comparison.table()
@@ -68,7 +82,7 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("ablation_layers")
@@ -76,21 +90,23 @@ report.quote_claims("ablation_layers")
 
 # %% [markdown]
 # <!-- verdicts: layer_2 open; layer_3 absent here; layer_4 open -->
-# **A second layer does no clear harm.** Layer 1 alone, minus layer 1 with a
-# second layer, is {glue:text}`layer_2` for layer 2, {glue:text}`layer_3` for
-# layer 3 and {glue:text}`layer_4` for layer 4. The paper's loss for layer 3 is
-# absent here, and the other two are open.
+# **A second layer does no clear harm.** Each number here is the lead of layer 1
+# alone, which the paper finds to be positive. Its lead over layers 1 and 2 is
+# {glue:text}`layer_2` points, and over layers 1 and 4 it is
+# {glue:text}`layer_4`. Both intervals are wide, so those two claims are open.
+# Its lead over layers 1 and 3 is {glue:text}`layer_3`. That rules out even half
+# of the paper's effect, so the effect is absent here.
 #
-# **What does not agree** is the trend. The paper's loss grows steadily with
-# depth, to *{glue:text}`layer_4_published`* at layer 4. Ours shows no order,
-# and its interval for layer 4 ends below that figure. Our way of mining two
-# layers may differ from the authors', and dusk is a milder shift than their
-# night.
+# **We do not see the harm grow with depth.** In the paper, the lead of layer 1
+# alone grows steadily, and reaches *{glue:text}`layer_4_published`* when the
+# second layer is layer 4. Our leads show no such order, and our interval for
+# layer 4 ends below that figure. Our way of mining two layers may differ from
+# the authors', and dusk is a milder shift than their night.
 #
 # ## Limits and summary
 #
-# One set of styles serves all five seeds, and we did not tune the mining rate
-# for the deeper layers.
+# One set of styles serves all five seeds, and we did not tune the learning rate
+# of mining for the deeper layers.
 #
 # - A second restyled layer brought no clear gain, and no clear harm.
 # - It costs a second round of mining.
@@ -103,7 +119,8 @@ report.quote_claims("ablation_layers")
 # :label: layers-by-day
 #
 # If restyling a late layer harms the content, the daytime score should suffer
-# as well. Does it? Compute the paired differences from layer 1 alone.
+# as well. Does it? Compute the paired difference between each two-layer model
+# and layer 1 alone.
 # ```
 #
 # ```{solution-start} layers-by-day
@@ -116,8 +133,9 @@ for both in ("1+2", "1+3", "1+4"):
     print(both, report.contrast(ours, *sides, condition="source"))
 
 # %% [markdown]
-# Not that we can see. No interval leaves out zero, and with layer 4 the mean is
-# even higher. So these records do not support the argument from content.
+# We cannot see that it does. Every interval holds zero, although layer 3's only
+# just does, and with layer 4 the mean is even higher. So these records do not
+# support the idea that restyling late layers harms the content.
 #
 # ```{solution-end}
 # ```
@@ -125,16 +143,16 @@ for both in ("1+2", "1+3", "1+4"):
 # ```{exercise} Implement: count the freedom
 # :label: layers-freedom
 #
-# For a 352-pixel crop, how many free numbers does a style have at each layer,
-# and over how many positions is each statistic taken?
+# For a crop of 352 by 352 pixels, how many numbers does a style have at each
+# layer? Over how many positions is each mean and standard deviation taken?
 # ```
 #
 # ```{solution-start} layers-freedom
 # :class: dropdown
 # ```
 #
-# Deeper styles have more freedom to please CLIP, and rest on far fewer
-# positions.
+# A deeper style has more numbers that mining can change to please CLIP, and
+# each of them is estimated from far fewer positions.
 
 # %%
 for layer, channels in enumerate(poda_nb.Run().backbone.widths[:4], start=1):

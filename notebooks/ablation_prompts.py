@@ -9,16 +9,23 @@
 # %% [markdown]
 # # Does the prompt matter?
 #
-# {doc}`main_results` used one prompt per condition. A sceptic has two
-# questions. Was that prompt a lucky wording? And would any words have done,
-# because restyling at random also makes a model sturdier? The paper's Table 4
-# answers with five paraphrases of each prompt, and six irrelevant prompts.
+# {doc}`The main results <main_results>` used one prompt for each condition. A
+# sceptic has two questions. Was that prompt a lucky wording? And would any
+# words have done, because restyling at random also makes a model sturdier? The
+# paper's Table 4 answers with five paraphrases of each prompt, and six
+# irrelevant prompts.
+#
+# **Here the words matter much less than the condition that we test on.** At
+# dusk, prompts about night do better than irrelevant ones, but no better than
+# the control. On our game frames every prompt raises the mean score, whatever
+# it says.
 #
 # ## Before you start
 #
 # You will score every prompt on every condition, and relate a prompt's gain to
-# its meaning. Read {doc}`clip_space` first. The scores come from the records,
-# and embedding the prompts takes some seconds on two cores.
+# its meaning. First read
+# {doc}`how CLIP compares images with text <clip_space>`. The scores come from
+# the records, and embedding the prompts takes some seconds on two cores.
 
 # %% tags=["parameters"]
 prompts = "all"  # Table 4's thirty, or a list of your own
@@ -44,9 +51,19 @@ report.use_book_style()
 # %% [markdown]
 # ## The experiment
 #
-# Each prompt gives one adapted model per seed. The seeds of a prompt share its
-# mined styles, which keeps this grid affordable on a CPU. First, Table 4's own
-# layout: each condition with its relevant prompts, then the irrelevant ones.
+# The default grid has Table 4's thirty prompts. Each of four conditions has six
+# **relevant** prompts, its own and five paraphrases. The other six are
+# **irrelevant**, such as "playful dolphins in the ocean". We adapt one model
+# for each prompt and each of three seeds, and score it in all four conditions.
+# Our `night` is real dusk, `snow` and `rain` are simulated, and `game` is the
+# simulated `streets`.
+#
+# The seeds of a prompt share its mined styles, which keeps this grid affordable
+# on a CPU. With so few seeds and shared styles, the gain of "driving at night"
+# differs from the one in {doc}`the chapter on adapting <adaptation>`.
+#
+# The first plot is laid out like Table 4. Each condition has its relevant
+# prompts, and then the irrelevant ones.
 
 # %%
 rows = report.with_conditions(results("ablation_prompts", **chosen))
@@ -60,9 +77,8 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# If the
-# prompt matters, the upper six adapted rows of a panel lie to the right of the
-# lower six. The same numbers, with intervals:
+# If the prompt matters, the upper six PØDA rows of a panel lie to the right of
+# the lower six. The table below gives the same numbers with their intervals.
 
 # %% tags=["result", "hide-output"]
 comparison.table()
@@ -70,7 +86,8 @@ comparison.table()
 # %% [markdown]
 # ## Every prompt on every condition
 #
-# The paper never tries the snow prompts at night. That is a harder test than
+# The paper never tries one condition's prompts on another condition, such as
+# the snow prompts at night. Beating those is a harder test than beating the
 # dolphins, since all of these prompts are about driving.
 
 # %%
@@ -90,13 +107,16 @@ report.show(
 )
 
 # %% [markdown]
-# Prompts that were specific would show as blue blocks down the diagonal. A
-# column that is blue throughout is a condition that any restyling helps. The
-# last column is the cost on the source domain.
+# If each prompt helped only in its own condition, we would see blue blocks down
+# the diagonal. The default grid has none. Instead the whole `game` column is
+# blue, so any restyling seems to help there. The last column shows what each
+# prompt costs on the source domain.
 #
 # ## Gain against meaning
 #
-# CLIP can say how close each prompt is to a condition's own prompt.
+# Do prompts that are closer in meaning give larger gains? We measure closeness
+# by the cosine between CLIP's embeddings of a prompt and of the condition's own
+# prompt.
 
 # %%
 clip = load_clip(device=device)
@@ -159,13 +179,15 @@ report.Table(
 )
 
 # %% [markdown]
-# A correlation near one would mean that closer
-# words always adapt better, and one near zero that meaning does not matter.
+# A correlation near one would mean that closer words always adapt better, and
+# one near zero that closeness does not predict the gain. In the default grid it
+# is weakly positive at dusk and on the game frames, near zero in snow, and
+# weakly negative in rain.
 
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("ablation_prompts")
@@ -182,33 +204,36 @@ report.quote(
 
 # %% [markdown]
 # <!-- verdicts: relevant_night no verdict -->
-# **The order is the paper's.** At real dusk, the night prompts lead the
-# irrelevant ones by {glue:text}`relevant_night`, against the paper's
-# *{glue:text}`relevant_night_published`*. On `streets` the game prompts lead the
-# irrelevant ones by {glue:text}`relevant_game`.
+# **At dusk, relevant prompts lead irrelevant ones, as in the paper.** The lead
+# is {glue:text}`relevant_night` points, where the paper has
+# *{glue:text}`relevant_night_published`*. On `streets` the game prompts lead
+# the irrelevant ones by {glue:text}`relevant_game`. In simulated snow and rain
+# we cannot separate the two groups.
 #
 # <!-- verdicts: paraphrases_night open; relevant_night no verdict -->
-# **The reason is not.** In the paper, the right prompt helps and a wrong one
-# does little. At dusk the right prompts show no gain,
-# {glue:text}`paraphrases_night` against the control, and the wrong ones lose on
-# average, {glue:text}`irrelevant_night`. A lead over prompts that may do harm
-# does not show that the right ones help, so we give no verdict on it. In
-# simulated snow and rain we cannot separate the two groups.
+# **But that lead does not show that the relevant prompts help.** In the paper,
+# a relevant prompt helps and an irrelevant one does little. At dusk, our
+# paraphrases of the night prompt change the score by
+# {glue:text}`paraphrases_night` against the control, which is no clear gain.
+# The irrelevant prompts change it by {glue:text}`irrelevant_night`. The lead
+# may only mean that the irrelevant prompts do harm, so we give no verdict on
+# it.
 #
-# **What the matrix adds.** Its columns differ far more than its rows. On
-# `streets`, even the irrelevant prompts gain {glue:text}`irrelevant_game`,
-# which is most of what the game prompts gain. So that success in
-# {doc}`main_results` is mainly the effect of restyling at all, and only a
-# little that of the words.
+# **The condition matters more than the prompt.** The heat map's columns differ
+# far more than its rows. On `streets`, even the irrelevant prompts gain
+# {glue:text}`irrelevant_game`, which on average is most of what the game
+# prompts gain. So PØDA's success there in
+# {doc}`the main results <main_results>` seems to come mainly from restyling as
+# such, and only a little from the words.
 #
 # ## Limits and summary
 #
 # Each prompt has one small set of styles, shared by three seeds. The intervals
-# are for these thirty prompts, and do not cover the choice of others.
+# hold for these thirty prompts, and do not show what other prompts would do.
 #
-# - At dusk the wrong words cost more than the right ones gain.
+# - At dusk, relevant prompts beat irrelevant ones but not the control.
 # - Which condition you test on matters more than which prompt you use.
-# - An irrelevant prompt is a cheap and telling control.
+# - An irrelevant prompt is a cheap way to test whether the words matter.
 
 # %% [markdown]
 # ## Exercises
@@ -236,8 +261,9 @@ for condition in driving:
     print(f"{condition:6}", report.paired(own_scores, other_scores))
 
 # %% [markdown]
-# Every interval holds zero. So the right prompt beats an irrelevant one at
-# dusk, but nowhere can we show that it beats one about other driving weather.
+# Every interval holds zero. The night prompts beat the irrelevant ones at dusk,
+# but in no condition can we show that its own prompts beat other prompts about
+# driving.
 #
 # ```{solution-end}
 # ```
@@ -253,8 +279,9 @@ for condition in driving:
 # :class: dropdown
 # ```
 #
-# At dusk, far from it. The best of thirty noisy scores is partly luck, which is
-# why prompts must not be chosen on the frames that you report.
+# At dusk and in snow, the winner's gain turns into a loss on the other seeds,
+# although it holds up in rain and on the game frames. The best of thirty noisy
+# scores is partly luck, so never choose a prompt on the frames that you report.
 
 # %%
 scored = report.with_gains(ours).query(
@@ -278,4 +305,5 @@ for condition, group in scored.groupby("condition", sort=False):
 # poda-nb run ablation_prompts -p prompts '["driving at night", "a dark street"]'
 # ```
 #
-# Only the new prompt is mined and trained.
+# The first prompt is in the records, so only the second needs mining and
+# training.

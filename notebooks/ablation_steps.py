@@ -9,16 +9,23 @@
 # %% [markdown]
 # # How long to mine
 #
-# In {doc}`style_mining` the loss was still falling when we stopped. The paper's
-# Figure 7 says that stopping is the point: too few steps leave the style short
-# of the target, and more than about a hundred over-stylise it. Its Figure 8
-# adds that the mined styles differ from one another.
+# When we {doc}`mined styles <style_mining>`, the loss was still falling at the
+# last step. The paper's Figure 7 says that it is right to stop there. Too few
+# steps leave the style short of the target, and more than about a hundred make
+# it too strong. Its Figure 8 adds that the mined styles differ from one
+# another.
+#
+# <!-- verdicts: steps_10 open; steps_300 open -->
+# **Longer mining clearly costs more by day, and at dusk our best mean comes
+# after only 10 to 25 steps.** Five seeds are too few to be sure of that peak.
+# Most of its gain appears with no mining at all.
 #
 # ## Before you start
 #
-# You will treat the step count as a dial for strength. The scores are read from
-# the records, in seconds. The last figure mines a few styles on `pictures`,
-# unless the quickstart already has.
+# You will see how the number of steps sets the strength of the restyling. The
+# scores are read from the records, in seconds. The last figure mines a few
+# styles on the data set that `pictures` names, unless the quickstart has
+# already mined them.
 
 # %% tags=["parameters"]
 steps = [0, 10, 25, 50, 100, 200, 300]
@@ -46,9 +53,15 @@ report.use_book_style()
 # %% [markdown]
 # ## The experiment
 #
-# One mining run gives every step count, because each count goes on from the one
-# before, momentum included. All seeds share those styles. With no steps at all,
-# a frame just wears another daytime frame's style.
+# The default grid mines for 0, 10, 25, 50, 100, 200 and 300 steps. With no
+# steps at all, a frame is simply given another daytime frame's style. Each
+# count is tried with five seeds and scored on CamVid's dusk, which the table
+# lists under `night`.
+#
+# One mining run gives every count, because each goes on from the one before,
+# with the optimiser's momentum kept. All five seeds share those styles.
+# {doc}`The chapter on adapting <adaptation>` has ten seeds with styles of their
+# own, so its gain differs from that of 100 steps here.
 
 # %%
 rows = results("ablation_steps", **chosen)
@@ -87,9 +100,9 @@ report.show(
 )
 
 # %% [markdown]
-# The
-# paper prints no numbers for its curve, so we show the range that its text
-# calls best, and in the table its one stated point.
+# The paper prints no numbers for its curve, so the shaded band shows the range
+# that its text calls best. The table has the one score that the paper does
+# state, for a hundred steps.
 
 # %% tags=["result"]
 comparison.table()
@@ -97,8 +110,9 @@ comparison.table()
 # %% [markdown]
 # ## Are the styles diverse?
 #
-# As in Figure 8, each box is one of the first twenty channels, over the mined
-# styles. We add the frames' own styles, which the paper leaves out.
+# As in Figure 8, we plot the first twenty channels. Each box shows how one
+# channel's mean or standard deviation varies over the mined styles. Beside it
+# we add the frames' own styles, which the paper leaves out.
 
 # %%
 run = Run(
@@ -145,12 +159,13 @@ report.quote(spread_ratio=float(mined_spread / own_spread))
 
 # %% [markdown]
 # Over all channels, the mined means vary {glue:text}`spread_ratio` times as
-# much as the frames' own. The styles do not collapse to one answer.
+# much as the frames' own. So mining does not lead every frame to the same
+# style.
 
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("ablation_steps")
@@ -175,33 +190,42 @@ report.quote(ten_over_none=report.paired(ten, none))
 
 # %% [markdown]
 # <!-- verdicts: steps_300 open -->
-# **The shape is the paper's.** The mean at dusk rises, peaks and falls. The
-# fall from a hundred steps to three hundred, {glue:text}`steps_300`, is within
-# the noise.
+# **The mean at dusk rises, peaks and falls, as the paper's curve does.** But a
+# hundred steps lead three hundred by only {glue:text}`steps_300` points, so
+# that fall could be chance.
 #
 # <!-- verdicts: steps_10 open -->
-# **Our peak comes far earlier.** A hundred steps against ten is
-# {glue:text}`steps_10`, so that claim is {glue:text}`steps_10_verdict`. Ten
-# steps gain {glue:text}`dusk_10` over the control and change the daytime score
-# by {glue:text}`day_10`. A hundred gain {glue:text}`dusk_100`, and change it by
-# {glue:text}`day_100`. This is the best explanation that we have for the weak
-# result in {doc}`adaptation`: the paper's strength suits a deep night, and
-# overshoots dusk.
+# **Our peak comes far earlier than the paper's.** The paper claims that a
+# hundred steps beat ten. Here, going from ten steps to a hundred changes the
+# score by {glue:text}`steps_10`. The interval just holds zero, so that claim is
+# {glue:text}`steps_10_verdict`. The table gives each count's gain over the
+# control.
 #
-# **A surprise.** No mining at all gains {glue:text}`dusk_0`. Ten steps add only
-# {glue:text}`ten_over_none` to that. So at dusk, most of the benefit comes from
-# swapping styles between daytime frames, with no prompt involved.
+# | Mining steps | At dusk | By day |
+# |---|---|---|
+# | 10 | «dusk_10» | «day_10» |
+# | 100 | «dusk_100» | «day_100» |
 #
-# We keep the paper's hundred steps everywhere else. Picking ten now would be
-# choosing a setting on the test frames.
+# This suggests that the paper's hundred steps suit a deep night, and are too
+# many for dusk. It is our best guess at why
+# {doc}`PØDA's gain at dusk <adaptation>` is so weak.
+#
+# **Most of the gain at dusk needs no prompt.** With no mining at all, the gain
+# is {glue:text}`dusk_0`, and ten steps add only {glue:text}`ten_over_none` to
+# that. So most of the benefit comes from swapping styles between daytime
+# frames.
+#
+# We still run PØDA with the paper's hundred steps in the other chapters. To
+# pick ten now would be to choose a setting on the test frames.
 #
 # ## Limits and summary
 #
-# All of this rests on one set of styles and one mild shift. The best strength
-# depends on how far away the target is, which a zero-shot method cannot see.
+# All of this rests on one set of styles and one mild shift. The best number of
+# steps probably depends on how far the target is from the source, and a method
+# that has no target images cannot measure that.
 #
-# - The step count sets how strongly features are restyled.
-# - The cost by day grows with it.
+# - The number of steps sets how strongly the features are restyled.
+# - The more steps, the more the daytime score falls.
 # - A lower mining loss does not mean a better model.
 
 # %% [markdown]
@@ -218,8 +242,10 @@ report.quote(ten_over_none=report.paired(ten, none))
 # :class: dropdown
 # ```
 #
-# Choosing on these frames would spoil them as a test. On your own data, choose
-# on a split that you do not report.
+# Ten steps are best and clearly beat the control, and no mining at all is
+# nearly as good. From fifty steps on, the mean is below the control's. Making
+# this choice on the test frames spoils them as a test, so on your own data
+# choose on a split that you do not report.
 
 # %%
 both = report.with_gains(ours).query("method == 'poda'")
@@ -252,9 +278,9 @@ for count in (run.settings["mining_steps"] // 4, run.settings["mining_steps"]):
     print(f"{count:3} steps: distance {distance.mean():.2f}")
 
 # %% [markdown]
-# No. The loss has made most of its fall after a quarter of the steps, and the
-# style goes on to travel much further. The step count, and not the loss, is
-# what limits it.
+# It does not stop. The loss has made most of its fall after a quarter of the
+# steps, yet the style goes on to travel more than half as far again. So it is
+# the number of steps that limits how far a style moves.
 #
 # ```{solution-end}
 # ```

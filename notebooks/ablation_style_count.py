@@ -11,14 +11,19 @@
 #
 # Mining is the costly stage, and the paper mines a style for every source
 # frame. Its §4.3 reports that ten styles already give much of the gain, and
-# that fewer styles give more variable results. The `laptop` profile bets on a
-# handful. Is that safe?
+# that fewer styles give more variable results. The `laptop` profile mines only
+# eight. Is that enough?
+#
+# <!-- verdicts: more_styles reproduced; less_spread open -->
+# **Many styles clearly beat a single one, as in the paper.** Our mean score
+# stops rising at 32 styles, so eight may be too few. We cannot tell whether
+# more styles also make the score steadier.
 #
 # ## Before you start
 #
-# You will follow both the mean and the spread as the bank grows. Read
-# {doc}`style_mining` first. The default grid is read from the records, in
-# seconds.
+# You will see how the mean score, and its spread over seeds, change as the bank
+# of styles grows. First read {doc}`how styles are mined <style_mining>`. The
+# default grid is read from the records, in seconds.
 
 # %% tags=["parameters"]
 counts = [1, 2, 8, 32, "all"]  # "all" is one style for every source frame
@@ -43,12 +48,21 @@ report.use_book_style()
 # ## The idea
 #
 # With one style, the head learns one imagined night, and everything depends on
-# whether it resembles the real one. With many, it has to cope with all of them.
-# So each seed here draws different styles, and the spread over seeds includes
-# the luck of that draw. The largest banks overlap between seeds, since there
-# are only so many frames.
+# whether it resembles the real one. With many styles, the head has to cope with
+# many nights, so no single style matters much.
+#
+# To measure this, each seed here draws different styles, and the spread over
+# seeds includes the luck of that draw. The largest banks overlap between seeds,
+# because they are mined from the same limited set of frames.
 #
 # ## The experiment
+#
+# The default grid has banks of 1, 2, 8 and 32 styles, and a full bank with one
+# style for every source frame. Each is tried with five seeds and scored on
+# CamVid's dusk, which the table lists under `night`. The row with eight styles
+# repeats the first five of the ten seeds in
+# {doc}`the chapter on adapting <adaptation>`, so its mean differs a little from
+# the one there.
 
 # %%
 rows = results("ablation_style_count", **chosen)
@@ -58,15 +72,16 @@ comparison = report.Comparison(rows, paper, wording)
 comparison.plot()
 
 # %% [markdown]
-# The
-# paper has thousands of source frames and we have about a hundred, so the grids
-# share only their ends.
+# The paper has thousands of source frames and we have about a hundred, so the
+# two grids share only a single style and the full bank. Our counts come first.
+# The last three rows are counts that only the paper ran.
 
 # %% tags=["result"]
 comparison.table()
 
 # %% [markdown]
-# The claim about variance is easier to see by itself.
+# The paper also claims that a small bank makes the score vary more between
+# seeds. To check that, we plot the standard deviation (sd) over the seeds.
 
 # %% tags=["hide-input"]
 adapted = comparison.scores.query("method == 'poda' and condition == 'night'")
@@ -94,14 +109,14 @@ report.show(
 )
 
 # %% [markdown]
-# Our seeds also differ in their source model, so our curve cannot fall as far
-# as the paper's. A standard deviation from so few seeds is itself a rough
-# number.
+# The paper's curve falls steeply, and ours shows no trend. Our seeds also
+# differ in their source model, which adds a spread that no number of styles can
+# remove. A standard deviation from so few seeds is also a rough estimate.
 
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("ablation_style_count")
@@ -121,28 +136,32 @@ report.quote(
 
 # %% [markdown]
 # <!-- verdicts: more_styles reproduced -->
-# **What agrees.** More styles are better. A style for every frame beats a
-# single one by {glue:text}`more_styles`, against the paper's
+# **More styles are better.** A style for every frame beats a single style by
+# {glue:text}`more_styles` points, where the paper has
 # *{glue:text}`more_styles_published`*. As in the paper, one style brings no
-# gain: {glue:text}`gain_1` against the control. With 32 styles the gain is
-# {glue:text}`gain_32`, and beyond that the mean stops rising.
+# gain: it changes the score by {glue:text}`gain_1` against the control. With 32
+# styles the gain is {glue:text}`gain_32`, and beyond that the mean stops
+# rising.
 #
 # <!-- verdicts: less_spread open -->
-# **What stays open.** We do not see the spread shrink. For this claim the
-# paper's effect is a difference of standard deviations, and ours is the
-# difference in each seed's distance from the mean, scaled to match:
-# {glue:text}`less_spread`.
+# **We cannot tell whether the spread shrinks.** The paper compares two standard
+# deviations. To get an interval, we take each seed's distance from the mean,
+# scaled to match a standard deviation, and compare those distances. The spread
+# with one style minus the spread with the full bank is then
+# {glue:text}`less_spread`, so the claim is open.
 #
-# **So is a handful safe?** Perhaps not. The full bank is ahead of the `laptop`
-# profile's eight styles by {glue:text}`every_over_few`. The gains in this
-# book's other chapters may be understated by about that much.
+# **Eight styles may be too few.** The full bank leads the `laptop` profile's
+# eight styles by {glue:text}`every_over_few`. That interval holds zero, but if
+# the lead is real, the book's other chapters understate PØDA's gains by about
+# that much.
 #
 # ## Limits and summary
 #
-# Five seeds are five draws of the styles, too few to estimate a variance well.
+# Five seeds give only five draws of the styles, which is too few to estimate a
+# spread well.
 #
-# - A single mined style is a gamble.
-# - Most of the benefit arrives with a few dozen styles.
+# - A single mined style brings no gain on average.
+# - The mean score stops rising at a few dozen styles.
 # - If you can spare the time for mining, raise `styles` first.
 
 # %% [markdown]
@@ -159,8 +178,9 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# An interval that holds zero does not prove equality. Look at its lower end to
-# see how much you might be losing.
+# Already with two styles, the interval holds zero. That does not prove that the
+# banks are equal, because its lower end shows that you might be losing several
+# points. Only with 32 styles is the possible loss small.
 
 # %%
 full = report.select(ours, styles=None, condition="night")
@@ -175,8 +195,8 @@ for count in (1, 2, 8, 32):
 # ```{exercise} Predict: the error of a standard deviation
 # :label: count-sd
 #
-# Five seeds give a standard deviation of 1. Between what values does the true
-# one lie, with 95% confidence?
+# Suppose that five seeds give a standard deviation of 1. Between what values
+# does the true one lie, with 95% confidence?
 # ```
 #
 # ```{solution-start} count-sd

@@ -9,15 +9,20 @@
 # %% [markdown]
 # # Adapting the model
 #
-# {doc}`style_mining` left us with a bank of styles. This chapter spends them:
-# it fine-tunes the head on restyled features, the paper's Algorithm 2, and then
-# asks how sure we can be that this helped.
+# {doc}`The last chapter <style_mining>` mined a bank of styles from a prompt.
+# This chapter uses them to fine-tune the head on restyled features, as in the
+# paper's Algorithm 2. It then asks how sure we can be that this helped.
+#
+# <!-- verdicts: helps_night open -->
+# **PØDA helps a great deal in our simulated night, but at real dusk we cannot
+# tell whether it helps.** In both cases it lowers the score by day.
 #
 # ## Before you start
 #
 # You will write one fine-tuning step, compare PØDA with its control, and read a
-# paired interval. Read {doc}`pin` first. The chapter shares the quickstart's
-# run, and takes a few minutes at most on two cores without it.
+# paired interval. First read {doc}`how PIN restyles features <pin>`. The
+# chapter reuses the quickstart's models. If you have not run that, it takes a
+# few minutes at most on two cores.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -46,10 +51,12 @@ print(f"Seed {seed}, on {poda.device}.")
 # %% [markdown]
 # ## The idea
 #
-# The model has a frozen **trunk**, CLIP's four layers, and a **head** $h$ that
-# reads layer 1 for detail and layer 4 for meaning, as in DeepLabv3+
-# {cite:p}`chen2018deeplab`. For a source frame with layer 1 features
-# $\mathbf{f}$ and labels $\mathbf{y}$, draw a mined style and take a step on
+# The model has a frozen **trunk**, which is CLIP's four layers, and a **head**
+# $h$. As in DeepLabv3+ {cite:p}`chen2018deeplab`, the head reads layer 1 for
+# detail and layer 4 for meaning. Take a source frame with layer 1 features
+# $\mathbf{f}$ and labels $\mathbf{y}$. Draw a mined style at random, with means
+# $\boldsymbol{\mu}$ and standard deviations $\boldsymbol{\sigma}$. Then take a
+# gradient step on the loss $\mathcal{L}$:
 #
 # $$
 # \tilde{\mathbf{f}} = \mathrm{PIN}(\mathbf{f}, \boldsymbol{\mu}, \boldsymbol{\sigma}),
@@ -58,13 +65,16 @@ print(f"Seed {seed}, on {poda.device}.")
 # \mathrm{layers}_{2\text{–}4}(\tilde{\mathbf{f}})),\; \mathbf{y}\big),
 # $$ (eq-adapt)
 #
-# where CE is the cross-entropy averaged over pixels. Only $h$ changes. At test
-# time there is no PIN, no prompt and no text encoder: the adapted model costs
-# exactly what the source model did.
+# where $\tilde{\mathbf{f}}$ is the restyled features,
+# $\mathrm{layers}_{2\text{–}4}$ is the rest of the trunk, and CE is the
+# cross-entropy averaged over pixels. The step changes only $h$. At test time
+# there is no PIN, no prompt and no text encoder, so the adapted model costs
+# exactly as much to run as the source model.
 #
 # ## Build one step
 #
-# Start from the source model, two crops and two of the mined styles.
+# We start from the **source model**, the one trained by day, and take two crops
+# and two of the mined styles. The label 255 marks pixels that the loss ignores.
 
 # %%
 model, styles = poda.but(method="source-only").model(), poda.styles()
@@ -90,9 +100,9 @@ for name, tensor in {
     print(f"{name:8}", tuple(tensor.shape))
 
 # %% [markdown]
-# The package does the same through a hook that the trunk calls after each
-# layer. Every method in this book is such a hook, a change of frames or a
-# change of loss, in one training loop.
+# The package does the same through a **hook**, a function that the trunk calls
+# after each layer. All the methods in this book share one training loop. Each
+# supplies such a hook, or changes the frames, or changes the loss.
 
 
 # %%
@@ -141,10 +151,10 @@ report.show(
 )
 
 # %% [markdown]
-# Restyled features start out hard for the head, and it learns them quickly.
-# Note whether the control's loss falls too. If it does, the source model had
-# more to learn from daytime alone, and a comparison with it would credit that
-# to PØDA.
+# The head finds restyled features hard at first, and learns them quickly. With
+# the defaults, the control's loss falls too. So the source model still had
+# something to learn from daytime frames alone, and comparing PØDA with the
+# source model would credit that learning to PØDA.
 
 # %% tags=["result"]
 report.scores_table(runs, splits)
@@ -152,9 +162,11 @@ report.scores_table(runs, splits)
 # %% [markdown]
 # ## Many seeds, real dusk
 #
-# That was one seed. The records hold the same three models on CamVid
-# {cite:p}`brostow2008camvid`. Each seed has its own head, crops and styles; all
-# seeds share the source frames and the test frames.
+# That was one seed. The **records**, the scores that come with the book, hold
+# the same three models on CamVid {cite:p}`brostow2008camvid` for many seeds.
+# CamVid has no true night, so the rows under `night` are scored at dusk. Each
+# seed has its own head, crops and styles. All seeds share the source frames and
+# the test frames.
 
 # %%
 ours = report.book_records("main")
@@ -166,18 +178,21 @@ comparison.plot()
 comparison.table()
 
 # %% [markdown]
-# The paper's scores are for other data with more classes, so compare only the
-# order.
+# The paper's scores are for other data with more classes, so compare the order
+# of the rows and not their values.
 #
-# A seed's three models share a source model, so we subtract within each seed.
-# With $n$ differences of mean $\bar d$ and standard deviation $s$, the **paired
-# 95% interval** is
+# Within a seed, PØDA and the control start from the same source model, and
+# share its good or bad luck. We therefore subtract the control's score from
+# PØDA's within each seed. If the $n$ seeds' differences have mean $\bar d$ and
+# standard deviation $s$, the **paired 95% interval** is
 #
 # $$
 # \bar d \pm t_{n-1}\, \frac{s}{\sqrt{n}},
 # $$ (eq-interval)
 #
-# where $t_{n-1}$ is the point of Student's distribution with 2½% beyond it.
+# where $t_{n-1}$ is the value that Student's distribution with $n - 1$ degrees
+# of freedom exceeds 2½% of the time. If the interval holds zero, the seeds do
+# not tell us whether PØDA helps or harms.
 
 
 # %%
@@ -208,30 +223,56 @@ report.quote(
 # %% [markdown]
 # ## What we found
 #
-# On `dusk-test`, PØDA's gain over the control is {glue:text}`helps_night`, and
+# <!-- verdicts: helps_night open -->
+# **At real dusk we cannot tell whether PØDA helps.** On the test split,
+# `dusk-test`, its gain over the control is {glue:text}`helps_night` points, and
 # it is ahead in {glue:text}`seeds_ahead` of {glue:text}`seeds` seeds. The
-# verdict is {glue:text}`helps_night_verdict`. The paper reports
-# *{glue:text}`helps_night_published`* on ACDC's night.
+# verdict on the paper's claim is therefore {glue:text}`helps_night_verdict`.
+# The paper reports a gain of *{glue:text}`helps_night_published`* on the night
+# frames of the ACDC data set.
 #
-# Measured as the paper does, against the source model, our gain would be
-# {glue:text}`over_source`. But the control alone accounts for
-# {glue:text}`extra_steps`. Our source model is briefly trained, so the control
-# matters more here than it would after the paper's long schedule.
+# The paper measures its gain from the source model. Measured in that way, ours
+# would be {glue:text}`over_source`. But the control gains
+# {glue:text}`extra_steps` over the source model with no styles at all. Our
+# source model is trained only briefly, so the control matters more here than it
+# would after the paper's long schedule.
 #
-# On `dusk-tune`, where we chose the profile's settings, the gain is
-# {glue:text}`tuning_gain`. We report the test split, as we had decided to.
+# On `dusk-tune`, the split on which we chose the profile's settings, the gain
+# is {glue:text}`tuning_gain`. Choosing settings on a split flatters its scores,
+# so we had decided beforehand to report the test split.
 #
-# Why so little? PØDA does mend the sky, whose IoU changes by
-# {glue:text}`sky_gain`. It pays for that in other classes, and by day it costs
-# {glue:text}`day_cost`. Dusk is a milder shift than the night that the prompt
-# describes, so the styles may overshoot. {doc}`ablation_steps` finds that
-# gentler ones do better, and {doc}`ablation_style_count` that our small bank of
-# styles costs something too.
+# Why is the gain so small? PØDA does mend the sky, whose IoU changes by
+# {glue:text}`sky_gain`, but losses in other classes cancel most of that. It
+# also changes the daytime score by {glue:text}`day_cost`.
+#
+# Two explanations are possible, and our experiments establish neither. First,
+# dusk is a milder shift than the night that the prompt describes, so the styles
+# may be too strong. Second, our bank of styles may be too small. The mean score
+# is higher with {doc}`fewer mining steps <ablation_steps>` and with
+# {doc}`more styles <ablation_style_count>`, but both differences have intervals
+# that hold zero.
+#
+# ## Why other chapters give other gains at dusk
+#
+# The ablations train many models, so they use fewer seeds. Some also save
+# mining time by giving every seed the same styles, and two use smaller frames.
+# Each of these changes moves the gain of plain PØDA at dusk, so compare rows
+# only within a chapter.
+#
+# | Experiment | Seeds | Styles | Frames |
+# |---|---|---|---|
+# | This chapter | ten | each seed's own | full size |
+# | {doc}`Style count <ablation_style_count>`, {doc}`baselines <baselines>` | the first five | each seed's own | full size |
+# | {doc}`Source training <ablation_pretraining>`, {doc}`noise <generalisation>` | the first three | each seed's own | full size |
+# | {doc}`Layers <ablation_layers>`, {doc}`starts <ablation_init>`, {doc}`steps <ablation_steps>` | the first five | shared | full size |
+# | {doc}`Prompts <ablation_prompts>` | the first three | shared | full size |
+# | {doc}`Freezing <ablation_freezing>`, {doc}`heads <architectures>` | the first three | shared | half size |
 #
 # ## Limits and summary
 #
 # All the dusk frames come from one drive, and the head is far smaller than the
-# paper's. The interval covers the luck of training, not the choice of data.
+# paper's. The interval shows how the gain varies from one training to the next.
+# It does not show how the gain would vary on other data.
 #
 # - Adaptation is ordinary training on restyled features, with the source
 #   labels.
@@ -252,7 +293,9 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# Very. This is why the book's smaller experiments often settle nothing.
+# The estimate could have been anything from a loss of several points to a gain
+# of several points. This is why the book's smaller experiments often settle
+# nothing.
 
 # %%
 from itertools import combinations
@@ -275,8 +318,9 @@ print(f"from {means.min():+.1f} to {means.max():+.1f}")
 # :class: dropdown
 # ```
 #
-# Only the two heads. The source model, the styles and the cached features do
-# not depend on `adapt_steps`, so they come from the store.
+# Only the fine-tuning of the two heads is computed again. The source model, the
+# styles and the cached features do not depend on `adapt_steps`, so they come
+# from the store.
 
 # %%
 half = poda.but(adapt_steps=poda.settings.adapt.steps // 2)

@@ -9,20 +9,28 @@
 # %% [markdown]
 # # Quickstart
 #
-# A model that has only seen daytime streets makes mistakes after dark. You have
-# no night images, only the words "driving at night". Can those words mend it?
+# A model that has only seen daytime streets makes mistakes after dark. Suppose
+# that you have no night images, only the words "driving at night". Can those
+# words improve the model?
 #
 # PØDA {cite:p}`fahes2023poda` says that they can. This chapter runs the whole
-# method once: train by day, mine styles from the prompt, adapt, and score.
+# method once. It trains a model by day, turns the words (the **prompt**) into
+# styles, adapts the model with them, and scores it.
+#
+# <!-- verdicts: helps_night open -->
+# **On our simulated night scenes, the prompt raises the score by a wide
+# margin.** It also lowers the score by day. On real photographs of dusk, the
+# gain is too small for us to tell it from chance.
 #
 # ## Before you start
 #
 # You will see the four stages and a fair way to judge the outcome. The next
-# chapters explain each stage; here you need only some Python.
+# chapters explain each stage, so here you need only some Python.
 #
-# The run uses OpenAI's CLIP, a 400 MB download, and takes a few minutes at most
-# on two CPU cores. Every stage is stored, so a second run takes seconds. The
-# default `streets` are simulated. Set `dataset` to `"camvid"` for
+# The run uses CLIP, OpenAI's model for comparing images with text, which is a
+# 400 MB download. It takes a few minutes at most on two CPU cores. Every stage
+# is stored, so a second run takes seconds. The default data set, `streets`, is
+# simulated. Set `dataset` to `"camvid"` for
 # {doc}`real photographs <../book/manual/data>`.
 
 # %% tags=["parameters"]
@@ -46,7 +54,8 @@ report.use_book_style()
 # %% [markdown]
 # ## The two domains
 #
-# A `Run` holds the settings. It computes nothing until you ask.
+# A `Run` holds the settings of one experiment. It computes nothing until you
+# ask it for something, such as its frames or its model.
 
 # %%
 poda = Run(profile, dataset=dataset, prompt=prompt, seed=seed, device=device)
@@ -68,8 +77,11 @@ report.picture_grid(
 #
 # ## 1. Train by day
 #
-# The model gives every pixel a class. Its trunk is CLIP's image encoder, which
-# stays frozen. Only a small head on top of it learns.
+# The model gives every pixel a class, such as road or sky. Its **trunk** is
+# CLIP's image encoder, which turns a frame into features. The trunk is frozen,
+# which means that its weights never change. Only a small **head** learns, and
+# it turns those features into classes. Below, `but` copies the run with one
+# setting changed.
 
 # %%
 source = poda.but(method="source-only")
@@ -80,8 +92,8 @@ print(f"{len(losses)} steps: loss {losses[0]:.2f} -> {losses[-1]:.2f}")
 # ## 2. Mine styles from the prompt
 #
 # A **style** is the mean and standard deviation of each channel in the trunk's
-# first layer. Mining starts from a daytime frame's style, and changes it until
-# CLIP finds the frame closer to the prompt.
+# first layer. **Mining** starts from a daytime frame's style, and changes it
+# step by step so that CLIP finds the frame closer to the prompt.
 
 # %%
 styles = poda.styles()
@@ -92,13 +104,13 @@ print(f"Distance to the prompt: {before:.2f} -> {after:.2f}")
 # %% [markdown]
 # ## 3. Adapt
 #
-# The head trains a little longer on the same daytime labels, but each frame's
-# features now wear one of the mined styles.
+# The head trains a little longer on the same daytime frames and labels, but
+# each frame's features are now given one of the mined styles.
 #
-# Extra training can change a score by itself. So we also train a **control**:
-# the same steps on the same crops, without the styles. The last model follows
-# {doc}`our own recipe <better_recipe>`, which mines less and restyles more
-# gently.
+# Extra training can change a score by itself. So we also train a **control**,
+# which takes the same steps on the same crops without the styles. The last
+# model, PØDA-plus, follows {doc}`our own recipe <better_recipe>`, which mines
+# for fewer steps and restyles more gently.
 
 # %%
 control = poda.but(method="control")
@@ -109,8 +121,10 @@ models = {name: run.model() for name, run in runs.items()}
 # %% [markdown]
 # ## 4. Score
 #
-# The score is mIoU: for each class, the overlap of prediction and truth divided
-# by their union, averaged over the classes. Higher is better.
+# A class's **IoU**, or intersection over union, compares the pixels predicted
+# as that class with those that truly belong to it. It is their overlap divided
+# by their union. Our score, **mIoU**, is the mean IoU over the classes, as a
+# percentage. Higher is better.
 
 # %% tags=["result"]
 scores = report.scores_table(runs, [target, day])
@@ -141,13 +155,16 @@ report.prediction_grid(
 report.prediction_grid(target_frames[:1], models)
 
 # %% [markdown]
-# Compare the last three columns with the truth, starting with the sky: a model
-# trained by day has never seen a dark one.
+# Compare the last three columns with the truth, starting with the sky. A model
+# trained by day has never seen a dark sky, and with the defaults it takes most
+# of it for trees. Both adapted models recover most of the sky.
 #
 # ## Does it hold on real photographs?
 #
-# One seed can mislead. The book's records hold this same run on CamVid, trained
-# by day and scored on real dusk, for {glue:text}`seeds` seeds.
+# The run above used one random seed, and one seed can mislead. The book comes
+# with **records**, which are scores that we measured beforehand. They hold this
+# same run on the CamVid data set, for {glue:text}`seeds` seeds. Each model was
+# trained by day and scored on real dusk, which the table lists under `night`.
 
 # %%
 recorded = report.book_records("main").query("condition != 'tuning'")
@@ -159,18 +176,22 @@ report.quote(seeds=recorded["seed"].nunique())
 
 
 # %% [markdown]
-# PØDA's gain over the control there is {glue:text}`helps_night` points. The
-# brackets hold the 95% interval. {doc}`adaptation` looks at it closely.
-# PØDA-plus gains {glue:text}`better_recipe.ipynb::plus_gain:`.
+# <!-- verdicts: helps_night open -->
+# At dusk, PØDA's gain over the control is {glue:text}`helps_night` points. The
+# brackets hold the 95% interval. It includes zero, so these seeds do not show
+# that PØDA helps there. {doc}`The chapter on adapting <adaptation>` looks at
+# this result closely. In a separate experiment with fewer seeds, PØDA-plus
+# gains {glue:text}`better_recipe.ipynb::plus_gain:`.
 #
 # ## Limits and summary
 #
-# The `laptop` profile uses a far smaller head and schedule than the paper, on
-# other data. It can show the direction of an effect, not the paper's scores.
+# The `laptop` profile uses a far smaller head and a shorter schedule than the
+# paper, and other data. It can show the direction of an effect, but it cannot
+# give the paper's scores.
 #
 # - PØDA needs labelled source frames and one sentence, and no target image.
-# - It changes features, not pixels, and trains only the head.
-# - A gain counts only against a control, over several seeds.
+# - It changes features instead of pixels, and trains only the head.
+# - To judge a gain, compare with a control over several seeds.
 #
 # ## Exercises
 #
@@ -186,8 +207,9 @@ report.quote(seeds=recorded["seed"].nunique())
 # :class: dropdown
 # ```
 #
-# PØDA has. The restyled features are unfamiliar to a head trained by day, as
-# real target frames are. That is what gives it something to learn.
+# PØDA has the higher loss. The restyled features are unfamiliar to a head
+# trained by day, just as the features of real target frames are. That gives the
+# head something to learn.
 
 # %%
 for name in ("control", "PØDA"):
@@ -200,8 +222,8 @@ for name in ("control", "PØDA"):
 # ```{exercise} Implement: which classes moved?
 # :label: quickstart-classes
 #
-# `scores.iou` maps each class to its IoU. Find the classes that PØDA changes
-# most, against the control, on the target frames.
+# `score(poda, target).iou` maps each class to PØDA's IoU on the target frames.
+# Find the classes that PØDA changes most, compared with the control.
 # ```
 #
 # ```{solution-start} quickstart-classes
@@ -214,8 +236,9 @@ moved = pd.Series(ours.iou) - pd.Series(plain.iou)
 print(moved.sort_values(ascending=False).round(1).to_string())
 
 # %% [markdown]
-# With the defaults, the sky and the trees hold nearly all of the gain, and a
-# few classes lose. A mean over classes can hide both.
+# With the defaults, nearly all of the gain comes from the sky and the trees,
+# while about half of the classes lose a little. A mean over the classes hides
+# both facts.
 #
 # ```{solution-end}
 # ```
