@@ -176,8 +176,9 @@ report.prediction_grid(
 
 # %% [markdown]
 # With its Figure 9, the paper argues that the warp helps a synthetic source
-# only if its frames are seen from a car. That is so in GTA5, but not in
-# Synthia. Our own synthetic frames, below, are seen from a car.
+# only if that source has the scale bias of real driving. GTA5 has it, because
+# it shows traffic from a car. Many of Synthia's frames do not. Our own
+# synthetic frames, below, are seen from a car.
 
 # %% tags=["hide-input"]
 streets = Run(profile, dataset="streets").source_frames.thinned(4)
