@@ -16,10 +16,10 @@
 # masks.
 #
 # <!-- verdicts: warp_static_test open; warp_geometric_test open -->
-# At dusk our mean scores are lowest when the test frames are warped, as the
-# paper would expect, but three seeds cannot settle the matter. By day, a model
-# that trained only through the static warp does clearly better when its test
-# frames are warped too. We see no advantage in true boxes.
+# At dusk our means are lowest when the test frames are warped, but three seeds
+# cannot settle it. By day, a model that trained only through the static warp
+# does clearly better when its test frames are warped too. We see no advantage
+# in true boxes.
 #
 # ## Before you start
 #
@@ -50,8 +50,7 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# We call the choice of frames to warp a **placement**. Each placement below
-# adds to the one before it.
+# A **placement** is a choice of which frames to warp.
 #
 # | Placement | What is warped |
 # |---|---|
@@ -163,15 +162,15 @@ report.quote(
 # **Whether to warp the test frames as well is open too.** Warping only the
 # source is ahead of warping everything by {glue:text}`warp_static_test` with
 # the static prior, and by {glue:text}`warp_geometric_test` with the geometric
-# one. Both means point the paper's way, but both intervals hold zero.
+# one.
 #
 # **By day, a model that knows only warped frames needs them at test time.**
-# This is a different comparison from the two above. We take one model, which
-# trained with the static warp on both source and target, and score it twice.
-# Warping its daytime test frames gains {glue:text}`tested_warped`, although at
-# dusk the same change lowers its mean score. Even then it differs from a model
-# with no warp by {glue:text}`still_behind` by day. So the mismatch between
-# training and test can explain much of the daytime loss in
+# Unlike above, we take one model, which trained with the static warp on both
+# source and target, and score it twice. Warping its daytime test frames gains
+# {glue:text}`tested_warped`, although at dusk the same change lowers its mean
+# score. Even then it differs from a model with no warp by
+# {glue:text}`still_behind` by day. So the mismatch between training and test
+# can explain much of the daytime loss in
 # {doc}`our main results <warp_results>`, but not all of it.
 #
 # <!-- verdicts: warp_true_boxes no verdict -->

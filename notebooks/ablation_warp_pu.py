@@ -64,8 +64,6 @@ report.use_book_style()
 # has in our main results.
 #
 # ## P and U
-#
-# Each cell of the heat maps shows how much one setting gains over no warp.
 
 # %%
 rows = report.with_conditions(results("ablation_warp_pu", **chosen))

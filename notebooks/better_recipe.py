@@ -61,8 +61,8 @@ report.use_book_style()
 # deviations $\boldsymbol{\sigma}$ are blended in the same way, and PIN then
 # gives the features the blended style.
 #
-# This blend is not our invention. It is the **style mixing** of
-# {cite:t}`fahes2023poda`, who use it only in their Table 7.
+# This blend is the **style mixing** of {cite:t}`fahes2023poda`, who use it only
+# in their Table 7.
 #
 # ## The alternatives
 #
@@ -257,12 +257,11 @@ report.quote(
 # mining it is {glue:text}`long_mining`, so at dusk the shorter mining only
 # saves time.
 #
-# **Unstyled images recover most of the daytime loss.** With `unstyled=0.25`,
-# the daytime score differs from the control's by only
-# {glue:text}`unstyled_day`, and the gain at dusk is still
-# {glue:text}`unstyled_dusk`. In deep night, this variant differs from PØDA by
-# {glue:text}`unstyled_deep`. It is not the default, because we do not choose
-# settings by their scores on the reporting splits.
+# **Unstyled images reduce the daytime loss further.** With `unstyled=0.25`, the
+# daytime score differs from the control's by only {glue:text}`unstyled_day`,
+# and the gain at dusk is still {glue:text}`unstyled_dusk`. In deep night, this
+# variant differs from PØDA by {glue:text}`unstyled_deep`. It is not the
+# default, because the recipe was fixed before it was scored on these splits.
 #
 # **A placebo does about as well at dusk.** Among
 # {doc}`the baselines <baselines>` is one that uses the styles of other daytime

@@ -81,9 +81,9 @@ report.use_book_style()
 # zero when the two networks agree. The factor in front is the teacher's top
 # probability, so a box counts for more when the teacher is sure of it.
 #
-# 2PCNet has two more parts. The student sees the target images shrunk, and they
-# grow towards their full size as training goes on. When the target is night,
-# **NightAug** also adds a randomly darkened copy of every source frame.
+# The student sees the target images shrunk, and they grow towards their full
+# size as training goes on. When the target is night, **NightAug** also adds a
+# randomly darkened copy of every source frame.
 
 # %% tags=["hide-input"]
 run = Run(
@@ -143,11 +143,10 @@ comparison.table()
 # %% [markdown]
 # ### By overlap, size and class
 #
-# The next table splits the warp's gain by how closely a box must fit, by the
-# object's size and by its class. Its last columns are for the real bad weather
-# of DAWN, to which none of these models has adapted. They test another claim of
-# the paper, that training through the warp gives features that carry over
-# better to unseen conditions.
+# The next table's last columns are for the real bad weather of DAWN, to which
+# none of these models has adapted. They test another claim of the paper, that
+# training through the warp gives features that carry over better to unseen
+# conditions.
 
 # %%
 names = report.detection_metrics(rows)

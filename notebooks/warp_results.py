@@ -21,10 +21,9 @@
 #
 # ## Before you start
 #
-# You will compare three priors, which are three rules for where the warp zooms
-# in, before and after self-training. The scores are read from the records. The
-# pictures need four small models trained on `streets`, which takes a few
-# minutes on two cores.
+# You will compare three priors, or rules for where to zoom in, before and after
+# self-training. The scores are read from the records. The pictures need four
+# small models trained on `streets`, which takes a few minutes on two cores.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric", "instance"]
@@ -108,11 +107,9 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# The results come in three groups. With the default data, "night" is CamVid's
-# real dusk, and "fog" is simulated fog on CamVid's daytime frames. In the group
-# "real", the models train on the simulated `streets` and are scored on CamVid
-# by day. The table's last column gives each model's score on its own source
-# domain.
+# With the default data, "night" is CamVid's real dusk, and "fog" is simulated
+# fog on CamVid's daytime frames. In the group "real", the models train on the
+# simulated `streets` and are scored on CamVid by day.
 
 # %% tags=["result"]
 comparison.table()

@@ -94,8 +94,7 @@ report.picture_grid(
 #
 # ## Accuracy
 #
-# The table has a pair of rows for each strategy, without and with the warp. By
-# default only plain DAFormer is measured, and "night" is CamVid's real dusk.
+# By default only plain DAFormer is measured, and "night" is CamVid's real dusk.
 
 # %% tags=["result"]
 rows = results("warp_strategies", **chosen)
