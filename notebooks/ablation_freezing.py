@@ -9,16 +9,23 @@
 # %% [markdown]
 # # Freezing the trunk
 #
-# PØDA must leave layer 1 as CLIP made it, since that is where the styles live.
-# The paper freezes the other three layers too. Its Table 1 says that a frozen
-# trunk is worse on the source domain and much better elsewhere. Its Table 6
-# says that PØDA still helps when only layer 1 is frozen.
+# A layer is **frozen** if training does not change it. PØDA must keep layer 1
+# frozen, because its styles are mined for that layer as CLIP made it. The paper
+# freezes the other three layers too. Its Table 1 says that a frozen trunk is
+# worse on the source domain and much better elsewhere. Its Table 6 says that
+# PØDA still helps when only layer 1 is frozen.
+#
+# <!-- verdicts: trained_source reversed -->
+# <!-- verdicts: frozen_night open; partly_night open -->
+# **With our short schedule, the frozen trunk is better even on the source
+# domain.** At dusk, three seeds cannot settle whether freezing helps, or
+# whether PØDA helps a partly frozen trunk.
 #
 # ## Before you start
 #
-# You will weigh fitting the source against surviving a shift. Read
-# {doc}`adaptation` first. The default grid is read from the records, in
-# seconds.
+# You will compare how well each model fits the source domain with how well it
+# survives a shift. First read {doc}`how a model is adapted <adaptation>`. The
+# default grid is read from the records, in seconds.
 
 # %% tags=["parameters"]
 frozen_layers = [4, 1, 0]  # 4 is the whole trunk
@@ -42,17 +49,24 @@ report.use_book_style()
 # %% [markdown]
 # ## The idea
 #
-# CLIP has seen snow and darkness; the source data has not. Training the trunk
-# on daytime streets can overwrite what it knew. Layers that train use a
-# thousandth of the head's learning rate, as in the paper, and their batch norms
-# adopt the statistics of the source frames.
+# CLIP has seen snow and darkness, but the source data shows neither. Training
+# the trunk on daytime streets can overwrite what it knew. Here, as in the
+# paper, the layers that train use a thousandth of the head's learning rate.
+# Their batch normalisation also replaces CLIP's statistics with those of the
+# source frames.
 #
-# A trunk that trains cannot use cached features. So in the `laptop` profile
-# **every** model here, the frozen one included, works on half-size frames with
-# a shorter schedule. Compare these scores only with each other. All seeds share
-# the mined styles.
+# A trunk that trains cannot use cached features, so it is much slower. In the
+# `laptop` profile, **every** model here therefore works on half-size frames
+# with a shorter schedule, even the frozen one. The scores and gains differ from
+# those of {doc}`the full-size runs <adaptation>`, so compare the rows only with
+# each other.
 #
 # ## The experiment
+#
+# The default grid freezes all four layers, only layer 1, or none. Each model is
+# trained with three seeds, which share their mined styles, and is scored in
+# four conditions. Our `night` is real dusk, `snow` and `rain` are simulated,
+# and `game` is the simulated `streets`.
 
 # %%
 rows = results("ablation_freezing", **chosen)
@@ -63,9 +77,8 @@ comparison = report.Comparison(rows, paper, wording)
 comparison.plot()
 
 # %% [markdown]
-# Each PØDA row has its own control,
-# just above it. With nothing frozen there is no PØDA row, because layer 1 is no
-# longer CLIP's.
+# Compare each PØDA row with its own control, which is just above it. With
+# nothing frozen there is no PØDA row, because layer 1 is no longer CLIP's.
 
 # %% tags=["result"]
 comparison.table()
@@ -73,7 +86,7 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("ablation_freezing")
@@ -86,26 +99,32 @@ report.quote(
 
 # %% [markdown]
 # <!-- verdicts: frozen_night open -->
-# **What points the paper's way.** At dusk the frozen trunk leads the trained
-# one by {glue:text}`frozen_night`, which leaves the claim open. In simulated
-# snow it leads by {glue:text}`frozen_snow`. In rain and on `streets` we cannot
-# tell them apart.
+# **We cannot tell whether a frozen trunk is better at dusk.** Before any
+# adapting, it leads the fully trained trunk by {glue:text}`frozen_night`
+# points, which leaves the claim open. In simulated snow it leads by
+# {glue:text}`frozen_snow`. In rain and on `streets` we cannot tell the two
+# apart.
 #
 # <!-- verdicts: trained_source reversed -->
-# **What is reversed.** The paper's trained trunk wins on the source domain by
-# *{glue:text}`trained_source_published`*. Ours changes that score by
-# {glue:text}`trained_source`. The likely cause is our schedule. A few hundred
-# steps at a tiny learning rate teach the trunk little, while its batch norms
-# switch at once to noisy statistics from four small crops. So we see the harm
-# of unfreezing and none of its benefit, and the frozen trunk's lead on the
-# targets is about its lead at home. That is weaker evidence for robustness than
-# the paper's.
+# **On the source domain, the paper's result is reversed.** Training the trunk
+# raises the paper's score by *{glue:text}`trained_source_published`*, but
+# changes ours by {glue:text}`trained_source`. The likely cause is our schedule.
+# A few hundred steps at a tiny learning rate teach the trunk little, while its
+# batch normalisation switches at once to noisy statistics from four small
+# crops.
 #
-# <!-- verdicts: partly_night open -->
-# **What stays open.** With only layer 1 frozen, PØDA's gain at dusk is
-# {glue:text}`partly_night`, and no condition gives a clear answer. At this
-# small size PØDA does not help the frozen trunk either: in snow its gain is
-# {glue:text}`frozen_snow_gain`.
+# So we see the harm of training the trunk and none of its benefit. On average,
+# our frozen trunk leads by no more on the targets than on the source domain.
+# That is weaker evidence than the paper's that freezing protects against a
+# shift.
+#
+# <!-- verdicts: partly_night open; fully reproduced -->
+# **We cannot tell whether PØDA helps when only layer 1 is frozen.** Its gain at
+# dusk is {glue:text}`partly_night`, and the intervals in the other conditions
+# hold zero too. On these small frames PØDA does not help the fully frozen trunk
+# either, and in snow it changes that score by {glue:text}`frozen_snow_gain`.
+# Still, as in the paper, PØDA scores higher at dusk with the whole trunk frozen
+# than with only layer 1, by {glue:text}`fully`.
 #
 # ## Limits and summary
 #
@@ -122,8 +141,8 @@ report.quote(
 # ```{exercise} Implement: what survives
 # :label: freezing-kept
 #
-# For each source-only model, express its mean score on the targets as a share
-# of its score on the source domain.
+# For each of the three source-only models, express its mean score on the
+# targets as a share of its score on the source domain.
 # ```
 #
 # ```{solution-start} freezing-kept
@@ -156,8 +175,8 @@ for frozen in (4, 1, 0):
 # :class: dropdown
 # ```
 #
-# It is refused. The run would finish and give a number, but the styles would
-# describe features that the model no longer has.
+# The package refuses it. Such a run could finish and give a number, but its
+# styles would describe features that the model no longer has.
 
 # %%
 from poda_nb import InputError, Run

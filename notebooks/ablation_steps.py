@@ -203,8 +203,8 @@ report.quote(ten_over_none=report.paired(ten, none))
 #
 # | Mining steps | At dusk | By day |
 # |---|---|---|
-# | 10 | «dusk_10» | «day_10» |
-# | 100 | «dusk_100» | «day_100» |
+# | 10 | {glue:text}`dusk_10` | {glue:text}`day_10` |
+# | 100 | {glue:text}`dusk_100` | {glue:text}`day_100` |
 #
 # This suggests that the paper's hundred steps suit a deep night, and are too
 # many for dusk. It is our best guess at why

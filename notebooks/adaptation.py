@@ -245,10 +245,10 @@ report.quote(
 # {glue:text}`sky_gain`, but losses in other classes cancel most of that. It
 # also changes the daytime score by {glue:text}`day_cost`.
 #
-# Two explanations are possible, and our experiments establish neither. First,
-# dusk is a milder shift than the night that the prompt describes, so the styles
-# may be too strong. Second, our bank of styles may be too small. The mean score
-# is higher with {doc}`fewer mining steps <ablation_steps>` and with
+# We see two possible explanations, and have established neither. First, dusk is
+# a milder shift than the night that the prompt describes, so the styles may be
+# too strong. Second, our bank of styles may be too small. The mean score is
+# higher with {doc}`fewer mining steps <ablation_steps>` and with
 # {doc}`more styles <ablation_style_count>`, but both differences have intervals
 # that hold zero.
 #

@@ -9,15 +9,22 @@
 # %% [markdown]
 # # Other architectures
 #
-# PØDA touches only the trunk's features, so it should not care what sits on
-# top. The paper's Table 9 checks this with another head, Semantic FPN
-# {cite:p}`kirillov2019fpn`, and with a deeper trunk, RN101. The question
-# matters twice for us, since the rest of this book uses a slim head of our own.
+# PØDA changes only the trunk's features, so it should work with any head. The
+# paper's Table 9 checks this with another head, Semantic FPN
+# {cite:p}`kirillov2019fpn`, and with a deeper trunk, CLIP's ResNet-101 (RN101)
+# in place of its ResNet-50 (RN50). The question matters to us too, because most
+# of this book uses a slim head of our own.
+#
+# <!-- verdicts: fpn open; deeplab no verdict -->
+# **On the half-size frames that we could afford, PØDA helps none of three heads
+# at dusk.** That is a weak test of the paper's claim. The choice of head
+# changes the score more than the prompt does.
 #
 # ## Before you start
 #
-# You will compare the gain across heads. Read {doc}`adaptation` first. The
-# default grid is read from the records, in seconds.
+# You will compare PØDA's gain across three heads. First read
+# {doc}`how a model is adapted <adaptation>`. The default grid is read from the
+# records, in seconds.
 
 # %% tags=["parameters"]
 models = ["RN50/slim", "RN50/fpn", "RN50/deeplab"]  # RN101 works too
@@ -43,19 +50,25 @@ report.use_book_style()
 #
 # | Head | Reads | How |
 # |---|---|---|
-# | `slim` | layers 1 and 4 | Two small convolutions on layer 4, then one position at a time |
-# | `deeplab` | layers 1 and 4 | The paper's: dilated convolutions on layer 4, then a 3×3 decoder |
-# | `fpn` | all four layers | A feature pyramid, with every level brought to stride 4 and summed |
+# | `slim` | layers 1 and 4 | Applies two small convolutions to layer 4, and then classifies each position on its own |
+# | `deeplab` | layers 1 and 4 | The paper's DeepLabv3+. Applies dilated convolutions to layer 4, and then a decoder of 3×3 convolutions |
+# | `fpn` | all four layers | Builds a feature pyramid, brings every level to a quarter of the frame's width and height, and sums them |
 #
-# The larger heads cannot train on sampled positions, so they run without the
-# cache. In the `laptop` profile **every** model here works on half-size frames
-# with a shorter schedule; compare these scores only with each other. All seeds
-# share the mined styles.
+# The slim head is fast because it can train on a cached sample of positions.
+# The larger heads need whole feature maps, so they run without the cache. In
+# the `laptop` profile, **every** model here therefore works on half-size frames
+# with a shorter schedule, even the slim one. The scores and gains differ from
+# those of {doc}`the full-size runs <adaptation>`, so compare the rows only with
+# each other.
 #
-# We could not obtain CLIP's RN101 weights when we made the records, so its
-# cells are not run. The code path is tested on weights of the same shape.
+# We could not obtain CLIP's RN101 weights for the records, so its rows say "not
+# run". The code for it is tested on weights of the same shape.
 #
 # ## The experiment
+#
+# The default grid puts each of the three heads on RN50. Each is trained with
+# three seeds, which share their mined styles, and is scored on CamVid's dusk,
+# which the table lists under `night`.
 
 # %%
 rows = results("architectures", **chosen)
@@ -69,8 +82,7 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# Each PØDA row has its own control,
-# just above it.
+# Compare each PØDA row with its own control, which is just above it.
 
 # %% tags=["result"]
 comparison.table()
@@ -78,7 +90,7 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("architectures")
@@ -103,35 +115,41 @@ report.quote(
 
 # %% [markdown]
 # <!-- verdicts: fpn open; deeplab no verdict -->
-# **At this size, no head gains at dusk.** Semantic FPN has {glue:text}`fpn`,
-# which leaves its claim open, and the slim head has {glue:text}`slim_gain`. The
-# paper's own DeepLabv3+ has {glue:text}`deeplab`, but we give no verdict on
-# that loss, because this setting does not test the claim.
+# **At this size, no head gains at dusk.** With Semantic FPN, PØDA changes the
+# score by {glue:text}`fpn` points, which leaves the paper's claim open. With
+# the slim head the change is {glue:text}`slim_gain`. With the paper's own
+# DeepLabv3+ it is {glue:text}`deeplab`. That is a clear loss, but we give no
+# verdict on it, because our setting does not test the claim. There are three
+# reasons.
 #
-# There are three reasons. First, DeepLabv3+ has almost nothing to recover: its
-# control scores {glue:text}`deeplab_control` at dusk and
-# {glue:text}`deeplab_by_day` by day. It pays PØDA's price,
-# {glue:text}`deeplab_day` by day, for no return. Second, these styles are mined
-# on crops smaller than CLIP's native size, which have to be stretched to fit.
-# They may be worse than full-size ones, and we have not separated that from the
-# rest. Third, layer 4 of such a crop is only ten cells wide, so two of the
-# head's three dilated convolutions see nothing but padding around their centre.
+# - DeepLabv3+ has almost nothing to recover. Its control scores
+#   {glue:text}`deeplab_control` at dusk and {glue:text}`deeplab_by_day` by day.
+#   So PØDA's usual cost, which is {glue:text}`deeplab_day` by day, has no gain
+#   to offset it.
+# - These styles are mined on crops that are smaller than CLIP's input, and have
+#   to be stretched to fit. They may be worse than full-size styles, which we
+#   have not tested separately.
+# - Layer 4 of such a crop is only ten positions wide. Two of the head's three
+#   dilated convolutions reach further than that, so they see nothing but
+#   padding around their centre.
 #
-# **What agrees.** The three heads respond alike, as a method that acts on the
-# trunk should make them.
+# **The three heads move in the same direction.** PØDA lowers each one's mean,
+# both at dusk and by day. We would expect them to respond alike to a method
+# that acts on the trunk.
 #
-# The choice of head matters more than the prompt here. At dusk the control
+# **The choice of head matters more than the prompt here.** At dusk the control
 # scores {glue:text}`slim_control` with the slim head and
 # {glue:text}`deeplab_control` with DeepLabv3+.
 #
 # ## Limits and summary
 #
 # Three seeds on half-size frames are a weak test, and Semantic FPN is far from
-# converged. `poda-nb sweep architectures --profile gpu` is the fair one.
+# fully trained. For a fair test, run
+# `poda-nb sweep architectures --profile gpu`.
 #
 # - PØDA runs unchanged with any head.
-# - Where a model barely suffers from a shift, adapting to it can only cost.
-# - RN101 is not run.
+# - If a model barely suffers from a shift, adapting has little to win back.
+# - We have not run RN101.
 
 # %% [markdown]
 # ## Exercises
@@ -153,8 +171,9 @@ for name, kind in run.task.heads.items():
     print(f"{name:10} {sum(w.numel() for w in head.parameters()):>11,}")
 
 # %% [markdown]
-# DeepLabv3+ has over forty times the weights of the slim head. The slim one is
-# what lets this book afford many seeds on a CPU.
+# DeepLabv3+ has over forty times as many weights as the slim head. The slim
+# head is what lets this book afford many seeds on a CPU. The last two heads in
+# the list belong to Part II.
 #
 # ```{solution-end}
 # ```
@@ -183,9 +202,8 @@ for condition in ("night", "snow", "rain", "game"):
     )
 
 # %% [markdown]
-# The prompt wins clearly only at night. Elsewhere a deeper trunk with no
-# adapting comes within a point, so a larger model is a baseline worth trying
-# first.
+# RN50 with PØDA wins clearly only at night. Elsewhere the two are within a
+# point of each other, so a larger model is a baseline worth trying first.
 #
 # ```{solution-end}
 # ```

@@ -9,16 +9,21 @@
 # %% [markdown]
 # # Baselines
 #
-# Beating a control shows that PØDA does something. Is it better than the
-# alternatives? The paper's Tables 2, 3 and 8 compare it with three other
+# A control shows whether PØDA does anything, but not whether it is better than
+# the alternatives. The paper's Tables 2, 3 and 8 compare it with three other
 # methods. We add three plainer ones that a practitioner would try first.
+#
+# <!-- verdicts: no_prompt_night absent here; sm_ppm open -->
+# **At dusk, PØDA is not clearly ahead of any of the plainer methods.** The only
+# clear gain there comes from the styles of real dusk frames. In simulated deep
+# night, PØDA has the highest mean.
 #
 # ## Before you start
 #
-# You will compare methods by what they are told about the target. Read
-# {doc}`adaptation` first. The scores come from the records, in seconds. The
-# picture trains CLIPstyler on `pictures`, which downloads CLIP ViT-B/32 and
-# takes a few minutes on two cores.
+# You will compare methods by what they are told about the target. First read
+# {doc}`how a model is adapted <adaptation>`. The scores come from the records,
+# in seconds. The picture trains CLIPstyler on the data set that `pictures`
+# names. That downloads CLIP ViT-B/32 and takes a few minutes on two cores.
 
 # %% tags=["parameters"]
 methods = [
@@ -51,32 +56,37 @@ report.use_book_style()
 # %% [markdown]
 # ## The methods
 #
-# All start from the same source model and take the control's fine-tuning steps.
+# Every method starts from the same source model, and takes as many fine-tuning
+# steps as the control.
 #
-# | Method | Is told | Does |
+# | Method | What it is told | What it does |
 # |---|---|---|
 # | PØDA | a prompt | Restyles layer 1 with mined styles |
 # | CLIPstyler {cite:p}`kwon2022clipstyler` | a prompt | Trains a network to repaint the frames |
-# | SM-PPM {cite:p}`wu2022smppm` | one target frame | Mixes in its style at the input and layer 3, and weights pixels that resemble it |
-# | Darkening | that night is dark | Applies a random gain and gamma to each frame |
-# | Other source styles | nothing | PIN with other daytime frames' styles |
-# | Real target styles | a few target frames | PIN with their styles: what perfect mining would find |
+# | SM-PPM {cite:p}`wu2022smppm` | one target frame | Mixes that frame's style in at the input and at layer 3, and gives more weight to source pixels that resemble it |
+# | Darkening | that night is dark | Darkens each frame with a random gain and gamma |
+# | Other source styles | nothing | Restyles layer 1 with the styles of other daytime frames |
+# | Real target styles | a few target frames | Restyles layer 1 with their styles, which perfect mining would find |
 #
-# Target frames come from the tuning split, never from the test split. CIConv
-# {cite:p}`lengyel2021ciconv` builds the physics of light into a network's first
-# layer. It would need CLIP to be trained again, so we only quote it.
+# Target frames come from the tuning split, never from the test split. The
+# paper's third rival, CIConv {cite:p}`lengyel2021ciconv`, builds the physics of
+# light into a network's first layer. It would need CLIP to be trained again, so
+# we only quote its published gain.
 #
-# Two of these are reduced, and their scores do not speak for the originals.
+# We run reduced versions of the other two, so our scores do not show how good
+# the originals are.
 #
 # - **CLIPstyler** trains a network for each image. In the `laptop` profile we
-#   train one for all frames and seeds, for night only, with fewer patches. We
-#   could not obtain VGG-19's weights, so CLIP's own layers 2 and 3 give its
-#   content loss.
+#   train one network for all frames and seeds, only for night, and show CLIP
+#   fewer patches of each frame. Its content loss, which keeps the scene
+#   recognisable, should use VGG-19. We could not obtain those weights, so we
+#   use CLIP's own layers 2 and 3.
 # - **SM-PPM** runs on our frozen trunk and schedule, not on its own DeepLabv2.
 #
 # ## What CLIPstyler paints
 #
-# PØDA's styles are never seen. CLIPstyler's are, as in the paper's Figure 4.
+# PØDA changes features, so there is no restyled image to look at. CLIPstyler
+# changes pixels, so we can see its work, as in the paper's Figure 4.
 
 # %%
 styler = Run(
@@ -101,12 +111,19 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Our reduced CLIPstyler is a poor painter: with the defaults it darkens the
-# sky, but also smears and discolours the scene. The labels stay those of the
-# top row. Wherever the network paints something that was not there, the head is
-# taught a wrong answer.
+# Our reduced CLIPstyler is a poor painter. With the defaults it blackens parts
+# of the sky, but it turns the rest of the scene green and yellow and smears it.
+# The head is trained on the bottom row with the labels of the top row. So
+# wherever the network paints something that was not there, the head is taught a
+# wrong answer.
 #
 # ## The experiment
+#
+# The default grid runs the six methods with five seeds. It scores them on
+# CamVid's real dusk, listed under `night`, and on a simulated `deep-night`.
+# PØDA's row at dusk repeats the first five of the ten seeds in
+# {doc}`the chapter on adapting <adaptation>`, so its mean differs a little from
+# the one there.
 
 # %%
 rows = results("baselines", **chosen)
@@ -117,8 +134,10 @@ comparison.plot()
 comparison.table()
 
 # %% [markdown]
-# The paper ran SM-PPM and quotes CIConv on other networks, so Tables 3 and 8
-# compare each method's gain over its own source model.
+# The paper's scores for SM-PPM and CIConv come from other networks than PØDA's.
+# So its Tables 3 and 8 compare each method's gain over its own source model,
+# and we do the same below. A method's **prior** is what it is told about the
+# target.
 
 # %% tags=["hide-input"]
 priors = report.published("table_08").set_index("method")
@@ -141,7 +160,7 @@ report.Table(
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("baselines")
@@ -169,38 +188,46 @@ for method in (
 
 # %% [markdown]
 # <!-- verdicts: clipstyler no verdict -->
-# **CLIPstyler gets no verdict.** PØDA beats our CLIPstyler at dusk, by
-# {glue:text}`clipstyler`. But that is because our reduced CLIPstyler does
-# badly, {glue:text}`clipstyler_dusk` against the control, where the paper's
-# gains. It speaks of our shortcut, and not of CLIPstyler.
+# **PØDA beats our CLIPstyler, but that says little.** Its lead at dusk is
+# {glue:text}`clipstyler` points. However, our reduced CLIPstyler changes the
+# score by {glue:text}`clipstyler_dusk` against the control, whereas the paper's
+# CLIPstyler helps. The lead reflects our shortcuts, so we give no verdict on
+# it.
 #
 # <!-- verdicts: sm_ppm open -->
-# **What stays open.** PØDA against SM-PPM is {glue:text}`sm_ppm`.
+# **We cannot tell PØDA from SM-PPM.** PØDA's score minus SM-PPM's is
+# {glue:text}`sm_ppm` at dusk, so the claim is open.
 #
 # <!-- verdicts: no_prompt_night absent here -->
-# **What the plain controls add.** Darkening gains {glue:text}`darken_dusk` at
-# dusk, and other daytime styles {glue:text}`source_styles_dusk`. Neither needs
-# a prompt, and PØDA's {glue:text}`poda_dusk` is not clearly ahead of either.
-# The daytime styles are our placebo with no prompt. PØDA's lead over it,
-# {glue:text}`no_prompt_night`, is absent here. On simulated deep night the
-# picture changes: PØDA has the highest mean gain,
-# {glue:text}`poda_deep`, and daytime styles give
-# {glue:text}`source_styles_deep`.
+# **At dusk, PØDA is not clearly ahead of methods that need no prompt.** It
+# gains {glue:text}`poda_dusk` over the control. Darkening gains
+# {glue:text}`darken_dusk`, and other daytime frames' styles gain
+# {glue:text}`source_styles_dusk`.
 #
-# The oracle is the most telling. Real dusk styles gain
-# {glue:text}`target_styles_dusk`, and change the daytime score by only
-# {glue:text}`target_styles_day`, where mined ones change it by
-# {glue:text}`poda_day`. So PIN and the fine-tuning work. What falls short at
-# dusk is how well the mined styles resemble the real ones.
+# <!-- verdicts: no_prompt_night absent here -->
+# Those daytime styles are our **placebo**, because they restyle the features
+# just as PØDA does but know nothing of the target. PØDA's score minus the
+# placebo's is {glue:text}`no_prompt_night`, so the gain that the paper credits
+# to the prompt is absent here. In simulated deep night the order changes. PØDA
+# has the highest mean gain, {glue:text}`poda_deep`, while the daytime styles
+# gain {glue:text}`source_styles_deep`.
+#
+# **The styles of real dusk frames work best at dusk.** They gain
+# {glue:text}`target_styles_dusk`. They also change the daytime score by only
+# {glue:text}`target_styles_day`, where mined styles change it by
+# {glue:text}`poda_day`. So PIN and the fine-tuning work. This suggests that
+# PØDA falls short at dusk because its mined styles are too unlike the real
+# ones.
 #
 # ## Limits and summary
 #
-# The oracle's and SM-PPM's frames come from the same drive as the test frames,
-# which flatters them. Darkening was not tuned, and neither was CLIPstyler.
+# The target frames that give the real styles, and SM-PPM's frame, come from the
+# same drive as the test frames. That flatters both methods. We tuned neither
+# darkening nor CLIPstyler.
 #
-# - Styles at layer 1 can carry a real shift.
+# - Restyling layer 1 can prepare a head for a real shift.
 # - If you have a few target frames, use their styles.
-# - A method should be compared with the plainest thing that could work.
+# - Compare a method with the plainest thing that could work.
 
 # %% [markdown]
 # ## Exercises
@@ -236,14 +263,16 @@ for method in sorted(costs, key=lambda m: costs[m].mean):
 # ```{exercise} Predict: the other direction
 # :label: baselines-fourth-row
 #
-# Table 3 also tests synthetic to real. Does PØDA gain more than SM-PPM there?
+# The paper's Table 3 also adapts from synthetic to real frames. Does PØDA gain
+# more than SM-PPM there?
 # ```
 #
 # ```{solution-start} baselines-fourth-row
 # :class: dropdown
 # ```
 #
-# No. It ends higher, but it starts from a stronger source model.
+# It gains less. PØDA ends with the higher score, but it starts from a stronger
+# source model.
 
 # %%
 print(

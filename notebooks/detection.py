@@ -15,11 +15,16 @@
 # weather**, because DAWN (Kenk and Hassaballah, 2020) has open photographs of
 # fog, rain, snow and sandstorms, with boxes.
 #
+# <!-- verdicts: detect_fog open; detect_snow open; one_stage open -->
+# **In real bad weather, PØDA helps Faster R-CNN to find cars.** Once
+# pedestrians are counted too, most of the gains could be chance. For a
+# one-stage detector we cannot tell whether it helps.
+#
 # ## Before you start
 #
 # You will put two detectors on CLIP's trunk, and adapt each to five conditions.
-# The scores are read from the records. The pictures train one detector on
-# `streets`, which takes a few minutes on two cores.
+# The scores are read from the records. The pictures train one detector on the
+# data set that `pictures` names, which takes a few minutes on two cores.
 
 # %% tags=["parameters"]
 detectors = ["faster-rcnn", "one-stage"]
@@ -46,23 +51,29 @@ report.use_book_style()
 # %% [markdown]
 # ## The same loop, another head
 #
-# Mining and PIN are those of {doc}`adaptation`. Only the head, the loss and the
-# metric change.
+# We mine and apply styles exactly as we did
+# {doc}`for segmentation <adaptation>`. Only the head, the loss and the metric
+# change. Faster R-CNN works in two stages: it proposes regions, and then
+# classifies each one. A one-stage detector predicts its boxes directly from the
+# feature map.
 #
 # | Detector | `paper` profile | `laptop` profile |
 # |---|---|---|
-# | Faster R-CNN {cite:p}`ren2015fasterrcnn` | torchvision's, with a feature pyramid | The same parts on one narrow map, merged from cached layers 3 and 4 |
-# | One-stage | One level, dilated blocks and uniform matching, as in YOLOF {cite:p}`chen2021yolof`, with RetinaNet's towers | The same on that narrow map |
+# | Faster R-CNN {cite:p}`ren2015fasterrcnn` | torchvision's model, with a feature pyramid | The same parts, on one feature map with few channels that is merged from the cached layers 3 and 4 |
+# | One-stage | One feature map, dilated blocks and uniform matching, as in YOLOF {cite:p}`chen2021yolof`, with RetinaNet's class and box branches | The same parts, on that merged map |
 #
-# **mAP50** is the area under the precision-recall curve, averaged over the
-# classes, where a box counts as found at an overlap of one half. **mAP**
-# averages over overlaps from there upwards, and so rewards exact corners.
+# A true box counts as found if a predicted box overlaps it with an intersection
+# over union (IoU) of at least one half. A class's **AP50**, or average
+# precision, is then the area under its precision-recall curve, and **mAP50** is
+# the mean over the classes. **mAP75** asks for an IoU of three quarters. Plain
+# **mAP** averages over thresholds from one half upwards, so it rewards boxes
+# that fit exactly.
 #
 # ## The data
 #
-# We train on CamVid by day. It has only masks, so each connected piece of a
-# car, pedestrian or bicyclist becomes a box, unless it is under eight pixels a
-# side. Dusk is scored against boxes made in the same way.
+# We train on CamVid by day. CamVid has masks but no boxes, so we draw a box
+# around each connected piece of a car, pedestrian or bicyclist, unless it is
+# under eight pixels a side. Dusk is scored against boxes made in the same way.
 #
 # DAWN's boxes were drawn by its authors. We count its trucks and buses as cars,
 # as CamVid does. We leave out its bicycles and motorcycles, which are boxed
@@ -70,8 +81,10 @@ report.use_book_style()
 #
 # ## The experiment
 #
-# Each condition has its own prompt, such as "driving in fog". The seeds share
-# the mined styles.
+# The default grid adapts both detectors to five conditions, with three seeds.
+# Our `night` is CamVid's dusk, and the other four are DAWN's photographs. Each
+# condition has its own prompt, such as "driving in fog". The seeds share the
+# mined styles.
 
 # %%
 rows = report.with_conditions(results("detection", **chosen))
@@ -85,6 +98,8 @@ comparison.table()
 # %% [markdown]
 # The paper's Table 10 has no source-only row for Faster R-CNN, so it does not
 # show what the prompt adds. It compares with other papers' detectors instead.
+# {doc}`The page of verdicts <report>` lists two scores that the authors later
+# corrected.
 
 # %% tags=["hide-input"]
 stated = report.published("table_10").pivot(
@@ -109,8 +124,9 @@ report.Table(
 # %% [markdown]
 # ### By overlap, size and class
 #
-# These are the first detector's control scores, and then PØDA's gains over
-# them.
+# The next two tables are for the first of the `detectors`, which by default is
+# Faster R-CNN. One gives the control's scores, and the other gives PØDA's gains
+# over them.
 
 # %%
 first = rows[rows["head"] == rows["head"].iloc[0]]
@@ -160,11 +176,15 @@ report.detection_grid(
 )
 
 # %% [markdown]
+# With the defaults, both models find the large, near cars even in fog, and both
+# miss most of the small, distant objects.
+#
 # ## What boxes from masks cost
 #
-# Touching cars share one box, and a car behind a pole gets two. `streets` has
-# true boxes as well as masks, so there we can train on each kind, and score
-# both against the truth.
+# When boxes are made from masks, two touching cars share one box, and a car
+# behind a pole gets two. `streets` has true boxes as well as masks. So there we
+# can train one detector on each kind of box, and score both against the true
+# ones.
 
 # %%
 boxes = results(
@@ -190,7 +210,7 @@ report.metrics_table(
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you chose.
 
 # %%
 ours = report.book_records("detection")
@@ -226,41 +246,47 @@ report.quote(
 )
 
 # %% [markdown]
-# **The detector is a real one.** Before any adapting, Faster R-CNN scores
-# {glue:text}`cars_by_day` AP50 for cars by day.
+# **The small detector works.** Before any adapting, Faster R-CNN's AP50 for
+# cars by day is {glue:text}`cars_by_day`.
 #
-# <!-- verdicts: detect_rain reproduced; detect_fog open; detect_snow open; detect_sandstorm open; detect_night open -->
-# **In real bad weather PØDA helps it find cars.** Averaged over DAWN's four
-# conditions, it gains {glue:text}`dawn_cars` AP50 on cars over the control.
-# With the few pedestrians counted in, the gain of {glue:text}`dawn_gain` mAP50
-# could be chance. Every condition gains in every seed. Judged one by one, the
-# gain is narrowly reproduced in rain, and open in fog, snow and sand. The
-# control is weaker on DAWN than the source model, and against that model the
-# gain is {glue:text}`dawn_over_source`. At dusk the gain is
-# {glue:text}`detect_night`, and by day the five prompts change the score by
-# {glue:text}`detect_day`.
+# **In real bad weather, PØDA helps Faster R-CNN to find cars.** Averaged over
+# DAWN's four conditions, it raises the AP50 for cars by {glue:text}`dawn_cars`
+# points over the control. When the few pedestrians are counted too, the gain in
+# mAP50 is {glue:text}`dawn_gain`, which could be chance. On DAWN the control is
+# weaker than the source model, and PØDA's gain over that model is only
+# {glue:text}`dawn_over_source`.
+#
+# <!-- verdicts: detect_rain reproduced; detect_fog open; detect_snow open -->
+# <!-- verdicts: detect_sandstorm open; detect_night open -->
+# PØDA's mAP50 is above the control's in every condition and every seed, but
+# three seeds give wide intervals. The paper's gain is narrowly reproduced in
+# rain, and the claim is open in fog, in snow, in sandstorms and at dusk. At
+# dusk the gain is {glue:text}`detect_night`. By day, the five prompts change
+# the score by {glue:text}`detect_day` on average.
 #
 # <!-- verdicts: one_stage open -->
 # **For the one-stage detector the claim is open.** Its gain is
 # {glue:text}`one_stage` in fog, and {glue:text}`dawn_one_stage` over all of
 # DAWN.
 #
-# **Boxes from masks cost cars about half their score.** On `streets`, cars fall
-# from {glue:text}`cars_auto` to {glue:text}`cars_masks` AP50. On CamVid's own
-# test frames that cost is hidden, since their boxes are merged in the same way.
-# DAWN's are not, so all our scores there are low for this reason too.
+# **Boxes from masks cost cars about half their score.** On `streets`, the AP50
+# for cars falls from {glue:text}`cars_auto` to {glue:text}`cars_masks`.
+# CamVid's own test frames hide that cost, because their boxes merge touching
+# cars in the same way. DAWN has a box for each car, which is one reason why our
+# scores there are low.
 #
 # ## Limits and summary
 #
 # DAWN differs from CamVid in its cameras, countries and viewpoints, and not
-# only in its weather. We have no clear-weather DAWN, and ran no irrelevant
-# prompt, so some of the gain may be from restyling as such. Some of its splits
-# show very few pedestrians, who still count for half of the mean. The rows for
-# cars are the steadier ones.
+# only in its weather. DAWN has no clear weather to compare with, and this
+# chapter's grid has no irrelevant prompt. So some of the gain may come from
+# restyling as such, whatever the words. Some of DAWN's splits show very few
+# pedestrians, who still count for half of the mean, so the rows for cars are
+# the more reliable ones.
 #
 # - A new task needs a head, a loss and a metric. The method does not change.
-# - These are the book's only real bad-weather scores. They favour PØDA over
-#   its control, but have no placebo beside them.
+# - DAWN is the book's only real bad weather. Its scores favour PØDA over the
+#   control, but this chapter does not show that the prompt is the cause.
 # - What you count as one object limits what a detector can learn.
 
 # %% [markdown]
@@ -277,8 +303,9 @@ report.quote(
 # :class: dropdown
 # ```
 #
-# Barely. Its overlap with each is exactly one half, and any gap between them
-# makes it less. At best it finds one, and it always misses the other.
+# It barely does. The box's IoU with each car is exactly one half, and any gap
+# between the cars makes it less. One box can be matched to only one car, so at
+# best it finds one and misses the other.
 
 # %%
 cars = torch.tensor([[0.0, 0, 40, 30], [40, 0, 80, 30]])
@@ -311,8 +338,9 @@ for name in ("car", "pedestrian"):
     print(f"{name:11} sd {scores.std():.1f}")
 
 # %% [markdown]
-# A class with a handful of boxes swings by tens of points when one of them is
-# found or missed. Count the boxes before you trust a mean over classes.
+# The pedestrians' score varies over three times as much as the cars'. When a
+# class has only a handful of boxes, finding or missing one of them moves its
+# score by many points. Count the boxes before you trust a mean over classes.
 #
 # ```{solution-end}
 # ```

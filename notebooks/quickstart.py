@@ -237,8 +237,8 @@ print(moved.sort_values(ascending=False).round(1).to_string())
 
 # %% [markdown]
 # With the defaults, nearly all of the gain comes from the sky and the trees,
-# while about half of the classes lose a little. A mean over the classes hides
-# both facts.
+# while about half of the classes lose. A mean over the classes hides both
+# facts.
 #
 # ```{solution-end}
 # ```
