@@ -7,12 +7,14 @@ import subprocess
 import sys
 import tomllib
 from collections.abc import Callable, Sequence
+from configparser import ConfigParser
 from contextlib import chdir
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import mkdtemp
+from typing import Any
 
 from poda_nb.errors import InputError
 from poda_nb.locations import clone_folder
@@ -32,6 +34,17 @@ _LINES_OF_A_FAILURE = 10
 Arguments = Sequence[object]
 
 
+def _write_metadata(root: Path, project: dict[str, Any]) -> None:
+    """Or the copy would find this version's plug-ins, which name modules that it may lack."""
+    folder = root / f"poda_nb-{project['version']}.dist-info"
+    folder.mkdir()
+    (folder / "METADATA").write_text(f"Name: poda-nb\nVersion: {project['version']}\n", "utf-8")
+    plug_ins = ConfigParser()
+    plug_ins.read_dict(project.get("entry-points", {}))
+    with (folder / "entry_points.txt").open("w", encoding="utf-8") as file:
+        plug_ins.write(file)
+
+
 @dataclass(frozen=True)
 class Version:
     name: str
@@ -48,7 +61,9 @@ class Version:
             )
         root = shutil.copytree(checkout, scratch / "against", ignore=_NOT_SOURCE)
         compileall.compile_dir(root / "poda_nb", quiet=2)
-        return cls(tomllib.loads(project.read_text("utf-8"))["project"]["version"], root)
+        described = tomllib.loads(project.read_text("utf-8"))["project"]
+        _write_metadata(root, described)
+        return cls(described["version"], root)
 
 
 THIS_VERSION = Version("this version", Path(__file__).parents[3])
