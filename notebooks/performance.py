@@ -77,11 +77,12 @@ report.Table(
 
 # %% tags=["remove-cell"]
 ratios = duels.query("processor == 'without bfloat16'").set_index("method")
+waits = ratios["ratio"].filter(like="newcomer")
 report.quote(
-    **{
-        name.partition("-")[2] + "_ratio": ratio
-        for name, ratio in ratios["ratio"].items()
-    }
+    main_ratio=ratios["ratio"]["seeds-main"],
+    warp_results_ratio=ratios["ratio"]["seeds-warp_results"],
+    least_ratio=waits.min(),
+    most_ratio=waits.max(),
 )
 
 # %% [markdown]
@@ -120,13 +121,11 @@ report.Table(
 )
 
 # %% [markdown]
-# **The waits are shorter, but not halved.** `adapt` is
-# {glue:text}`adapt_ratio` times as fast, and the first book
-# {glue:text}`book_ratio` times. Both are one seed's training, with the limits
-# above, after some seconds of importing PyTorch. `predict` is
-# {glue:text}`photographs_ratio` times as fast on photographs, and
-# {glue:text}`video_ratio` times on a video. Each frame still needs one whole
-# pass through the trunk.
+# **The waits are not halved.** These commands run between
+# {glue:text}`least_ratio` and {glue:text}`most_ratio` times as fast as they
+# did. The book and `adapt` each train a single seed, so they have little to
+# share. In `predict`, every frame needs one whole pass through the trunk at the
+# frame's own size.
 #
 # ## Against the papers' procedure
 #

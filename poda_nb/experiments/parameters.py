@@ -83,6 +83,8 @@ def setting_grid(name: str, text: str) -> list[Any]:
 
 
 _Dataset = Annotated[str, BeforeValidator(name_or_folder)]
+# CamVid's dusk stands in for the papers' night.
+_Condition = Annotated[str, AfterValidator(lambda name: "night" if name == "dusk" else name)]
 _OR_NONE = BeforeValidator(_none_from_text)
 _SIZE = Field(min_length=1, max_length=MAX_GRID)
 type _Grid[Item] = Annotated[list[Item], _SIZE, BeforeValidator(_listed)]
@@ -111,8 +113,8 @@ class Parameters(fields.Validated):
     prompt: fields.Prompt | None = _means(
         "Not empty, and within CLIP's 77 tokens once inside the longest template"
     )
-    condition: str | None = _means(
-        "`night`, `snow`, `rain`, `fog`, `fire`, `sandstorm` or `old-film`; "
+    condition: _Condition | None = _means(
+        "`night` (or `dusk`), `snow`, `rain`, `fog`, `fire`, `sandstorm` or `old-film`; "
         "on CamVid also `deep-night` and `game`"
     )
     layer: fields.Layer | None = _means("The layer that is restyled, 1 to 4")
@@ -121,7 +123,7 @@ class Parameters(fields.Validated):
     frame: fields.Steps | None = _means("Which source frame is shown")
 
     prompts: Annotated[_Prompts | None, _OR_NONE] = _means("Prompts; `all` is the paper's own")
-    conditions: Annotated[_Grid[str] | None, _OR_NONE] = _means(
+    conditions: Annotated[_Grid[_Condition] | None, _OR_NONE] = _means(
         "Conditions, and in `main_results` also `real`; `all` is the chapter's own"
     )
     layers: _Grid[fields.Layers] | None = _means("The layers that each model restyles: `1,1+3`")

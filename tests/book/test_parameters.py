@@ -192,3 +192,8 @@ def test_list_shows_parameters_times_and_experiments(command):
 def test_help_does_not_import_torch():
     probe = "import sys, poda_nb.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+
+
+def test_dusk_is_another_name_for_night():
+    given = {"condition": "dusk", "conditions": "dusk,fog"}
+    assert check_parameters(given, given) == {"condition": "night", "conditions": ["night", "fog"]}

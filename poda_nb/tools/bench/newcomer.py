@@ -58,7 +58,7 @@ def adapt(duel: Duel) -> Rows:
 
 
 def photographs(duel: Duel) -> Rows:
-    usual = (20, (3000, 4000))
+    usual = (3, (3000, 4000))
     count, size = duel.setting.pick((2, _FRAME), usual, usual)
     folder = duel.setting.scratch / "photographs"
     folder.mkdir(exist_ok=True)
