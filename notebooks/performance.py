@@ -106,6 +106,10 @@ report.quote(
 # `warp_results` trains a whole ResNet at every step, so it has nothing frozen
 # to share. Its ratio is {glue:text}`warp_results_ratio`.
 #
+# The rows for `ablation_layers` and `detection` were timed with their one seed
+# split between two processes, as `--processes 2` does. That leaves a core idle
+# for part of the time, so the default may be a little quicker.
+#
 # There are two ways to do less arithmetic, and both would change the results.
 # In 8-bit integers the trunk's error is larger on restyled features than on
 # plain ones, which would favour the control. With one gradient for three steps,
@@ -121,7 +125,7 @@ report.Table(
 )
 
 # %% [markdown]
-# **The waits are not halved.** These commands run between
+# **The waits are little shorter.** These commands run between
 # {glue:text}`least_ratio` and {glue:text}`most_ratio` times as fast as they
 # did. The book and `adapt` each train a single seed, so they have little to
 # share. In `predict`, every frame needs one whole pass through the trunk at the

@@ -13,6 +13,7 @@ from poda_nb.config.fields import Validated
 from poda_nb.config.settings import as_text
 from poda_nb.engine.resolve import opened, resolve
 from poda_nb.experiments.parameters import Parameters
+from poda_nb.experiments.records import read_records
 from poda_nb.methods import METHODS, Method
 from poda_nb.models.backbones import BACKBONES
 from poda_nb.outputs import replacing
@@ -142,8 +143,16 @@ def _findings() -> str:
     return re.sub(r"(?<=\d,) (?=[+−])", "&nbsp;", both)  # keeps an interval on one line
 
 
+def _waits() -> str:
+    rows = read_records("speed", prefer_own=False).query("metric == 'our_seconds'")
+    rows = rows[rows["method"].str.startswith("newcomer-")]
+    lines = zip(rows["work"], rows["processor"], rows["value"].map("{:.0f}".format))
+    return _table(["Command", "Processor", "Seconds"], lines)
+
+
 _TABLES: dict[str, Callable[[], str]] = {
     "findings": _findings,
+    "waits": _waits,
     "colours": _colours,
     "parameters": _parameters,
     "run": lambda: _with_defaults(settings.RunSettings),
