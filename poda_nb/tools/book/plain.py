@@ -19,7 +19,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_output
 from pybtex.richtext import Text
 
 from poda_nb.locations import book_folder
-from poda_nb.report.prose import QUOTED, with_numbers
+from poda_nb.quoting import QUOTED, with_numbers
 
 # Is given a chapter's name, and returns the numbers that it quotes.
 Quotes = Callable[[str], dict[str, str]]
