@@ -28,6 +28,11 @@ def _code_of(cells: list[NotebookNode]) -> list[NotebookNode]:
     return [cell for cell in cells if cell["cell_type"] == "code" and not is_install_cell(cell)]
 
 
+def _same_code(first: NotebookNode, second: NotebookNode) -> bool:
+    ours, theirs = ([cell.source for cell in _code_of(own.cells)] for own in (first, second))
+    return ours == theirs
+
+
 def text_hash(relative: str) -> str:
     """Of a file of the book: the same on every system, whatever git did to the line ends."""
     path = book_file(relative)
@@ -64,10 +69,10 @@ class Chapter:
         if not self.executed.exists():
             return None
         notebook = as_written(nbformat.read(self.executed, as_version=4))
-        written, ran = self.read().cells, _code_of(notebook.cells)
-        if [cell.source for cell in ran] != [cell.source for cell in _code_of(written)]:
+        if not _same_code(notebook, source := self.read()):
             return notebook
-        outputs, install = iter(ran), [*filter(is_install_cell, notebook.cells)]
+        written, outputs = source.cells, iter(_code_of(notebook.cells))
+        install = [*filter(is_install_cell, notebook.cells)]
         for number, cell in enumerate(written):
             tags = cell.metadata.get("tags")
             cell.update(next(outputs) if cell.cell_type == "code" else {})
@@ -88,8 +93,7 @@ class Chapter:
         for name, recorded in notebook["metadata"]["poda_nb"]["inputs"].items():
             if text_hash(name) != recorded:
                 return f"is stale: {name} has changed"
-        own, written = (_code_of(each.cells) for each in (notebook, self.read()))
-        if [cell.source for cell in own] != [cell.source for cell in written]:
+        if not _same_code(notebook, self.read()):
             return f"is stale: its code is not that of {self.source.name}"
         return None
 
