@@ -111,6 +111,7 @@ report.quote(
 # for part of the time, so the default may be a little quicker.
 #
 # There are two ways to do less arithmetic, and both would change the results.
+# We tried each once, and those trials are not in the records.
 # In 8-bit integers the trunk's error is larger on restyled features than on
 # plain ones, which would favour the control. With one gradient for three steps,
 # the loss curve of mining leaves the authors' by more than our tests allow.
@@ -323,9 +324,9 @@ report.quote(
 # adds {glue:text}`warp_overhead`% to a supervised step.
 #
 # **Without bfloat16 there is less to gain.** Even at its floor, fine-tuning
-# would be only {glue:text}`float32_ceiling` times as fast as the baseline. The
-# scores do not depend on the number format, since every interval in the table
-# of precisions holds zero.
+# would be only {glue:text}`float32_ceiling` times as fast as the baseline. We
+# found no effect of the number format on the scores. But those intervals come
+# from three seeds, and at dusk they are too wide to rule out a few points.
 #
 # **Time grows in step with the work.** Ten times the job takes at most
 # {glue:text}`most_growth` times as long, and each of those figures is a single
