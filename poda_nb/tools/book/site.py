@@ -199,6 +199,9 @@ def build_site(fresh: Mapping[str, Callable[[], NotebookNode]], folder: Path | N
     with write_errors(build):
         sources = draft / "_build/html/_sources/notebooks"
         shutil.copytree(draft / _DOWNLOADS, sources, dirs_exist_ok=True)
+        # This page only redirects. With no icon, a browser may ask for a missing favicon.ico.
+        with (draft / "_build/html/index.html").open("a", encoding="utf-8") as redirect:
+            redirect.write('<link rel="icon" href="data:,">\n')
         # Nothing of an earlier site is kept, since it may show a data set's photographs.
         _remove(build, set(_BUILT) - {_DRAFT})
         (draft / "_build" / "html").rename(build / "html")
