@@ -75,7 +75,7 @@ def measure(
     pairs = with_frames([(trial.run, split) for trial, split in cells])
     marks, rows = marks or FrameMarks(), []
     for (trial, split), (run, frames), (scores, notes) in zip(cells, pairs, score_frames(pairs)):
-        found = dict(scores.metrics)
+        found = scores.metrics | scores.resampled
         for extra in filter(PROBES.__contains__, metrics):
             found |= probe(extra, run, frames)
         shared = {"experiment": name, "split": split, **trial.described(), **notes}

@@ -8,6 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from poda_nb.data.sample import Sample
 from poda_nb.data.split import Split
 from poda_nb.data.views import Views
@@ -19,7 +21,7 @@ from poda_nb.models.hardware import describe
 from poda_nb.models.heads import Features
 from poda_nb.progress import progress
 from poda_nb.tasks.network import Guide, Network
-from poda_nb.tasks.scores import count_scores
+from poda_nb.tasks.scores import counted, notes_by_run
 
 # Bounds both the memory held and the work lost to an interruption.
 _WEIGHTS_PER_PASS = 60_000_000
@@ -88,9 +90,16 @@ def _score_together(runs: list[Run], frames: Split) -> None:
         options["encode"] = partial(_warped, first.guide)
     elif _stores_features(first):
         options["encode"] = first.scored_features(models[0], frames)
-    for run, counts in zip(runs, count_scores(models, frames, first.task.scores, **options)):
+    found = notes_by_run(models, frames, first.settings.scoring.runs or 1, **options)
+    for run, parts in zip(runs, found):
+        tensors = {"counts": counted(parts, frames, run.task.scores)}
+        if len(parts) > 1:
+            rests = (parts[:left_out] + parts[left_out + 1 :] for left_out in range(len(parts)))
+            tensors["without_runs"] = torch.stack(
+                [counted(r, frames, run.task.scores) for r in rests]
+            )
         notes = provenance(describe(run.device, run.dtype), run.trained().notes["seconds"])
-        entry = Entry({"counts": counts}, notes)
+        entry = Entry(tensors, notes)
         run.store.get_or_make(scores_key(run, frames), partial(replace, entry))
 
 
@@ -103,7 +112,7 @@ def _passes(missing: Sequence[tuple[Run, Split]]) -> list[tuple[list[Run], Split
         model = run.model_key.hash
         if model not in weights:
             weights[model] = sum(tensor.numel() for tensor in run.trained().tensors.values())
-        kind = (frames.fingerprint, run.task.name, _pass_of(run, frames))
+        kind = (frames.fingerprint, run.task.name, run.settings.scoring.runs, _pass_of(run, frames))
         held = sum(weights[other.model_key.hash] for other in latest.get(kind, ()))
         if kind not in latest or held + weights[model] > _WEIGHTS_PER_PASS:
             latest[kind] = []
@@ -141,6 +150,7 @@ def score_frames(pairs: Sequence[tuple[Run, Split]]) -> list[tuple[Any, dict[str
         scores = run.task.scores(
             entry.tensors["counts"], *about, run.dataset.scored_classes, run.settings.scoring.scale
         )
+        scores = replace(scores, without_runs=tuple(entry.tensors.get("without_runs", ())))
         origin = "computed" if key.hash in missing else "stored"
         results.append((scores, entry.notes | {"origin": origin}))
     return results

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import pvariance
 from typing import Any
 
 import pandas as pd
@@ -144,6 +145,21 @@ class Difference:
 def paired(first: "pd.Series[float]", second: "pd.Series[float]") -> Difference:
     """`first` minus `second`, seed by seed."""
     return Difference.of(first - second)
+
+
+def with_jackknife(differences: "pd.Series[float]", without_runs: Sequence[float]) -> Difference:
+    """The mean difference, with the variances of the seeds and of the test frames added.
+
+    `without_runs` holds that mean with each run of frames left out in turn. The degrees of freedom
+    are Welch and Satterthwaite's.
+    """
+    seeds, runs, mean = differences.count(), len(without_runs), float(differences.mean())
+    of_seeds, of_runs = differences.var() / seeds, (runs - 1) * pvariance(without_runs)
+    if not (variance := of_seeds + of_runs):
+        return Difference(mean, mean, mean, seeds)
+    freedom = variance**2 / (of_seeds**2 / (seeds - 1) + of_runs**2 / (runs - 1))
+    reach = stats.t.ppf(0.975, freedom) * math.sqrt(variance)
+    return Difference(mean, mean - reach, mean + reach, seeds)
 
 
 def contrast(

@@ -40,7 +40,8 @@ _SETS = {
     "colored-mnist": "Colored MNIST",
 }
 _TASKS = {"segment": "Segment", "detect": "Detect", "classify": "Classify"}
-_CHAPTERS = {"segment": "adaptation", "detect": "detection", "classify": "classification"}
+# Where an experiment's chapter has another name. The claims that have none are of detectors.
+_CHAPTERS = {None: "detection", "warp_real_night": "warp_detection"}
 # Each outcome's sign, fill and ink. The signs tell them apart without colour.
 _LOOKS = {
     REPRODUCED: ("▲", "#0072b2", "white"),
@@ -63,8 +64,7 @@ def _in_the_papers_order(judgement: Judgement) -> tuple[bool, bool, str]:
 
 
 def _chapter(claim: Claim) -> str:
-    is_general = claim.experiment in (None, "main", "shifts")
-    return _CHAPTERS[claim.task] if is_general else str(claim.experiment)
+    return _CHAPTERS.get(claim.experiment, str(claim.experiment))
 
 
 def _data_in_words(judgement: Judgement) -> str:
@@ -91,6 +91,8 @@ def _line(judgement: Judgement) -> dict[str, str]:
         line["Measured scores"] = f"{judgement.first.mean():.1f} vs {judgement.second.mean():.1f}"
         line["Measured difference"] = str(measured)
         notes.insert(0, f"{_data_in_words(judgement)}; {metric}; seeds: {measured.seeds}.")
+        if resampled := judgement.resampled:
+            notes.insert(1, f"With the test frames resampled too: {resampled}.")
     elif claim.experiment is None:
         notes.append("We have not implemented the other method.")
     if judgement.verdict == OPEN and not stated:

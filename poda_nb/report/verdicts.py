@@ -26,6 +26,7 @@ from poda_nb.report.evidence import (
     select,
     stand_in,
     with_conditions,
+    with_jackknife,
 )
 
 REPRODUCED, REVERSED, ABSENT, OPEN = VERDICTS = ("reproduced", "reversed", "absent here", "open")
@@ -72,6 +73,7 @@ class Judgement:
     first: "pd.Series[float]" = field(default_factory=_no_scores)
     second: "pd.Series[float]" = field(default_factory=_no_scores)
     withheld: str = ""  # why these scores give no verdict
+    without_runs: tuple[float, ...] = ()  # the mean difference without each run of test frames
 
     @property
     def published(self) -> float | None:
@@ -81,6 +83,12 @@ class Judgement:
     @property
     def measured(self) -> Difference:
         return paired(self.first, self.second)
+
+    @property
+    def resampled(self) -> Difference | None:
+        """The difference with an interval that also covers the choice of test frames."""
+        runs = self.without_runs
+        return with_jackknife(self.first - self.second, runs) if runs else None
 
     @property
     def shift(self) -> Shift | None:
@@ -185,6 +193,15 @@ def _why_withheld(claim: Claim, rows: pd.DataFrame, trials: dict[str, Trial]) ->
     return ""
 
 
+def _without_runs(claim: Claim, rows: pd.DataFrame) -> tuple[float, ...]:
+    rows = rows[rows["metric"].str.startswith("without_run/")]
+    first, second = (
+        matching(rows, **group).groupby("metric")["value"].mean()
+        for group in (claim.first, claim.second)
+    )
+    return tuple((first - second).dropna())
+
+
 def _judge(claim: Claim, records: _Records) -> Iterator[Judgement]:
     for rows in _tested_splits(claim, records.rows):
         first, second = (select(rows, **group) for group in (claim.first, claim.second))
@@ -193,28 +210,28 @@ def _judge(claim: Claim, records: _Records) -> Iterator[Judgement]:
             first, second = ((s - s.mean()).abs() * math.sqrt(math.pi / 2) for s in (first, second))
         dataset, split = rows.iloc[0][["dataset", "split"]]
         withheld = _why_withheld(claim, rows, records.trials)
-        yield Judgement(claim, _published_scores(claim), dataset, split, first, second, withheld)
+        runs = _without_runs(claim, matching(records.rows, dataset=dataset, split=split))
+        stated = _published_scores(claim)
+        yield Judgement(claim, stated, dataset, split, first, second, withheld, runs)
 
 
 def judge(*experiments: str, dataset: str = "camvid", profile: str = "laptop") -> list[Judgement]:
     """The claims that these experiments test, or all claims, on each split that has records.
 
-    A claim with no records is judged once, as not run.
+    A claim with no records is judged once, as not run. `laptop` stands for the book's own records,
+    of which some are in the `gpu` profile.
     """
-    claims = [claim for claim in CLAIMS if not experiments or claim.experiment in experiments]
     loaded: dict[str, list[_Records]] = {}
-    by_key: dict[str, dict[tuple[str, str], Judgement]] = {}
-    for claim in claims:
-        which = repr((claim.experiment, claim.grid))
+    judgements = []
+    for claim in (claim for claim in CLAIMS if not experiments or claim.experiment in experiments):
+        own = claim.profile if profile == "laptop" else profile
+        which = repr((claim.experiment, own, claim.grid))
         if claim.experiment and which not in loaded:
-            loaded[which] = list(_records(claim, dataset, profile))
-        found = by_key.setdefault(claim.key, {})
-        for records in loaded.get(which, ()):
-            for judgement in _judge(claim, records):
-                found.setdefault((judgement.dataset, judgement.split), judgement)
-    last = {claim.key: claim for claim in claims}
-    return [
-        judgement
-        for key, found in by_key.items()
-        for judgement in found.values() or [Judgement(last[key], _published_scores(last[key]))]
-    ]
+            loaded[which] = list(_records(claim, dataset, own))
+        found = {
+            (judgement.dataset, judgement.split): judgement
+            for records in loaded.get(which, ())
+            for judgement in _judge(claim, records)
+        }
+        judgements += found.values() or [Judgement(claim, _published_scores(claim))]
+    return judgements

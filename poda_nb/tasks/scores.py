@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import add
 from typing import Any, ClassVar
 
 import torch
@@ -29,6 +30,7 @@ class Scores:
     scale: float | None = None  # the multiple of its usual size at which the model saw the frames
     trained_on: int = 0  # how many of the frames the model was trained on
     notes: tuple[str, ...] = ()  # on the data, as `poda-nb data check` prints them
+    without_runs: Sequence[Tensor] = ()  # `counts` with each run of frames left out in turn
 
     headline: ClassVar[str]  # the metric that tables show
     of_what: ClassVar[str]  # what a split must have to be scored
@@ -47,6 +49,12 @@ class Scores:
     def lines(self) -> list[tuple[str, float]]:
         """The scores as `poda-nb evaluate` prints them."""
         raise NotImplementedError
+
+    @property
+    def resampled(self) -> dict[str, float]:
+        """The headline metric without each run of frames, for a jackknife."""
+        others = (replace(self, counts=counts).metrics for counts in self.without_runs)
+        return {f"without_run/{run}": own[self.headline] for run, own in enumerate(others)}
 
     def mean(self, by_class: dict[str, float]) -> float:
         values = [by_class[name] for name in self.averaged or by_class]
@@ -100,25 +108,47 @@ def _joined(total: Any, notes: Any) -> Any:
     return total
 
 
+def _run_of(index: int, split: Split, runs: int) -> int:
+    """Neighbouring frames are alike. Images of classes are not, and are listed class by class."""
+    return index % runs if "image classes" in split.labels else index * runs // len(split)
+
+
 @torch.no_grad()
-def count_scores(
+def notes_by_run(
     models: Sequence[Network],
     split: Split,
-    kind: type[Scores],
+    runs: int = 1,
     encode: Callable[[Network, Sample], Features] = _encode,
-) -> list[Tensor]:
-    """Each model's `counts`. Models that share a trunk share its pass over a frame."""
+) -> list[list[Any]]:
+    """Each model's notes on each run of frames. Models that share a trunk share its passes."""
     count, number, processes = len(split), process_number(), process_count()
-    own = range(count * number // processes, count * (number + 1) // processes)
-    totals: list[Any] = [None] * len(models)
+    own, runs = (
+        range(count * number // processes, count * (number + 1) // processes),
+        min(runs, count),
+    )
+    totals: list[list[Any]] = [[None] * runs for _ in models]
     frames = replace(split, frames=[split.frames[index] for index in own])
-    for sample in progress(frames.read_ahead(), f"Scoring {split.name}", len(own)):
-        encoded = {}
-        for place, model in enumerate(models):
+    samples = progress(frames.read_ahead(), f"Scoring {split.name}", len(own))
+    for index, sample in enumerate(samples, own.start):
+        encoded, run = {}, _run_of(index, split, runs)
+        for total, model in zip(totals, models):
             shared = (model.trunk, model.viewing)
             if shared not in encoded:
                 encoded[shared] = encode(model, sample)
-            totals[place] = _joined(totals[place], model.observe(encoded[shared], sample))
+            total[run] = _joined(total[run], model.observe(encoded[shared], sample))
 
-    parts = (from_every_process(t.cpu() if isinstance(t, Tensor) else t) for t in totals)
-    return [kind.summarise(reduce(_joined, each), len(split.classes)) for each in parts]
+    def gathered(notes: Any) -> Any:
+        return reduce(
+            _joined, from_every_process(notes.cpu() if isinstance(notes, Tensor) else notes)
+        )
+
+    return [list(map(gathered, total)) for total in totals]
+
+
+def counted(notes: Sequence[Any], split: Split, kind: type[Scores]) -> Tensor:
+    """The `counts` of those runs together."""
+    return kind.summarise(reduce(add, notes), len(split.classes))
+
+
+def count_scores(models: Sequence[Network], split: Split, kind: type[Scores]) -> list[Tensor]:
+    return [counted(notes, split, kind) for notes in notes_by_run(models, split)]
