@@ -52,11 +52,9 @@ PROFILES: dict[str, dict[str, Any]] = {
     },
     "laptop": _LAPTOP,
     "gpu": {
-        "precision": "fastest",
         "crop": 352,
         "source_steps": 2_500,
         "source_batch": 8,
-        "styles": 128,
         "mining_crop": 352,
         "pool_first": True,
         "adapt_steps": 500,
@@ -79,11 +77,8 @@ _WITHOUT_CACHE: dict[str, dict[str, Any]] = {
     },
 }
 
-# Without batch norms, a head does not fit the source frames at the other heads' rate.
-_BY_HEAD = {
-    ("laptop", "poda", "fpn"): {"source_rate": 0.001, "adapt_rate": 0.0002},
-    ("laptop", "poda", "slim-layer-norm"): {"source_rate": 0.003, "adapt_rate": 0.0006},
-}
+# The pyramid has no normalisation, and does not fit the source frames at the other heads' rate.
+_BY_HEAD = {("laptop", "poda", "fpn"): {"source_rate": 0.001, "adapt_rate": 0.0002}}
 
 
 def profile_values(profile: str, setup: str, task: str, source: str = "") -> dict[str, Any]:

@@ -15,7 +15,6 @@ from poda_nb.errors import InputError
 
 _Fraction = Annotated[fields.Rate, Field(le=1)]
 _Batch = Annotated[fields.Count, Field(ge=2)]
-DRAWS = ("crops", "styles", "batches", "head")  # what a seed decides
 _DECAYS = ("polynomial", "linear", "drop", "early-drop", "constant")
 
 
@@ -37,14 +36,7 @@ class RunSettings(Validated):
     )
     start_from: str = setting("source-only", "The method whose model is adapted")
     seed: fields.Seed = setting(0, "Seeds the head, the crops and the choice of styles")
-    only_redraw: Annotated[str, one_of("draw", DRAWS)] | None = setting(
-        None,
-        "The seed redraws only the `crops`, `styles`, `batches` or `head`. The rest are seed 0's",
-    )
     device: fields.Device = setting("auto", "`auto`, `cpu`, `cuda`, `cuda:N` or `mps`")
-
-    def seed_of(self, draw: str) -> int:
-        return self.seed if self.only_redraw in (None, draw) else 0
 
 
 class ModelSettings(Validated):
@@ -72,10 +64,6 @@ class FrameSettings(Validated):
     )
     box_source: Annotated[str, one_of("box source", ("auto", "masks"))] = setting(
         "auto", "`masks` makes training boxes from masks even where true ones exist"
-    )
-    least_box: fields.Share | None = setting(
-        None,
-        "A warp ignores boxes from masks whose side is under this share of the frame's short side",
     )
     balanced_share: _Fraction = setting(
         1.0, "Train on the share of frames whose object sizes are most even"

@@ -37,23 +37,16 @@ _DAFORMER = _TRAINED_BACKBONE | {
     **_both_stages(steps=40_000, batch=2, rate=6e-4),
 }
 _DAFORMER_PAPER = _DAFORMER | {"stretch": 2.0}
-_DAFORMER_LAPTOP = _DAFORMER | {
+_DAFORMER_GPU = _DAFORMER | {"backbone": "resnet50", "short_side": 360, "pretrain": True}
+_DAFORMER_GPU |= {"warmup_steps": 100, **_both_stages(steps=2_000, batch=8, rate=1e-3)}
+_DAFORMER_LAPTOP = _DAFORMER_GPU | {
     "backbone": "resnet18",
     "head": "segformer",
     "frames": None,
     "short_side": 180,
-    "pretrain": True,
     "warmup_steps": 10,
     **{"source_steps": 300, "source_batch": 4, "source_rate": 0.005},
     **{"adapt_steps": 150, "adapt_batch": 2, "adapt_rate": 0.001},
-}
-# CamVid at its full size. The source stage passes over it 26 times, as the authors pass over
-# Cityscapes 27 times, and warms up for the same share. Boxes under 8 pixels are mostly slivers.
-_DAFORMER_GPU = _DAFORMER_LAPTOP | {
-    "short_side": 360,
-    "least_box": 8 / 360,
-    "warmup_steps": 40,
-    **{"source_steps": 1_000, "source_batch": 8, "adapt_steps": 300, "adapt_batch": 8},
 }
 
 _TWO_PHASE = _TRAINED_BACKBONE | {
@@ -78,6 +71,9 @@ _AS_2PCNET = {
 }
 # detectron2 tests at 800 by at most 1,333, which is 750 by 1,333 for frames of 16 by 9.
 _TWO_PHASE_PAPER = _TWO_PHASE | _AS_2PCNET | {"test_scale": 750 / 600}
+_TWO_PHASE_GPU = _TWO_PHASE | _AS_2PCNET | {"short_side": 360}
+_TWO_PHASE_GPU |= {"warmup_steps": 200, "teacher_rate": 0.996}
+_TWO_PHASE_GPU |= _both_stages(steps=2_000, batch=8, rate=0.02)
 _TWO_PHASE_LAPTOP = _TWO_PHASE | {
     "backbone": "resnet18",
     "head": "faster-rcnn-light",
@@ -93,9 +89,6 @@ _TWO_PHASE_LAPTOP = _TWO_PHASE | {
     **{"source_steps": 400, "source_batch": 2, "source_rate": 0.004},
     **{"adapt_steps": 100, "adapt_batch": 2, "adapt_rate": 0.001},
 }
-_TWO_PHASE_GPU = _TWO_PHASE_LAPTOP | _AS_2PCNET | {"frozen_layers": 1, "teacher_rate": 0.99}
-_TWO_PHASE_GPU |= {"warmup_steps": 40, "source_steps": 1_000, "adapt_steps": 200}
-_TWO_PHASE_GPU |= _both_stages(batch=4)
 
 # Eight epochs, each of eight passes over Cityscapes, in MMDetection's usual batches of 8.
 _DETECTOR = {

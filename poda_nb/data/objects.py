@@ -18,7 +18,7 @@ from poda_nb.data.split import Split, changed
 from poda_nb.errors import InputError, unknown
 
 ROAD_USERS = (
-    *("car", "truck", "bus", "train", "motorcycle", "bicycle", "bike"),
+    *("car", "truck", "bus", "train", "motorcycle", "bicycle"),
     *("person", "pedestrian", "rider", "bicyclist"),
 )
 SIGNS = ("sign", "traffic sign", "traffic light")

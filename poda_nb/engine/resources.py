@@ -112,7 +112,7 @@ class Resources:
         return self.task.sizing(self.settings.frames.scale, self.settings.frames.short_side)
 
     def boxed(self, frames: Split) -> Split:
-        return self.task.boxed(frames, self.objects, self.settings.frames)
+        return self.task.boxed(frames, self.objects, self.settings.frames.box_source == "masks")
 
     def survey(self, frames: Split) -> Survey:
         key = Key("features", {"survey": True}, (), {"frames": frames.fingerprint}, [ENGINE_CODE])

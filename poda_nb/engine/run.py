@@ -117,7 +117,7 @@ class Run(Resources):
         idle = self.settings.idle() | self.method.idle(self)
         idle |= dict.fromkeys(self.task.lacks, f"the task {self.task.name!r} has no use for it")
         if not self._uses_boxes:
-            names = ["box_source", "least_box", *["objects"] * (not self.method.uses_objects(self))]
+            names = ["box_source", *["objects"] * (not self.method.uses_objects(self))]
             idle |= dict.fromkeys(names, "nothing here uses boxes")
         if self.source is not None and not self.settings.fine_tunes:
             idle |= dict.fromkeys(
@@ -275,7 +275,7 @@ class Run(Resources):
         return Crops(
             frames,
             self.in_effect.get("crop"),
-            ("adapt" if settings.fine_tunes else "source", settings.run.seed_of("crops")),
+            ("adapt" if settings.fine_tunes else "source", settings.run.seed),
             self.sizing,
             self.in_effect.get("jitter", 0.0),
             settings.in_this_stage(settings.views.flips),
@@ -290,8 +290,7 @@ class Run(Resources):
         steps, size = range(first, settings.schedule.steps), settings.schedule.batch
         shares = feeding.shares_of(steps, size, settings.optimiser.parts)
         if settings.is_cached:
-            stream = (crops.stream[0], settings.run.seed_of("batches"))
-            return self.cache(model, training).batches(shares, stream)
+            return self.cache(model, training).batches(shares, crops.stream)
         return feeding.live_batches(model, training, crops, shares)
 
     @property
@@ -331,7 +330,7 @@ class Run(Resources):
         self.check()
         with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
             # Seeds the new head and its dropout. Crops and styles have streams of their own.
-            torch.manual_seed(derive_seed("head", self.settings.run.seed_of("head")))
+            torch.manual_seed(derive_seed("head", self.settings.run.seed))
             model = self.earlier.model() if self.earlier else self.new_network()
             training = self.method.prepare(self, model, self.plain_training())
             started = time.perf_counter()

@@ -13,17 +13,7 @@ from poda_nb.experiments.trial import Trial, seeds_of, spread
 
 _OVERALL = ("miou", "accuracy", "mean_accuracy")
 _BOXES = ("map50", "map", "map75", "ap50")
-_MFNET = ("mfnet",)
 _ALL_STRATEGIES = {"strategies": tuple(instance_warp.STRATEGIES)}
-
-
-@dataclass(frozen=True)
-class OnGpu:
-    """What the book has recorded of an experiment in the `gpu` profile."""
-
-    seeds: int
-    grid: Mapping[str, Any] = field(default_factory=dict)
-    also_on: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,18 +26,6 @@ class Experiment:
     dataset: str = "camvid"
     # The grid of the `paper` profile, where the paper's table is not the usual grid.
     paper: Mapping[str, Any] = field(default_factory=dict)
-    also_on: tuple[str, ...] = ()  # further sources that have `laptop` records
-    gpu: OnGpu | None = None
-    on_laptop: bool = True  # whether the book has `laptop` records of it
-
-    def sources(self, profile: str) -> tuple[str, ...]:
-        """The data sets that `sweep all` runs it on."""
-        more = {"laptop": self.also_on, "gpu": self.gpu.also_on if self.gpu else ()}
-        return self.dataset, *more.get(profile, ())
-
-    @property
-    def recorded_profiles(self) -> list[str]:
-        return ["laptop"] * self.on_laptop + ["gpu"] * bool(self.gpu)
 
     @property
     def grid(self) -> list[str]:
@@ -65,71 +43,35 @@ EXPERIMENTS = {
     for experiment in (
         Experiment(poda.main, seeds=10, metrics=("miou", "iou")),
         Experiment(poda.main_results, seeds=5, metrics=("miou", "iou")),
-        Experiment(poda.ablation_prompts, 10, paper=poda.TABLE_4, also_on=_MFNET),
-        Experiment(poda.ablation_layers, 30, also_on=_MFNET),
-        Experiment(
-            poda.ablation_style_count,
-            20,
-            paper={"counts": (1, 10, 100, 1_000, None)},
-            also_on=_MFNET,
-        ),
-        Experiment(poda.ablation_init, 10, also_on=_MFNET),
-        Experiment(poda.ablation_steps, 20, also_on=_MFNET),
-        Experiment(poda.ablation_freezing, 10, paper=poda.EVERY_CONDITION, also_on=_MFNET),
-        Experiment(poda.ablation_pretraining, 20, paper=poda.EVERY_CONDITION, also_on=_MFNET),
-        Experiment(poda.generalisation, 20, paper=poda.EVERY_CONDITION, also_on=_MFNET),
-        Experiment(poda.architectures, 10, paper=poda.TABLE_9, also_on=_MFNET),
-        Experiment(poda.baselines, 20, paper=poda.TABLES_2_AND_3),
+        Experiment(poda.ablation_prompts, seeds=3),
+        Experiment(poda.ablation_layers, seeds=5),
+        Experiment(poda.ablation_style_count, seeds=5, paper={"counts": (1, 10, 100, 1_000, None)}),
+        Experiment(poda.ablation_init, seeds=5),
+        Experiment(poda.ablation_steps, seeds=5),
+        Experiment(poda.ablation_freezing, seeds=3),
+        Experiment(poda.ablation_pretraining, seeds=3),
+        Experiment(poda.generalisation, seeds=3),
+        Experiment(poda.architectures, seeds=3, paper=poda.TABLE_9),
+        Experiment(poda.baselines, seeds=5, paper=poda.TABLES_2_AND_3),
         Experiment(poda.uncommon_conditions, seeds=3),
         Experiment(instance_warp.scale_bias, 3, ("miou", "object_recall", "source_share")),
         Experiment(instance_warp.warping, 3, ("miou", "source_zoom")),
-        Experiment(
-            instance_warp.warp_results,
-            3,
-            (*_OVERALL, "iou", "object_recall", "without_run"),
-            gpu=OnGpu(10, {"conditions": poda.AT_NIGHT}, _MFNET),
-        ),
-        Experiment(instance_warp.warp_scaling, 3, gpu=OnGpu(5), on_laptop=False),
-        Experiment(
-            real_shifts.warp_real_night, 3, (*_BOXES, "without_run"), gpu=OnGpu(10), on_laptop=False
-        ),
-        Experiment(
-            instance_warp.ablation_warp_pu,
-            3,
-            _OVERALL,
-            gpu=OnGpu(5, {"corners": True}),
-            on_laptop=False,
-        ),
-        Experiment(
-            instance_warp.ablation_warp_placement, 3, _OVERALL, gpu=OnGpu(5), on_laptop=False
-        ),
-        Experiment(
-            instance_warp.warp_strategies,
-            3,
-            ("miou", "iou"),
-            paper=_ALL_STRATEGIES,
-            gpu=OnGpu(5, {"strategies": ("daformer", "mic", "hrda")}),
-            on_laptop=False,
-        ),
+        Experiment(instance_warp.warp_results, 3, (*_OVERALL, "iou", "object_recall")),
+        Experiment(instance_warp.ablation_warp_pu, 3, _OVERALL),
+        Experiment(instance_warp.ablation_warp_placement, 3, _OVERALL),
+        Experiment(instance_warp.warp_strategies, 3, ("miou", "iou"), paper=_ALL_STRATEGIES),
         Experiment(instance_warp.warp_diagnosis, 3, ("miou", "focus", "region_accuracy")),
         Experiment(tasks.detection, 3, _BOXES),
         Experiment(tasks.detection_boxes, 3, _BOXES, dataset="streets"),
         Experiment(tasks.warp_detection, 3, _BOXES, paper={"priors": instance_warp.PRIORS}),
         Experiment(tasks.classification, 3, ("accuracy", "class_accuracy"), "colored-mnist"),
         Experiment(poda.precision, 3),
-        Experiment(beyond.better_recipe, 20, also_on=_MFNET),
+        Experiment(beyond.better_recipe, 5),
         Experiment(beyond.better_detection, 3, _BOXES),
         Experiment(beyond.one_model, 3),
         Experiment(beyond.photo_prompt, 3),
         Experiment(beyond.warp_meets_pin, 3),
-        Experiment(
-            real_shifts.shifts,
-            40,
-            ("miou", "map50", "accuracy", "ap50", "without_run"),
-            gpu=OnGpu(5, {"conditions": ("CamVid dusk", "MFNet night")}),
-        ),
-        Experiment(real_shifts.slim_heads, 20, also_on=_MFNET),
-        Experiment(real_shifts.tuning, 10, also_on=_MFNET),
+        Experiment(real_shifts.shifts, 20, ("miou", "map50", "accuracy", "ap50", "without_run")),
     )
 }
 
@@ -137,7 +79,6 @@ EXPERIMENTS = {
 MOST_IMPORTANT = (
     # Does PØDA help, and does the prompt's meaning matter?
     "shifts",
-    "slim_heads",
     "main",
     "main_results",
     "detection",
@@ -151,8 +92,6 @@ MOST_IMPORTANT = (
     "ablation_prompts",
     # Does the warp help?
     "warp_results",
-    "warp_scaling",
-    "warp_real_night",
     "ablation_warp_pu",
     "ablation_warp_placement",
     "warp_strategies",
@@ -190,16 +129,13 @@ def plan(
             raise unknown("parameter", parameter, experiment.grid)
     if profile == "paper":
         grid = {**experiment.paper, **grid}
-    on_gpu = experiment.gpu if profile == "gpu" else None
-    if on_gpu:
-        grid = {**on_gpu.grid, **grid}
     if "profile" in signature(experiment.trials).parameters:
         grid["profile"] = profile
     if not (trials := experiment.trials(data, **grid)):
         raise NotInData(f"{name} has nothing to run on {data.name} with this grid.")
-    usual = experiment.seeds if profile == "laptop" else on_gpu.seeds if on_gpu else 5
-    chosen = seeds_of(usual if seeds is None else seeds)
-    is_usual = chosen == seeds_of(usual)
+    is_usual = seeds is None
+    if seeds is None:
+        seeds = experiment.seeds if profile == "laptop" else max(experiment.seeds, 5)
     common = {"dataset": data, "profile": profile, "device": device}
-    trials = spread(trials, chosen, common, settings or {})
+    trials = spread(trials, seeds_of(seeds), common, settings or {})
     return [t for t in trials if not is_usual or t.common["seed"] < (t.usual_seeds or math.inf)]

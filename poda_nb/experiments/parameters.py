@@ -131,9 +131,6 @@ class Parameters(fields.Validated):
         "Numbers of styles; `all` is one for each frame"
     )
     starts: _Grid[fields.Start] | None = _means("Of `source`, `identity` and `random`")
-    heads: _Grid[str] | None = _means("[Heads](settings.md#heads)")
-    sides: _Grid[fields.Pixels] | None = _means("Short sides that frames are resized to")
-    lengths: _Grid[fields.Count] | None = _means("Numbers of training steps")
     steps: _Grid[fields.MiningSteps] | None = _means("Numbers of mining steps")
     frozen_layers: _Grid[fields.FrozenLayers] | None = _means("Numbers of frozen layers, 0 to 4")
     noise_db: _Grid[fields.Real] | None = _means("Signal-to-noise ratios of style noise, in dB")

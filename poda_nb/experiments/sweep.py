@@ -156,19 +156,12 @@ def _job(name: str, **options: Any) -> Job:
     return Job(name, plan(name, **options), find_experiment(name).metrics)
 
 
-def _on_every_source(name: str, dataset: Any = None, **options: Any) -> Job:
-    """Unless one is chosen, on each data set that the book has records of."""
-    usual = find_experiment(name).sources(options.get("profile", "laptop"))
-    jobs = [_job(name, dataset=source, **options) for source in ([dataset] if dataset else usual)]
-    return replace(jobs[0], trials=[trial for job in jobs for trial in job.trials])
-
-
 def every_sweep(update_book: bool = False, **options: Any) -> tuple[list[Sweep], dict[str, str]]:
     """What is left of each experiment, and the reason for any that does not suit the options."""
     jobs, unsuited = [], {}
     for name in by_importance():
         try:
-            jobs.append(_on_every_source(name, **options))
+            jobs.append(_job(name, **options))
         except InputError as error:
             unsuited[name] = str(error)
     if not jobs:  # so an option is wrong

@@ -23,7 +23,7 @@ class Trial:
     splits: tuple[str, ...]
     changes: Mapping[str, Any] = field(default_factory=dict)  # each is a column of the records
     common: Mapping[str, Any] = field(default_factory=dict)  # the data, profile, seed and the like
-    usual_seeds: int | None = None  # fewer than its experiment's, unless others are asked for
+    usual_seeds: int | None = None  # fewer than its experiment's, unless seeds are asked for
 
     @cached_property
     def run(self) -> Run:

@@ -100,7 +100,7 @@ def idle_options(run: Context) -> dict[str, str]:
 
 def style_draw(run: Context) -> int:
     chosen = run.settings["style_seed"]
-    return run.settings.run.seed_of("styles") if chosen is None else chosen
+    return run.settings.run.seed if chosen is None else chosen
 
 
 def style_places(run: Context, frames: Split) -> list[int]:

@@ -1,8 +1,6 @@
 """PØDA's segmentation heads. Each turns the trunk's levels into logits at stride 4."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -32,8 +30,8 @@ class Features:
         if self.points is None:
             return interpolate(coarse, self.levels[1].shape[2:], mode="bilinear")
         # Clamping to the outer cells' centres is border padding, which MPS lacks.
-        along = zip(self.points.unbind(3), coarse.shape[:1:-1])
-        points = torch.stack([axis.clamp(1 / n - 1, 1 - 1 / n) for axis, n in along], 3)
+        limit = 1 - 1 / self.points.new_tensor(coarse.shape[:1:-1])
+        points = self.points.clamp(-limit, limit)
         return grid_sample(coarse.float(), points, align_corners=False).to(coarse.dtype)
 
 
@@ -41,36 +39,17 @@ class SlimHead(nn.Module):
     """DeepLabv3+ in outline, 0.35 million weights. At stride 4 it looks at single positions,
     so it can train on a sample of them."""
 
-    def __init__(
-        self,
-        classes: int,
-        channels: Channels,
-        norm: Callable[[int], nn.Module] = nn.BatchNorm2d,
-        dropout: float = 0.0,  # the share of its input channels that are dropped
-    ) -> None:
-        super().__init__()
-        step = partial(Conv2dNormActivation, norm_layer=norm)
-        self.drop = nn.Dropout2d(dropout)
-        self.context = nn.Sequential(step(channels[4], 128, 1), step(128, 64, 3))
-        self.detail = step(channels[1], 32, 1)
-        self.classifier = nn.Sequential(step(96, 64, 1), nn.Conv2d(64, classes, 1))
-
-    def forward(self, features: Features) -> Tensor:
-        detail, context = (self.drop(features.levels[layer]) for layer in (1, 4))
-        context = features.beside_level1(self.context(context))
-        return self.classifier(torch.cat([self.detail(detail), context], 1))
-
-
-class LinearHead(nn.Module):
-    """A linear map of layers 1 and 4 at each position, with no hidden layer and no norm."""
-
     def __init__(self, classes: int, channels: Channels) -> None:
         super().__init__()
-        self.detail, self.context = (nn.Conv2d(channels[layer], classes, 1) for layer in (1, 4))
+        self.context = nn.Sequential(
+            Conv2dNormActivation(channels[4], 128, 1), Conv2dNormActivation(128, 64, 3)
+        )
+        self.detail = Conv2dNormActivation(channels[1], 32, 1)
+        self.classifier = nn.Sequential(Conv2dNormActivation(96, 64, 1), nn.Conv2d(64, classes, 1))
 
     def forward(self, features: Features) -> Tensor:
         context = features.beside_level1(self.context(features.levels[4]))
-        return self.detail(features.levels[1]) + context
+        return self.classifier(torch.cat([self.detail(features.levels[1]), context], 1))
 
 
 class DeepLabHead(nn.Module):

@@ -2,6 +2,8 @@
 
 Where PØDA compares with its source-only model, we compare with our control, which has had the
 same fine-tuning steps. A warp's control is the same training without it.
+
+Entries that share a key are tests of one claim. On each shift, the first with records judges it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,7 +34,6 @@ class Claim:
     first: Group
     second: Group
     task: str = "segment"
-    profile: str = "laptop"  # of the book's records that judge it
     grid: dict[str, Any] = field(default_factory=dict)  # where the default grid lacks the groups
     published_column: str | None = "value"  # None where the paper shows no numbers
     published_groups: tuple[Group, Group] | None = None  # where they are not `first` and `second`
@@ -103,7 +104,7 @@ def _gain(**where: Any) -> tuple[Group, Group]:
     return _poda(**where), _control(**where)
 
 
-_ONE_STAGE = ["one-stage", "one-stage-light"]
+_TWO_STAGE, _ONE_STAGE = ([name, f"{name}-light"] for name in ("faster-rcnn", "one-stage"))
 _WEATHERS = ("fog", "rain", "snow", "sandstorm", "night")
 
 # fmt: off
@@ -163,6 +164,12 @@ _WRONG_PROMPT = replace(
     note="",
 )
 _NOISY = {"style_noise_db": 20}
+_SMALL_CROPS = Shortcut(
+    "crop",
+    352,
+    "Our crops are so small that two of the head's three dilated convolutions see only padding, "
+    "and its control scores about as well at dusk as by day, so there is no shift to mend.",
+)
 _POOR_PAINTER = Shortcut(
     "styler_patches",
     64,
@@ -174,12 +181,16 @@ _GAINS_STATED = "The paper's two figures are each method's gain over its own sou
 # fmt: off
 PODA_CLAIMS = (
     _SEGMENTS,
+    replace(_SEGMENTS, experiment="main"),
     _NO_PROMPT,
+    replace(_NO_PROMPT, experiment="baselines", second={"method": "source-styles"}),
     _WRONG_PROMPT,
-    *(replace(claim, key=f"deeplab_{claim.key}", text=f"With its own DeepLabv3+, {claim.text}",
-              profile="gpu", headline="")
-      for claim in (_SEGMENTS, _NO_PROMPT, _WRONG_PROMPT)),
+    replace(_WRONG_PROMPT, experiment="ablation_prompts",
+            first=_RIGHT_AND_WRONG[0], second=_RIGHT_AND_WRONG[1]),
     *(claim for helps in (*_DETECTS, *_CLASSIFIES) for claim in _with_placebos(helps)),
+    *(replace(helps, experiment="detection",
+              first=_poda(head=_TWO_STAGE), second=_control(head=_TWO_STAGE))
+      for helps in _DETECTS),
     *_each(("snow", "rain", "game", "real"), "helps", "PØDA helps",
            "table_02", "main_results", *_gain()),
     *_each(("nighttime-driving", "nightcity"), "helps", "PØDA helps",
@@ -223,11 +234,14 @@ PODA_CLAIMS = (
     # At night the paper's own table has style mixing behind, so it makes no such claim there.
     *_each(_FOUR[1:], "mixing", "Style mixing adds more", "table_07", "generalisation",
            _poda(**_NOISY, style_mixing=True), _poda(**_NOISY, style_mixing=False)),
+    _night("deeplab", "PØDA helps the paper's own RN50 with DeepLabv3+", "table_02",
+           "architectures", *_gain(backbone="RN50", head="deeplab"),
+           grid={"models": ["RN50/deeplab"]}, shortcut=_SMALL_CROPS),
     _night("fpn", "PØDA helps Semantic FPN",
            "table_09", "architectures", *_gain(backbone="RN50", head="fpn")),
     _night("rn101", "PØDA helps RN101", "table_09", "architectures",
            *_gain(backbone="RN101", head="deeplab"),
-           grid={"models": ["RN101/deeplab"]}, profile="gpu"),
+           grid={"models": ["RN101/deeplab"]}, shortcut=_SMALL_CROPS),
     _night("clipstyler", "PØDA beats CLIPstyler at night", "table_02", "baselines",
            _poda(), {"method": "clipstyler"}, shortcut=_POOR_PAINTER,
            headline="PØDA beats CLIPstyler"),
@@ -266,8 +280,6 @@ def _gain_of_warp(**where: Any) -> tuple[Group, Group]:
 
 
 def _claim(key: str, text: str, table: str, *rest: Any, **more: Any) -> Claim:
-    """The `laptop` profile trains too briefly, on frames too small, to test the warp fairly."""
-    more.setdefault("profile", "gpu")
     return Claim(f"warp_{key}", text, f"warp_table_{table}", *rest, **more)
 
 
@@ -277,10 +289,6 @@ def _results(key: str, text: str, table: str, *rest: Any, **more: Any) -> Claim:
 
 def _detects(key: str, text: str, table: str, *rest: Any, **more: Any) -> Claim:
     return _claim(f"detect_{key}", text, table, "warp_detection", *rest, task="detect", **more)
-
-
-def _real_night(key: str, text: str, table: str, *rest: Any, **more: Any) -> Claim:
-    return replace(_detects(key, text, table, *rest, **more), experiment="warp_real_night")
 
 
 def _strategy(name: str, words: str, table: str = "14", **settings: Any) -> Claim:
@@ -304,14 +312,19 @@ def _boxes(**where: Any) -> tuple[Group, Group]:
 
 _BEFORE: dict[str, Any] = {"method": "source-only"}
 _FIXED = ("static", "geometric")
-_FIXED_AND_OURS = [*_FIXED, "instance"]
 _HELPS, _BEATS_STATIC = "The warp helps self-training", "The warp beats the static prior"
-_SHORTER = "As the authors did, we train that subset for only {:.0%} of the steps."
+_SMALL_FRAMES = Shortcut(
+    "short_side",
+    360,
+    "Our model trains briefly on half-size frames, all of them warped, and is tested on plain "
+    "ones. The paper's trains far longer, on larger frames.",
+)
+_SHORTER = "The authors also trained that subset for only {:.0%} of the steps."
 
 # fmt: off
 WARP_CLAIMS = (
     _results("before", "The warp helps in bad conditions before self-training",
-             "05", "adverse", *_gain_of_warp(**_BEFORE)),
+             "05", "adverse", *_gain_of_warp(**_BEFORE), shortcut=_SMALL_FRAMES),
     _results("after", "The warp helps in bad conditions after self-training",
              "05", "adverse", *_gain_of_warp(), headline=_HELPS),
     *(_results(f"beats_{prior}", f"The instance warp beats the {prior} prior", "05", "adverse",
@@ -319,13 +332,12 @@ WARP_CLAIMS = (
       for prior in _FIXED),
     _results("dark_zurich", "The warp helps on Dark Zurich", "06", "dark-zurich", *_gain_of_warp()),
     _results("real", "The warp helps from synthetic to real",
-             "09", "real", *_gain_of_warp(dataset=["gta5-all", "streets"]), profile="laptop"),
+             "09", "real", *_gain_of_warp(dataset=["gta5-all", "streets"])),
     _results("synthia", "The warp helps from Synthia to real",
              "10", "real", *_gain_of_warp(dataset="synthia")),
     _results("source", "The warp helps on the source domain",
-             "15", "source", *_gain_of_warp(**_BEFORE)),
-    _results("fog", "The warp helps in simulated fog", "18", "foggy-cityscapes", *_gain_of_warp(),
-             profile="laptop"),
+             "15", "source", *_gain_of_warp(**_BEFORE), shortcut=_SMALL_FRAMES),
+    _results("fog", "The warp helps in simulated fog", "18", "foggy-cityscapes", *_gain_of_warp()),
     *(_claim(f"p_{p}", f"P = 256 beats {p}", "07a", "ablation_warp_pu", "adverse",
              _cell(256, 1), _cell(p, 1)) for p in (128, 512)),
     *(_claim(f"u_{round(100 * u)}", f"U = 1 beats {u}", "07a", "ablation_warp_pu", "adverse",
@@ -339,8 +351,10 @@ WARP_CLAIMS = (
              _placed(prior, False, False), _placed(prior, True, place == "test"))
       for prior in _FIXED
       for place, words in (("target", "the target"), ("test", "target and test"))),
-    _claim("true_boxes", "True boxes beat boxes from masks", "08", "ablation_warp_placement",
-           "adverse", *_boxes(), note="None of our real sources with masks has true boxes."),
+    # Where the real source has no true boxes, the grid starts from a synthetic one.
+    *(_claim("true_boxes", "True boxes beat boxes from masks", "08", "ablation_warp_placement",
+             condition, *_boxes(), published_groups=_boxes(condition="adverse"))
+      for condition in ("adverse", "real")),
     _strategy("mic", "MIC", mic=True, resolutions="single"),
     _strategy("hrda", "HRDA", mic=False, resolutions="hrda"),
     _strategy("hrda-whole", "HRDA without its detail crop", mic=False, resolutions="hrda-whole"),
@@ -351,21 +365,21 @@ WARP_CLAIMS = (
     Claim("warp_focus", "The warp gathers Grad-CAM's heat on cars", "warp_figure_8",
           "warp_diagnosis", "adverse", *_gain_of_warp(metric="focus/car"), published_column=None,
           note="The paper pictures a detector. We measure the heat of a segmenter."),
-    _real_night("night", "The warp helps 2PCNet at night",
-                "03", "night", *_gain_of_warp(), headline=_HELPS),
+    _detects("night", "The warp helps 2PCNet at night",
+             "03", "night", *_gain_of_warp(), headline=_HELPS),
     *(_detects(c, f"The warp helps 2PCNet adapt to {c}", table, c, *_gain_of_warp(),
                grid={"condition": c}, headline=_HELPS)
       for c, table in (("fog", "01"), ("rain", "02"))),
     _detects("acdc", "The warp helps 2PCNet adapt to ACDC", "04", "adverse",
              *_gain_of_warp(), grid={"condition": "adverse"},
              published_groups=_gain_of_warp(condition="acdc")),
-    _real_night("source", "The warp helps detection on the source domain",
-                "16", "source", *_gain_of_warp(**_BEFORE)),
+    _detects("source", "The warp helps detection on the source domain",
+             "16", "source", *_gain_of_warp(**_BEFORE)),
     _detects("clear", "The warp helps detection on BDD100K's clear frames", "17", "source",
              *_gain_of_warp(**_BEFORE, dataset="bdd100k-clear"), grid={"condition": "rain"}),
-    *(_real_night(f"beats_{prior}", f"At night the instance warp beats the {prior} prior",
-                  "03", "night", _with("instance"), _with(prior), grid={"priors": _FIXED_AND_OURS},
-                  headline=_BEATS_STATIC * (prior == "static"))
+    *(_detects(f"beats_{prior}", f"At night the instance warp beats the {prior} prior",
+               "03", "night", _with("instance"), _with(prior),
+               grid={"priors": ["instance", prior]}, headline=_BEATS_STATIC * (prior == "static"))
       for prior in _FIXED),
 )
 # fmt: on

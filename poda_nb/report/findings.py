@@ -40,8 +40,7 @@ _SETS = {
     "colored-mnist": "Colored MNIST",
 }
 _TASKS = {"segment": "Segment", "detect": "Detect", "classify": "Classify"}
-# Where an experiment's chapter has another name. The claims that have none are of detectors.
-_CHAPTERS = {None: "detection", "warp_real_night": "warp_detection"}
+_CHAPTERS = {"segment": "adaptation", "detect": "detection", "classify": "classification"}
 # Each outcome's sign, fill and ink. The signs tell them apart without colour.
 _LOOKS = {
     REPRODUCED: ("▲", "#0072b2", "white"),
@@ -64,7 +63,8 @@ def _in_the_papers_order(judgement: Judgement) -> tuple[bool, bool, str]:
 
 
 def _chapter(claim: Claim) -> str:
-    return _CHAPTERS.get(claim.experiment, str(claim.experiment))
+    is_general = claim.experiment in (None, "main", "shifts")
+    return _CHAPTERS[claim.task] if is_general else str(claim.experiment)
 
 
 def _data_in_words(judgement: Judgement) -> str:

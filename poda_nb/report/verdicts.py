@@ -218,20 +218,22 @@ def _judge(claim: Claim, records: _Records) -> Iterator[Judgement]:
 def judge(*experiments: str, dataset: str = "camvid", profile: str = "laptop") -> list[Judgement]:
     """The claims that these experiments test, or all claims, on each split that has records.
 
-    A claim with no records is judged once, as not run. `laptop` stands for the book's own records,
-    of which some are in the `gpu` profile.
+    A claim with no records is judged once, as not run.
     """
+    claims = [claim for claim in CLAIMS if not experiments or claim.experiment in experiments]
     loaded: dict[str, list[_Records]] = {}
-    judgements = []
-    for claim in (claim for claim in CLAIMS if not experiments or claim.experiment in experiments):
-        own = claim.profile if profile == "laptop" else profile
-        which = repr((claim.experiment, own, claim.grid))
+    by_key: dict[str, dict[tuple[str, str], Judgement]] = {}
+    for claim in claims:
+        which = repr((claim.experiment, claim.grid))
         if claim.experiment and which not in loaded:
-            loaded[which] = list(_records(claim, dataset, own))
-        found = {
-            (judgement.dataset, judgement.split): judgement
-            for records in loaded.get(which, ())
-            for judgement in _judge(claim, records)
-        }
-        judgements += found.values() or [Judgement(claim, _published_scores(claim))]
-    return judgements
+            loaded[which] = list(_records(claim, dataset, profile))
+        found = by_key.setdefault(claim.key, {})
+        for records in loaded.get(which, ()):
+            for judgement in _judge(claim, records):
+                found.setdefault((judgement.dataset, judgement.split), judgement)
+    last = {claim.key: claim for claim in claims}
+    return [
+        judgement
+        for key, found in by_key.items()
+        for judgement in found.values() or [Judgement(last[key], _published_scores(last[key]))]
+    ]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from poda_nb.config.registry import Registry
-from poda_nb.config.settings import FrameSettings, ModelSettings, Settings
+from poda_nb.config.settings import ModelSettings, Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.legend import MAX_CLASSES
 from poda_nb.data.objects import object_classes, with_boxes
@@ -78,10 +78,8 @@ class Task:
         """The classes of a model that is trained on `source`."""
         return self.labelled(source, ()).classes
 
-    def boxed(self, frames: Split, objects: Sequence[str], settings: FrameSettings) -> Split:
-        return with_boxes(
-            frames, objects, settings.box_source == "masks", settings.least_box or 0.0
-        )
+    def boxed(self, frames: Split, objects: Sequence[str], from_masks: bool) -> Split:
+        return with_boxes(frames, objects, from_masks)
 
     def labelled(self, split: Split, classes: Sequence[str]) -> Split:
         """The split with the labels that a model of those classes is scored against."""

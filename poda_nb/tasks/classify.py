@@ -77,7 +77,7 @@ class Classification(Task):
     }
     lacks = (
         *("resolutions", "rare_classes", "points", "night_aug", "warp", "balanced_share"),
-        *("stretch", "least_scale", "least_box"),
+        *("stretch", "least_scale"),
     )
     columns = ("class", "score")
     writes_overlays = False

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from poda_nb.config.settings import FrameSettings, Settings
+from poda_nb.config.settings import Settings
 from poda_nb.data.crops import Crops
 from poda_nb.data.objects import for_detection, object_classes, scored_objects
 from poda_nb.data.sample import Colour, Sample
@@ -129,7 +129,7 @@ class Detection(Task):
         "one-stage": Head.of(detection_heads.one_stage),
         "one-stage-light": Head.of(detection_heads.one_stage_light, cacheable=True),
     }
-    lacks = ("resolutions", "rare_classes", "points", "least_box")
+    lacks = ("resolutions", "rare_classes", "points")
     layers_read = _KEPT_LAYERS
     columns = ("class", "score", "x1", "y1", "x2", "y2")
     uses_vanishing_points = True
@@ -143,8 +143,8 @@ class Detection(Task):
     def classes(self, source: Split, objects: Sequence[str] | None) -> tuple[str, ...]:
         return self.objects(source, objects)
 
-    def boxed(self, frames: Split, objects: Sequence[str], settings: FrameSettings) -> Split:
-        return for_detection(frames, objects, settings.box_source == "masks")
+    def boxed(self, frames: Split, objects: Sequence[str], from_masks: bool) -> Split:
+        return for_detection(frames, objects, from_masks)
 
     def labelled(self, split: Split, classes: Sequence[str]) -> Split:
         return for_detection(split, classes)

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate
-from torchvision.models.convnext import LayerNorm2d
 
 from poda_nb.config.fields import EARLY_HRDA
 from poda_nb.config.settings import ModelSettings, Settings
@@ -20,7 +18,7 @@ from poda_nb.data.split import Split
 from poda_nb.data.views import Sizing, Survey, Views, resize_labels
 from poda_nb.models.backbones import Backbone
 from poda_nb.models.daformer import AttentionHead, DAFormerHead, HrdaHead, SegFormerHead, cells_of
-from poda_nb.models.heads import DeepLabHead, Features, LinearHead, SemanticFpnHead, SlimHead
+from poda_nb.models.heads import DeepLabHead, Features, SemanticFpnHead, SlimHead
 from poda_nb.models.images import check_images
 from poda_nb.models.trunk import Levels
 from poda_nb.tasks import TASKS, Head, Keeper, Task
@@ -198,9 +196,6 @@ class Segmentation(Task):
     name, labels, network, scores = "segment", "masks", Segmenter, PixelScores
     heads: ClassVar = {
         "slim": Head.of(SlimHead, cacheable=True),
-        "slim-dropout": Head.of(partial(SlimHead, dropout=0.3), cacheable=True),
-        "slim-layer-norm": Head.of(partial(SlimHead, norm=LayerNorm2d), cacheable=True),
-        "slim-linear": Head.of(LinearHead, cacheable=True),
         "deeplab": Head.of(DeepLabHead),
         "fpn": Head.of(SemanticFpnHead),
         "segformer": Head.of(SegFormerHead),

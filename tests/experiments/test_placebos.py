@@ -115,7 +115,7 @@ def test_each_shift_has_every_arm_for_every_seed():
             seeds.setdefault((*cell, trial.changes.get("prompt")), []).append(run.settings["seed"])
         assert run.settings.flat().get("redraw_styles", True)
     for shift in SHIFTS:
-        wanted = list(range(40 if shift.task == "segment" else 20))
+        wanted = list(range(20 if shift.task == "segment" else 10))
         arms = dict.fromkeys(("source-only", "control", *PLACEBOS)) | {"poda": shift.prompt}
         for split in (shift.split, shift.source_split):
             for arm in arms.items():

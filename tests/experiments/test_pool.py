@@ -29,18 +29,13 @@ def graph(*jobs):
 
 
 def test_a_stage_that_two_experiments_share_is_one_node(empty_store):
-    stages = graph(
-        job("main", settings={"redraw_styles": [True]}), job("ablation_layers", layers=["1", "1+2"])
-    ).values()
+    stages = graph(job("main"), job("ablation_layers", layers=["1", "1+2"])).values()
     kinds = Counter((stage.job.name, stage.kind) for stage in stages)
     # Each seed has a source model, a control and PØDA, with one block of styles.
     assert (kinds["main", "mine"], kinds["main", "train"]) == (2, 6)
-    # The ablation adds only each seed's styles for layer 2, and the arm that uses them.
-    assert [s.layer for s in stages if (s.job.name, s.kind) == ("ablation_layers", "mine")] == [
-        2,
-        2,
-    ]
-    assert kinds["ablation_layers", "train"] == 2
+    # The ablation takes seed 0's styles for layer 1, and adds only its own two arms.
+    assert [s.layer for s in stages if (s.job.name, s.kind) == ("ablation_layers", "mine")] == [2]
+    assert kinds["ablation_layers", "train"] == 4
 
 
 def test_seeds_that_redraw_their_styles_each_mine_their_own(empty_store):

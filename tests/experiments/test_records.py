@@ -18,9 +18,8 @@ from poda_nb.methods import METHODS
 OLD = Path(__file__).parents[1] / "reference" / "records_0.3.0.csv"
 SMOKE = {"dataset": "streets", "profile": "smoke", "seeds": 1}
 WARPED = {name for name, e in EXPERIMENTS.items() if e.trials.__module__.endswith("instance_warp")}
+NOT_MEASURED = {"shifts"}
 CONTROLLED_BY_A_SETTING = {*WARPED, "detection_boxes"}
-RECORDED = [(name, profile) for name, e in EXPERIMENTS.items() for profile in e.recorded_profiles]
-ON_OUR_DATA_ONLY = {"uncommon_conditions", "shifts", "warp_real_night"}
 
 
 @pytest.fixture
@@ -32,15 +31,14 @@ def empty_book(tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize(("name", "profile"), RECORDED)
-def test_committed_records_cover_the_default_grid_and_nothing_stale(name, profile):
-    records = read_records(name)
-    assert set(records["profile"]) == set(EXPERIMENTS[name].recorded_profiles)
-    records = records[records["profile"] == profile]
-    trials = (
-        t for source in EXPERIMENTS[name].sources(profile) for t in plan(name, source, profile)
-    )
-    wanted = {(trial.recipe, split) for trial in trials for split in trial.splits}
+def test_an_experiment_that_is_listed_as_not_measured_has_no_records():
+    assert all(read_records(name).empty for name in NOT_MEASURED)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in NOT_MEASURED])
+def test_committed_records_cover_the_default_grid_and_nothing_stale(name):
+    records = read_records(name).query("profile == 'laptop'")
+    wanted = {(trial.recipe, split) for trial in plan(name) for split in trial.splits}
     assert wanted == set(zip(records["recipe"], records["split"]))
     assert records["seed"].nunique() >= 3
     assert not records.duplicated(["recipe", "split", "metric"]).any()
@@ -48,13 +46,12 @@ def test_committed_records_cover_the_default_grid_and_nothing_stale(name, profil
     assert "warp" not in records or "none" in set(records["warp"])
 
 
-@pytest.mark.parametrize("name", sorted(set(EXPERIMENTS) - ON_OUR_DATA_ONLY))
+@pytest.mark.parametrize("name", sorted(set(EXPERIMENTS) - {"uncommon_conditions", "shifts"}))
 def test_every_table_can_be_planned_for_the_papers_data(name):
     dataset, split = {
         **dict.fromkeys(WARPED, ("cityscapes", "acdc/all-val")),
         **dict.fromkeys(("warping", "detection_boxes"), ("cityscapes", "val")),
         **dict.fromkeys(("detection", "better_detection"), ("diverse-weather", "day-foggy")),
-        "tuning": ("cityscapes", "acdc/night-train"),
         "warp_detection": ("bdd100k", "dark-val"),
         "classification": ("cub", "cub-paintings/test"),
     }.get(name, ("cityscapes", "acdc/night-val"))

@@ -10,12 +10,8 @@ from poda_nb.experiments.prompts import PROMPTS
 from poda_nb.experiments.trial import Trial
 
 NIGHT = PROMPTS["night"]
-# Where a verdict rests on them, each seed mines its own styles, from crops of its own.
-OWN_STYLES = {"redraw_styles": True}
-# Mining is the costly stage on a CPU, so the seeds of the other trials share one set of styles.
+# Mining is the costly stage, so the seeds of most trials share one set of styles.
 SHARED_STYLES = {"style_seed": 0}
-# For a headline claim's second interval, which resamples runs of test frames.
-IN_RUNS = {"test_runs": 8}
 
 Conditions = Sequence[str] | None
 

@@ -3,11 +3,9 @@
 from itertools import product
 from typing import Any
 
-from poda_nb.config.profiles import profile_values
 from poda_nb.data.split import Dataset
 from poda_nb.experiments.grids import (
     NIGHT,
-    OWN_STYLES,
     SHARED_STYLES,
     Conditions,
     NotInData,
@@ -18,12 +16,11 @@ from poda_nb.experiments.grids import (
 from poda_nb.experiments.grids.tasks import DETECTION_CONDITIONS, detecting, detection_splits
 from poda_nb.experiments.prompts import prompt_for
 from poda_nb.experiments.trial import Trial
-from poda_nb.methods.poda import PODA_PLUS
 
 
-def better_recipe(data: Dataset, profile: str, prompt: str = NIGHT) -> list[Trial]:
-    """PØDA-plus against PØDA and the placebos, and each of its two parts alone."""
-    splits = splits_for(data, ["night"])
+def better_recipe(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
+    """PØDA-plus against PØDA, and each of its two parts alone."""
+    splits = splits_for(data, or_available(data, None, ("night", "deep-night")))
     variants: list[tuple[str, dict[str, Any]]] = [
         ("poda", {}),
         ("poda-plus", {}),
@@ -31,16 +28,8 @@ def better_recipe(data: Dataset, profile: str, prompt: str = NIGHT) -> list[Tria
         ("poda-plus", {"mining_steps": 100, "mining_rate": 1.0}),
         ("poda-plus", {"unstyled": 0.25}),
     ]
-    tried = [Trial(name, splits, {"prompt": prompt, **own}, OWN_STYLES) for name, own in variants]
-    return references(splits) + tried + _placebos_of_plus(splits, profile)
-
-
-def _placebos_of_plus(splits: tuple[str, ...], profile: str) -> list[Trial]:
-    recipe = PODA_PLUS.defaults(profile_values(profile, "poda", "segment"))
-    return [
-        Trial("no-prompt", splits, {"style_mixing": True}, OWN_STYLES),
-        Trial("wrong-prompt", splits, recipe, OWN_STYLES),
-    ]
+    tried = [Trial(method, splits, {"prompt": prompt, **changes}) for method, changes in variants]
+    return references(splits) + tried
 
 
 def better_detection(data: Dataset, profile: str, conditions: Conditions = None) -> list[Trial]:

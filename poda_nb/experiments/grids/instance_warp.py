@@ -1,7 +1,6 @@
 """Instance-Warp's segmentation tables. A warp's control is the same trial with `warp` none."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -10,7 +9,6 @@ from poda_nb.data.catalogue import DATASETS
 from poda_nb.data.split import Dataset
 from poda_nb.errors import unknown
 from poda_nb.experiments.grids import (
-    IN_RUNS,
     Conditions,
     from_synthetic_side,
     or_available,
@@ -94,17 +92,7 @@ def warp_results(
                 trials += [warped("source-only", splits, warp, **before)]
                 trials += [warped("self-training", splits, warp, **changes)]
         trials.append(warped("control", splits, "none", **before))
-    return [replace(trial, common=IN_RUNS) for trial in trials] if profile == "gpu" else trials
-
-
-def warp_scaling(
-    data: Dataset, sides: Sequence[int] = (180, 360), lengths: Sequence[int] = (100, 300, 1_000)
-) -> list[Trial]:
-    """How the warp's effect on a supervised model moves with resolution and training length."""
-    return [
-        warped("source-only", _usual(data)[0], warp, short_side=side, source_steps=count)
-        for side, count, warp in product(sides, lengths, PAIR)
-    ]
+    return trials
 
 
 def ablation_warp_pu(
@@ -129,14 +117,13 @@ def ablation_warp_pu(
         trials.append(warped("self-training", splits, "instance", **target, **changes))
     for share, warp in product(shares, PAIR):
         # The authors shorten training along with the data.
-        is_shortened = profile in ("gpu", "paper")
-        steps = {"source_steps": round(share * usual["source_steps"])} if is_shortened else {}
+        steps = {"source_steps": round(share * usual["source_steps"])} if profile == "paper" else {}
         trials.append(warped("source-only", splits, warp, balanced_share=share, **steps))
     return trials
 
 
 def ablation_warp_placement(
-    data: Dataset, profile: str, priors: Sequence[str] = ("static", "geometric")
+    data: Dataset, priors: Sequence[str] = ("static", "geometric")
 ) -> list[Trial]:
     """Table 8: warping target and test images too, and true boxes against those from masks."""
     splits, target = _usual(data)
@@ -148,8 +135,6 @@ def ablation_warp_placement(
     # Where the data has no true boxes, the comparison starts from a synthetic set that has.
     if data.true_boxes_in:
         trials.append(warped("self-training", splits, "instance", **target))
-        if profile == "gpu":  # which is kept for real photographs
-            return trials
         splits, target = _synthetic_to_real(data)
         target |= _authors_mask(data)
         trials.append(warped("self-training", splits, "none", **target))

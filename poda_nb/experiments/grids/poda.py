@@ -6,7 +6,6 @@ from typing import Any
 from poda_nb.data.split import Dataset
 from poda_nb.experiments.grids import (
     NIGHT,
-    OWN_STYLES,
     SHARED_STYLES,
     Conditions,
     from_synthetic_side,
@@ -15,14 +14,7 @@ from poda_nb.experiments.grids import (
     splits_for,
     unlabelled_for,
 )
-from poda_nb.experiments.prompts import (
-    IRRELEVANT,
-    PARAPHRASES,
-    PROMPTS,
-    SAME_CONDITION,
-    TABLE_4_PROMPTS,
-    prompt_for,
-)
+from poda_nb.experiments.prompts import PROMPTS, SAME_CONDITION, TABLE_4_PROMPTS, prompt_for
 from poda_nb.experiments.trial import Trial
 from poda_nb.methods import METHODS
 from poda_nb.methods.clipstyler import CLIPSTYLER
@@ -30,39 +22,26 @@ from poda_nb.methods.clipstyler import CLIPSTYLER
 PAPER_CONDITIONS = ("night", "snow", "rain", "game")
 UNCOMMON_CONDITIONS = ("fire", "sandstorm", "old-film")
 BASELINE_METHODS = ("poda", "clipstyler", "sm-ppm", "darken", "source-styles", "target-styles")
-ARCHITECTURES = ("RN50/slim", "RN50/fpn")
+ARCHITECTURES = ("RN50/slim", "RN50/fpn", "RN50/deeplab")
 TABLES_2_AND_3 = {"methods": ("poda", "clipstyler", "sm-ppm"), "conditions": None}
-# The other conditions are simulated in our data, so they are left to the `paper` profile.
-AT_NIGHT = ("night",)
-EVERY_CONDITION = {"conditions": None}
-NIGHT_PROMPTS = (NIGHT, *PARAPHRASES["night"], *(PROMPTS[c] for c in ("snow", "rain")), *IRRELEVANT)
-TABLE_4 = {"prompts": None, "conditions": None}
 TABLE_9 = {"models": ("RN50/fpn", "RN101/deeplab"), "conditions": None}
 
 
 def _poda(splits: tuple[str, ...], prompt: str, **changes: Any) -> Trial:
-    return Trial("poda", splits, {"prompt": prompt, **changes}, OWN_STYLES)
+    # The night styles of every seed are already mined for `main`.
+    sharing = {} if prompt == NIGHT else SHARED_STYLES
+    return Trial("poda", splits, {"prompt": prompt, **sharing, **changes})
 
 
 def _poda_per_condition(data: Dataset, conditions: Sequence[str], **changes: Any) -> list[Trial]:
     return [_poda(splits_for(data, [name]), prompt_for(name), **changes) for name in conditions]
 
 
-def _sharing_styles(splits: tuple[str, ...], prompt: str, **changes: Any) -> Trial:
-    # The night styles of every seed are already mined for `main`.
-    sharing = {} if prompt == NIGHT else SHARED_STYLES
-    return Trial("poda", splits, {"prompt": prompt, **sharing, **changes})
-
-
-def _tour(data: Dataset, conditions: Sequence[str]) -> list[Trial]:
-    """Many conditions, most of them simulated, each with its own prompt."""
-    each = [_sharing_styles(splits_for(data, [name]), prompt_for(name)) for name in conditions]
-    return references(splits_for(data, conditions)) + each
-
-
-def _vary(data: Dataset, prompt: str, name: str, values: Sequence[Any]) -> list[Trial]:
+def _vary(
+    data: Dataset, prompt: str, name: str, values: Sequence[Any], **fixed: Any
+) -> list[Trial]:
     splits = splits_for(data, ["night"])
-    return references(splits) + [_poda(splits, prompt, **{name: v}) for v in values]
+    return references(splits) + [_poda(splits, prompt, **{name: v}, **fixed) for v in values]
 
 
 def main(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
@@ -78,42 +57,42 @@ def main_results(data: Dataset, conditions: Conditions = None) -> list[Trial]:
         conditions = or_available(data, None, ("night", *SAME_CONDITION, "snow", "rain", "fog"))
         conditions = [*conditions, *(("game", "real") if "game" in data.targets else ())]
     forward = [name for name in conditions if name != "real"]
-    trials = _tour(data, forward)
+    trials = references(splits_for(data, forward)) + _poda_per_condition(data, forward)
     if "real" in conditions:
         synthetic, splits = from_synthetic_side(data)
         trials += references(splits, dataset=synthetic)
-        trials += [_sharing_styles(splits, PROMPTS["real"], dataset=synthetic)]
+        trials += [_poda(splits, PROMPTS["real"], dataset=synthetic)]
     return trials
 
 
 def ablation_prompts(
-    data: Dataset, prompts: Sequence[str] | None = NIGHT_PROMPTS, conditions: Conditions = AT_NIGHT
+    data: Dataset, prompts: Sequence[str] | None = None, conditions: Conditions = None
 ) -> list[Trial]:
     """Table 4: relevant and irrelevant prompts, each scored on every condition."""
     splits = splits_for(data, or_available(data, conditions, PAPER_CONDITIONS))
     prompts = TABLE_4_PROMPTS if prompts is None else prompts
-    return references(splits) + [_poda(splits, prompt) for prompt in prompts]
+    return references(splits) + [_poda(splits, prompt, **SHARED_STYLES) for prompt in prompts]
 
 
 def ablation_layers(
     data: Dataset, layers: Sequence[Any] = ("1", "1+2", "1+3", "1+4"), prompt: str = NIGHT
 ) -> list[Trial]:
     """Table 5: restyling a later layer as well as layer 1."""
-    return _vary(data, prompt, "layers", layers)
+    return _vary(data, prompt, "layers", layers, **SHARED_STYLES)
 
 
 def ablation_style_count(
     data: Dataset, counts: Sequence[int | None] = (1, 2, 8, 32, None), prompt: str = NIGHT
 ) -> list[Trial]:
     """Section 4.3: from one mined style to one for every frame."""
-    return _vary(data, prompt, "styles", counts)
+    return _vary(data, prompt, "styles", counts, style_seed=None)
 
 
 def ablation_init(
     data: Dataset, starts: Sequence[str] = ("source", "identity", "random"), prompt: str = NIGHT
 ) -> list[Trial]:
     """Table 12: where mining starts."""
-    return _vary(data, prompt, "mining_start", starts)
+    return _vary(data, prompt, "mining_start", starts, **SHARED_STYLES)
 
 
 def ablation_steps(
@@ -121,11 +100,11 @@ def ablation_steps(
 ) -> list[Trial]:
     """Figure 7: the number of mining steps."""
     # In rising order, each count goes on from the one before.
-    return _vary(data, prompt, "mining_steps", sorted(steps))
+    return _vary(data, prompt, "mining_steps", sorted(steps), **SHARED_STYLES)
 
 
 def ablation_freezing(
-    data: Dataset, frozen_layers: Sequence[int] = (4, 1, 0), conditions: Conditions = AT_NIGHT
+    data: Dataset, frozen_layers: Sequence[int] = (4, 1, 0), conditions: Conditions = None
 ) -> list[Trial]:
     """Tables 1 and 6: a frozen trunk, one frozen up to layer 1, and one that all trains."""
     conditions = or_available(data, conditions, PAPER_CONDITIONS)
@@ -136,11 +115,11 @@ def ablation_freezing(
             trials.append(Trial("source-only", splits, changes))
         else:
             trials += references(splits, **changes)
-            trials += _poda_per_condition(data, conditions, **changes)
+            trials += _poda_per_condition(data, conditions, **changes, **SHARED_STYLES)
     return trials
 
 
-def ablation_pretraining(data: Dataset, conditions: Conditions = AT_NIGHT) -> list[Trial]:
+def ablation_pretraining(data: Dataset, conditions: Conditions = None) -> list[Trial]:
     """Table 13: fine-tuning the source model, against a new head on restyled features."""
     conditions = or_available(data, conditions, PAPER_CONDITIONS)
     splits = splits_for(data, conditions)
@@ -152,7 +131,7 @@ def ablation_pretraining(data: Dataset, conditions: Conditions = AT_NIGHT) -> li
 
 
 def generalisation(
-    data: Dataset, noise_db: Sequence[float] = (20.0,), conditions: Conditions = AT_NIGHT
+    data: Dataset, noise_db: Sequence[float] = (20.0,), conditions: Conditions = None
 ) -> list[Trial]:
     """Table 7: noise on the source model's styles, then PØDA, then style mixing."""
     conditions = or_available(data, conditions, PAPER_CONDITIONS)
@@ -167,7 +146,7 @@ def generalisation(
 
 
 def architectures(
-    data: Dataset, models: Sequence[str] = ARCHITECTURES, conditions: Conditions = AT_NIGHT
+    data: Dataset, models: Sequence[str] = ARCHITECTURES, conditions: Conditions = ("night",)
 ) -> list[Trial]:
     """Table 9: other heads and backbones, each written BACKBONE/HEAD."""
     conditions = or_available(data, conditions, PAPER_CONDITIONS)
@@ -176,7 +155,7 @@ def architectures(
         backbone, _, head = model.partition("/")
         changes = {"backbone": backbone, "head": head, "dilate": head == "deeplab", "copies": None}
         trials += references(splits_for(data, conditions), **changes)
-        trials += _poda_per_condition(data, conditions, **changes)
+        trials += _poda_per_condition(data, conditions, **changes, **SHARED_STYLES)
     return trials
 
 
@@ -184,7 +163,7 @@ def baselines(
     data: Dataset,
     methods: Sequence[str] = BASELINE_METHODS,
     prompt: str = NIGHT,
-    conditions: Conditions = AT_NIGHT,
+    conditions: Conditions = ("night",),
 ) -> list[Trial]:
     """Tables 2, 3 and 8: CLIPstyler, SM-PPM, and the controls that the paper lacks."""
     if conditions is None:
@@ -209,17 +188,14 @@ def baselines(
             if "target_split" in options:
                 own = {"target_split": f"{data.name}/{data.source_train}"}
                 changes |= own if source else unlabelled_for(data, condition)
-            own_styles = OWN_STYLES if "redraw_styles" in options else {}
-            # CLIPstyler is slow, and gives no verdict at this size.
-            seeds = 5 if METHODS[name] is CLIPSTYLER else None
-            trials.append(Trial(name, splits, changes, own_styles, seeds))
+            trials.append(Trial(name, splits, changes))
     return trials
 
 
 def uncommon_conditions(data: Dataset, conditions: Conditions = UNCOMMON_CONDITIONS) -> list[Trial]:
     """Figure 6: fire, sandstorm and old film."""
     conditions = or_available(data, conditions, UNCOMMON_CONDITIONS)
-    return _tour(data, conditions)
+    return references(splits_for(data, conditions)) + _poda_per_condition(data, conditions)
 
 
 def precision(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
@@ -230,6 +206,6 @@ def precision(data: Dataset, prompt: str = NIGHT) -> list[Trial]:
         for name in ("fastest", "float32")
         for trial in (
             *references(splits, precision=name),
-            _sharing_styles(splits, prompt, precision=name, **SHARED_STYLES),
+            _poda(splits, prompt, precision=name, **SHARED_STYLES),
         )
     ]

@@ -14,7 +14,7 @@ from poda_nb.tools.bench.versions import Duel
 Sizes = dict[str, tuple[int, dict[str, str]]]
 SIZES: Sizes = {
     "main": (4, {}),
-    "ablation_layers": (1, {}),  # from a second seed on, 0.3.0 would share its styles
+    "ablation_layers": (2, {}),
     "detection": (1, {"conditions": "night,fog"}),
     "warp_results": (1, {"priors": "instance", "conditions": "night"}),
 }
@@ -34,7 +34,7 @@ def agreement(experiment: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> dict
     """
     headline = find_experiment(experiment).metrics[0]
     sweeps = [ours, theirs, read_records(experiment, prefer_own=False)]
-    varied = sorted({name for rows in sweeps for name in varied_columns(rows)} - {"style_seed"})
+    varied = sorted({name for rows in sweeps for name in varied_columns(rows)})
     cell = ["dataset", "profile", "split", "method", *varied]
     new, old, book = (
         rows[rows["metric"] == headline]
