@@ -26,6 +26,18 @@ from poda_nb.tools.kernels import private_kernel
 
 # Shutting a kernel down starts with an interrupt, which it would sometimes log as an error.
 _QUIET_KERNEL = ["--IPKernelApp.log_level=CRITICAL"]
+# Marks a cell that asserts what the prose says of the chapter's own run.
+DEFAULTS_TAG = "with-defaults"
+
+
+def _to_run(chapter: Chapter, changes: Mapping[str, Any]) -> NotebookNode:
+    """With other parameters a result may rightly differ, and must not stop the run."""
+    notebook = chapter.read()
+    if changes:
+        notebook.cells = [
+            c for c in notebook.cells if DEFAULTS_TAG not in c.metadata.get("tags", ())
+        ]
+    return notebook
 
 
 def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
@@ -34,7 +46,7 @@ def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
     started = time.perf_counter()
     with TemporaryDirectory() as folder:
         source, read_log = Path(folder, "chapter.ipynb"), Path(folder, "read.txt")
-        nbformat.write(chapter.read(), source)
+        nbformat.write(_to_run(chapter, changes), source)
         read_log.touch()
         # IPython would keep its history in the home folder, and run the user's start-up files.
         variables = {READ_LOG_VARIABLE: str(read_log), "IPYTHONDIR": folder}
