@@ -19,9 +19,9 @@ settings.register_profile("quick", max_examples=25, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 BOOK = Path(__file__).parents[1]
-# These folders' tests train models, and these fixtures start a kernel or build the site.
+# These folders' tests train models, and these fixtures start a kernel, a build or a browser.
 LONG_FOLDERS = {"coursework", "engine", "experiments", "models", "tasks"}
-LONG_FIXTURES = {"warm_python", "site"}
+LONG_FIXTURES = {"warm_python", "site", "browser"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -92,6 +92,13 @@ class _Panel:
     theirs: pd.DataFrame
 
     @property
+    def title(self) -> str:
+        """CamVid's dusk stands in for the papers' night, but a reader must not take it for that."""
+        return (
+            "dusk" if (self.heading, self.data) == ("night", "camvid/dusk-test") else self.heading
+        )
+
+    @property
     def labels(self) -> list[str]:
         return list(dict.fromkeys([*self.ours["label"], *self.theirs["label"]]))
 
@@ -211,7 +218,7 @@ class Comparison:
             gains = self._gains(runs)
             gain = str(Difference.of(gains)) if gains.count() else "no control" * (len(gains) > 0)
             on_source = "" if panel.condition == SOURCE else _spread(runs["source_value"])
-            lines[panel.heading, label] = {
+            lines[panel.title, label] = {
                 f"Published {self._metric}": "".join(
                     mean_and_sd(row["value"], row["sd"], digits) for row in stated
                 ),
@@ -220,7 +227,7 @@ class Comparison:
                 f"Measured source {self._metric}": on_source,
             }
         frame = pd.DataFrame.from_dict(lines, orient="index")
-        tested = [f"{panel.heading} is {panel.data}" for panel in self._panels]
+        tested = [f"{panel.title} is {panel.data}" for panel in self._panels]
         if "data" in self.paper and len(self.paper):
             tested[-1] += f". Published: {'; '.join(self.paper['data'].unique())}"
         caption = f"Mean ± sd, and paired 95% intervals. Here {'; '.join(tested)}."

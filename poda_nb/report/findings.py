@@ -40,7 +40,8 @@ _SETS = {
     "colored-mnist": "Colored MNIST",
 }
 _TASKS = {"segment": "Segment", "detect": "Detect", "classify": "Classify"}
-_CHAPTERS = {"segment": "adaptation", "detect": "detection", "classify": "classification"}
+# Where an experiment's chapter has another name. The claims that have none are of detectors.
+_CHAPTERS = {None: "detection", "main": "adaptation"}
 # Each outcome's sign, fill and ink. The signs tell them apart without colour.
 _LOOKS = {
     REPRODUCED: ("▲", "#0072b2", "white"),
@@ -63,8 +64,7 @@ def _in_the_papers_order(judgement: Judgement) -> tuple[bool, bool, str]:
 
 
 def _chapter(claim: Claim) -> str:
-    is_general = claim.experiment in (None, "main", "shifts")
-    return _CHAPTERS[claim.task] if is_general else str(claim.experiment)
+    return _CHAPTERS.get(claim.experiment, str(claim.experiment))
 
 
 def _data_in_words(judgement: Judgement) -> str:

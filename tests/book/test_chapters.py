@@ -1,11 +1,13 @@
 import ast
 import json
 import re
+from contextlib import nullcontext
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from nbformat.v4 import new_output
+from papermill import PapermillExecutionError
 
 import poda_nb
 from poda_nb import report
@@ -39,11 +41,13 @@ SMOKE_EXCEPTIONS = {
     "classification": {"dataset": "colored-mnist"},
     "ablation_warp_placement": {"priors": "static"},
     "explorer": {"prompts": "a $dark$ <road>"},
+    "shifts": {"conditions": "CamVid dusk"},
 }
 # The costliest grids. They also show that a chapter runs where there is no interval to give.
 ONE_SEED = (
     *("ablation_freezing", "architectures", "baselines", "better_recipe", "classification"),
     *("detection", "warp_detection", "warp_meets_pin", "warp_results", "warp_strategies"),
+    "shifts",
 )
 
 
@@ -61,12 +65,25 @@ def assert_clean(notebook):
 
 
 @every_chapter
-def test_runs_with_its_solutions_in_the_smoke_profile(chapter, warm_kernels):
+def test_runs_with_its_solutions_in_the_smoke_profile(chapter, warm_kernels, request):
+    if chapter.name == "shifts":  # it has no simulated data
+        request.getfixturevalue("camvid_folder")
     given = SMOKE | SMOKE_EXCEPTIONS.get(chapter.name, {})
     given["seeds"] = 1 if chapter.name in ONE_SEED else 2
     notebook = execute(chapter, {n: value for n, value in given.items() if n in chapter.defaults})
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
     assert_clean(notebook)
+
+
+@pytest.mark.parametrize(("given", "stops"), [({}, True), ({"seed": 1}, False)])
+def test_a_claim_about_the_default_run_is_checked_only_there(given, stops, tmp_path, warm_kernels):
+    source = tmp_path / "claim.py"
+    source.write_text(
+        CHAPTERS["pin"].source.read_text("utf-8").partition("# %%")[0]
+        + '# %% tags=["parameters"]\nseed = 0\n\n# %% tags=["with-defaults"]\nassert seed > 5\n'
+    )
+    with pytest.raises(PapermillExecutionError) if stops else nullcontext():
+        execute(Chapter(source), given)
 
 
 @every_chapter
@@ -90,6 +107,14 @@ def test_prose_has_exercises_and_no_typed_score(chapter):
     assert re.findall(r"(?<!\*)\{glue:text\}`\w+_published`", prose) == []
     solutions = re.findall(r":class: dropdown\n```(.*?)```\{solution-end\}", prose, re.DOTALL)
     assert all(len(explanation.split()) >= 5 for explanation in solutions)
+
+
+@every_chapter
+def test_every_solution_with_code_asserts_something(chapter):
+    source = chapter.source.read_text("utf-8")
+    for label, solution in re.findall(r"(?s)\{solution-start\} (\S+)(.*?)\{solution-end", source):
+        code = re.findall(r"(?m)^[^#\n].*", solution)
+        assert not code or any("assert" in line for line in code), label
 
 
 def package_names(source):

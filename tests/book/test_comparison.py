@@ -61,7 +61,7 @@ def test_all_rows_are_kept_and_can_be_compared_again():
 def test_published_rows_meet_their_measured_ones_without_a_wording():
     rows = report.book_records("ablation_layers")
     frame = report.Comparison(rows, report.published("table_05")).table().frame
-    line = frame.loc["night", "PØDA, layers=1"]
+    line = frame.loc["dusk", "PØDA, layers=1"]
     assert line["Published mIoU"].startswith("25.03")
     assert "not run" not in set(frame["Measured mIoU"])
 

@@ -3,23 +3,19 @@
 import csv
 import io
 import re
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urldefrag
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from poda_nb import report
 from poda_nb.tools.book import execute
 from poda_nb.tools.book.chapters import find_chapter
 from poda_nb.tools.book.site import build_site, read_config, repository
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
-# Intercepting requests would do too, but it turns off the browser's cache.
-NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 PHONE, DESKTOP = {"width": 375, "height": 740}, {"width": 1366, "height": 800}
 
 FAULTS = r"""() => {
@@ -75,23 +71,18 @@ def address(site):
 
 
 @pytest.fixture
-def page(address):
-    if not (program := next(filter(None, map(shutil.which, BROWSERS)), None)):
-        pytest.skip("Chromium is not on the PATH")
+def page(browser, address):
     complaints = []
 
     def note_if_foreign(request):
         if not request.url.startswith(address):
             complaints.append(f"asked the network for {request.url}")
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=[NO_NETWORK])
-        tab = browser.new_page(base_url=address, viewport=DESKTOP)
-        tab.on("request", note_if_foreign)
-        tab.on("pageerror", lambda error: complaints.append(f"{tab.url}: {error}"))
-        tab.on("console", lambda m: m.type == "error" and complaints.append(f"{tab.url}: {m.text}"))
-        yield tab
-        browser.close()
+    tab = browser.new_page(base_url=address, viewport=DESKTOP)
+    tab.on("request", note_if_foreign)
+    tab.on("pageerror", lambda error: complaints.append(f"{tab.url}: {error}"))
+    tab.on("console", lambda m: m.type == "error" and complaints.append(f"{tab.url}: {m.text}"))
+    yield tab
     assert complaints == []
 
 

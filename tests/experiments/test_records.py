@@ -18,7 +18,8 @@ from poda_nb.methods import METHODS
 OLD = Path(__file__).parents[1] / "reference" / "records_0.3.0.csv"
 SMOKE = {"dataset": "streets", "profile": "smoke", "seeds": 1}
 WARPED = {name for name, e in EXPERIMENTS.items() if e.trials.__module__.endswith("instance_warp")}
-NOT_MEASURED = {"shifts"}
+# Where the book has records of only a part of the default grid.
+RECORDED_PART = {"shifts": {"conditions": ["CamVid dusk"]}}
 CONTROLLED_BY_A_SETTING = {*WARPED, "detection_boxes"}
 
 
@@ -31,14 +32,11 @@ def empty_book(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_an_experiment_that_is_listed_as_not_measured_has_no_records():
-    assert all(read_records(name).empty for name in NOT_MEASURED)
-
-
-@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name not in NOT_MEASURED])
+@pytest.mark.parametrize("name", EXPERIMENTS)
 def test_committed_records_cover_the_default_grid_and_nothing_stale(name):
     records = read_records(name).query("profile == 'laptop'")
-    wanted = {(trial.recipe, split) for trial in plan(name) for split in trial.splits}
+    trials = plan(name, **RECORDED_PART.get(name, {}))
+    wanted = {(trial.recipe, split) for trial in trials for split in trial.splits}
     assert wanted == set(zip(records["recipe"], records["split"]))
     assert records["seed"].nunique() >= 3
     assert not records.duplicated(["recipe", "split", "metric"]).any()
