@@ -5,17 +5,19 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import torch
+from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from torch import Tensor
 
-from poda_nb.data.sample import IGNORE, Sample
+from poda_nb.data.sample import IGNORE, Colour, Sample
 from poda_nb.report.figure import Figure, finish
 from poda_nb.tasks.detect import Detector
 from poda_nb.tasks.network import Network
-from poda_nb.tasks.painting import class_colours, outlined
+from poda_nb.tasks.painting import LEAST_DRAWN_SCORE, class_colours, distinct_colours, outlined
 
 # Yellow, sky blue and vermilion, from Okabe and Ito's colour-blind-safe set.
 BOX_COLOURS = ((240, 228, 66), (86, 180, 233), (213, 94, 0))
+_TAG_INCHES = (0.36, 0.17)  # the width and height of a score on its box
 
 
 def palette(classes: Sequence[str]) -> Tensor:
@@ -96,14 +98,53 @@ def detection_grid(
     caption: str = "",
 ) -> Figure:
     """True boxes and each model's confident ones. A list of models gives one to each row."""
-    rows = []
-    for sample, *row_models in zip(samples, *_by_row(models, len(samples))):
-        classes = row_models[0].classes
-        colours = BOX_COLOURS * len(classes)
+    by_row = _by_row(models, len(samples))
+    classes = by_row[0][0].classes
+    colours = BOX_COLOURS if len(classes) <= len(BOX_COLOURS) else distinct_colours(len(classes))
+    rows, panels = [], []
+    for sample, *row_models in zip(samples, *by_row):
         found = [{"boxes": sample.boxes, "labels": sample.box_classes}]
-        found += [model.predict(sample.image[None])[0] for model in row_models]
-        rows.append([outlined(sample.image, objects, classes, colours) for objects in found])
-    return picture_grid(rows, ["truth", *models], row_names, caption=caption)
+        found += [_confident(model.predict(sample.image[None])[0]) for model in row_models]
+        # Text that is painted into a frame shrinks with it, so the scores are added afterwards.
+        bare = ({"boxes": objects["boxes"], "labels": objects["labels"]} for objects in found)
+        rows.append([outlined(sample.image, objects, classes, colours) for objects in bare])
+        panels += found
+    figure = picture_grid(rows, ["truth", *models], row_names, caption=caption)
+    drawing = figure.drawing
+    for axes, objects in zip(drawing.axes, panels):
+        if "scores" in objects:
+            _tag_scores(axes, objects, colours, drawing.get_figwidth() / len(rows[0]))
+    key = [Patch(fc=_shade(colour), ec="grey") for colour in colours[: len(classes)]]
+    legend = drawing.legend(key, classes, loc="outside lower center", ncols=6, frameon=False)
+    plt.setp(legend.get_texts(), parse_math=False)
+    drawing.set_figheight(drawing.get_figheight() + 0.35)
+    return figure
+
+
+def _shade(colour: Colour) -> str:
+    return f"#{bytes(colour).hex()}"
+
+
+def _confident(objects: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The boxes that are worth drawing, with the highest score first."""
+    order = objects["scores"].argsort(descending=True)
+    kept = order[objects["scores"][order] >= LEAST_DRAWN_SCORE]
+    return {name: values[kept] for name, values in objects.items()}
+
+
+def _tag_scores(
+    axes: Axes, objects: dict[str, Tensor], colours: Sequence[Colour], inches: float
+) -> None:
+    """Each score above its box, on a panel `inches` wide, unless it would cover a higher one."""
+    width = axes.get_xlim()[1]
+    across, down = (side * width / inches for side in _TAG_INCHES)
+    taken: list[tuple[float, float]] = []
+    for box, label, score in zip(objects["boxes"].tolist(), objects["labels"], objects["scores"]):
+        x, y = min(box[0], width - across), max(box[1], down)
+        if all(abs(x - left) > across or abs(y - bottom) > down for left, bottom in taken):
+            taken.append((x, y))
+            tag = {"fc": "white", "ec": _shade(colours[label]), "pad": 1}
+            axes.text(x, y, f"{score:.2f}", size=9, color="black", va="bottom", bbox=tag)
 
 
 def _by_row(models: Mapping[str, Any], rows: int) -> list[Sequence[Any]]:
