@@ -16,15 +16,15 @@
 # masks.
 #
 # <!-- verdicts: warp_static_test open; warp_geometric_test open -->
-# At dusk our means are lowest when the test frames are warped, but three seeds
-# cannot settle it. By day, a model that trained only through the static warp
-# does clearly better when its test frames are warped too. We see no advantage
-# in true boxes.
+# Three seeds cannot settle whether warping only the source is best at dusk. But
+# if we take one model and warp its test frames, its score falls at dusk and
+# rises by day. We see no advantage in true boxes.
 #
 # ## Before you start
 #
-# You will compare three choices of which frames to warp, and two sources of
-# boxes. The default grid is read from the records, in seconds.
+# You will build three choices of which frames to warp and two kinds of box, and
+# then compare their scores. The default grid is read from the records, in
+# seconds.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric"]
@@ -41,8 +41,12 @@ import poda_nb
 chosen = poda_nb.parameters()
 del chosen["pictures"]
 
+import math
+
+import pandas as pd
 import torch
-from poda_nb import InputError, Run, report, results
+from poda_nb import InputError, Run, Views, instance_warp, report, results
+from scipy import ndimage
 from torchvision.ops import box_iou
 
 report.use_book_style()
@@ -58,6 +62,58 @@ report.use_book_style()
 # | On target | Also the target frames that the teacher labels, and the mixed frames that the student learns from |
 # | On test | Also every frame that is scored. The model is the same as in the row above |
 #
+# Two settings choose the placement. Our grid tries the three placements with
+# each of the `priors`, beside no warp and the instance warp.
+
+# %%
+placements = {
+    "source": {"warp_target": False, "warp_test": False},
+    "on target": {"warp_target": True, "warp_test": False},
+    "on test": {"warp_target": True, "warp_test": True},
+}
+
+# %% [markdown]
+# To see them, we need a warp that works without a frame's labels. The static
+# prior is simply the instance warp of many source frames' boxes, pooled as if
+# they were in one frame. A training run pools all the source frames, and here
+# we pool 16. As in the chapter {doc}`warping`, the bandwidth is scaled to the
+# size of our frames.
+
+# %%
+run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
+frames = run.source_frames.thinned(16)
+true = list(run.boxed(frames))
+
+size = Views.of(true[0]).size
+pooled = torch.cat([Views.of(f).resized(size).boxes[0] for f in true])
+bandwidth = 64 * math.sqrt(size[0] * size[1] / (512 * 1024))
+static_warp = instance_warp([pooled], size, scale=bandwidth)
+
+
+def seen(sample, is_warped):
+    images = Views.of(sample).resized(size).images.clone()
+    images[..., torch.arange(size[0]) % 40 < 2, :] = 200  # even lines, which
+    images[..., torch.arange(size[1]) % 40 < 2] = 200  # make a warp visible
+    return (static_warp(images) if is_warped else images)[0]
+
+
+# %% tags=["hide-input"]
+target, test = run.test_frames(run.dataset.target("night")).thinned(2)
+samples = {"source": true[0], "target": target, "test": test}
+panels, titles = [], []
+for where in placements.values():
+    flags = {role: where.get(f"warp_{role}", True) for role in samples}
+    panels.append([seen(samples[role], on) for role, on in flags.items()])
+    titles += [f"{r}, {'warped' if on else 'plain'}" for r, on in flags.items()]
+report.picture_grid(
+    panels,
+    titles,
+    list(placements),
+    caption="What the backbone sees under each placement. The lines are evenly "
+    "spaced before the warp. The default scenes are simulated.",
+)
+
+# %% [markdown]
 # If only the source is warped, the backbone trains on stretched objects and is
 # then tested on plain ones. Warping every frame removes that mismatch. But it
 # assumes that the target's objects lie in the same parts of the frame as the
@@ -65,13 +121,14 @@ report.use_book_style()
 #
 # ## Placement
 #
-# With the default data, the group named "night" is CamVid's real dusk. The
-# published scores are for all four of ACDC's bad conditions together. The
-# table's last column gives our scores by day.
+# The paper scores its models on all four of ACDC's bad conditions together. We
+# score ours on the target, which is CamVid's dusk by default, and also by day.
 
 # %%
 rows = report.with_conditions(results("ablation_warp_placement", **chosen))
 paper = report.published("warp_table_08")
+
+# %% tags=["hide-input"]
 wording = {
     "warp": report.WARP_NAMES.get,
     "warp_target": {"true": "on target", "false": ""}.get,
@@ -81,27 +138,61 @@ own = rows[
     (rows["dataset"] == rows["dataset"].iloc[0])
     & (rows["box_source"] != "masks")
 ]
-placement = report.Comparison(
-    own, paper.query("box_source != 'masks'"), wording, report.UNWARPED
-)
-placement.plot()
+compared = own, paper.query("box_source != 'masks'"), wording, report.UNWARPED
+report.Comparison(*compared, list(own["condition"].unique())).plot()
 
-# %% tags=["result"]
-placement.table()
+# %% tags=["hide-input", "result"]
+report.Comparison(*compared).table()
+
+# %% [markdown]
+# The next table takes the placements one step at a time. Each line gives the
+# change in the score when one more kind of frame is warped.
+
+
+# %% tags=["hide-input"]
+def changes(prior):
+    before = {"warp": "none"}
+    for role, where in zip(samples, placements.values()):
+        after = {"warp": prior, **where}
+        line = {
+            f"Measured, {s}": str(report.contrast(own, after, before, split=s))
+            for s in own["split"].unique()
+        }
+        yield (report.WARP_NAMES[prior], f"warping the {role} frames"), line
+        before = after
+
+
+lines = dict(line for prior in priors for line in changes(prior))
+report.Table(
+    pd.DataFrame.from_dict(lines, orient="index"),
+    "Change in mIoU from each step. Paired 95% intervals.",
+)
 
 # %% [markdown]
 # ## True boxes against boxes from masks
 #
 # Where a data set has no boxes, we draw one around each connected region of a
-# class in the mask. But a mask does not say where one car ends and the next
-# begins. Cars that touch then share a box, and a car behind a pole gets two.
+# class in the mask. SciPy's `label` numbers the regions, and its `find_objects`
+# gives the rows and columns that each one spans.
+
+
+# %%
+def boxes_around(mask, classes):
+    boxes = []
+    for index in classes:
+        regions, _ = ndimage.label(mask == index, torch.ones(3, 3))
+        for down, across in ndimage.find_objects(regions):
+            boxes.append([across.start, down.start, across.stop, down.stop])
+    return boxes
+
+
+objects = [k for k, name in enumerate(run.classes) if name in run.objects]
+drawn = boxes_around(true[0].label, objects)
+assert drawn == poda_nb.boxes_from_mask(true[0].label, objects)[0].tolist()
+print(f"{len(true[0].boxes)} true boxes, and {len(drawn)} from the mask")
 
 # %% tags=["hide-input"]
-run = Run(profile, setup="instance-warp", dataset=pictures, device=device)
-frames = run.source_frames.thinned(16)
-true, from_masks = (
-    list(run.but(box_source=s).boxed(frames)) for s in ("auto", "masks")
-)
+from_masks = list(run.but(box_source="masks").boxed(frames))
 report.picture_grid(
     [
         [
@@ -116,11 +207,14 @@ report.picture_grid(
 )
 
 # %% [markdown]
+# A mask does not say where one car ends and the next begins. Cars that touch
+# therefore share a box, and a car behind a pole gets two.
+#
 # CamVid has no true boxes, so all our other runs on it use boxes from masks. To
 # compare the two kinds, we train on `streets`, which has both, and adapt to
 # CamVid by day. The table calls this shift "real".
 
-# %%
+# %% tags=["hide-input"]
 last = rows[rows["dataset"] == rows["dataset"].iloc[-1]]
 last = last[(last["warp"] == "none") | (last["warp_target"] == "")]
 sources = {"auto": "true boxes", "masks": "boxes from masks"}
@@ -141,13 +235,18 @@ ours = report.book_records("ablation_warp_placement")
 report.quote_claims("ablation_warp_placement")
 
 # %% tags=["remove-cell"]
-static = {"warp": "static", "warp_target": True, "condition": "source"}
+static = {"warp": "static", "warp_target": True}
+tested = {"warp_test": True}, {"warp_test": False}
 report.quote(
-    tested_warped=report.contrast(
-        ours, {"warp_test": True}, {"warp_test": False}, **static
-    ),
+    tested_dusk=report.contrast(ours, *tested, condition="night", **static),
+    tested_day=report.contrast(ours, *tested, condition="source", **static),
     still_behind=report.gain_of(
-        ours, "self-training", report.UNWARPED, warp_test=True, **static
+        ours,
+        "self-training",
+        report.UNWARPED,
+        warp_test=True,
+        condition="source",
+        **static,
     ),
 )
 
@@ -159,18 +258,21 @@ report.quote(
 # prior the difference is {glue:text}`warp_geometric_target`.
 #
 # <!-- verdicts: warp_static_test open; warp_geometric_test open -->
-# **Whether to warp the test frames as well is open too.** Warping only the
-# source is ahead of warping everything by {glue:text}`warp_static_test` with
-# the static prior, and by {glue:text}`warp_geometric_test` with the geometric
-# one.
+# **At dusk, whether to warp everything is open too.** Warping only the source
+# is ahead of warping source, target and test frames by
+# {glue:text}`warp_static_test` with the static prior, and by
+# {glue:text}`warp_geometric_test` with the geometric one.
 #
-# **By day, a model that knows only warped frames needs them at test time.**
-# Unlike above, we take one model, which trained with the static warp on both
-# source and target, and score it twice. Warping its daytime test frames gains
-# {glue:text}`tested_warped`, although at dusk the same change lowers its mean
-# score. Even then it differs from a model with no warp by
-# {glue:text}`still_behind` by day. So the mismatch between training and test
-# can explain much of the daytime loss in
+# **For one model, warping the test frames hurts at dusk and helps by day.** The
+# last two placements score the same model twice, so their difference holds
+# little of the luck of training. With the static prior, warping the test frames
+# changes the score by {glue:text}`tested_dusk` at dusk, and by
+# {glue:text}`tested_day` by day. The geometric prior's changes are smaller, and
+# have the same signs.
+#
+# Even on warped test frames, the static prior's model differs from one with no
+# warp by {glue:text}`still_behind` by day. So the mismatch between training and
+# test can explain much of the daytime loss in
 # {doc}`our main results <warp_results>`, but not all of it.
 #
 # <!-- verdicts: warp_true_boxes no verdict -->
@@ -191,8 +293,8 @@ report.quote(
 # frames. The paper compares them on a shift from day to bad weather.
 #
 # - Only a prior that needs no labels can warp target or test frames.
-# - By day, a model that trained only through the static warp scores higher on
-#   warped frames than on plain ones.
+# - A model that trained only on warped frames prefers warped test frames by
+#   day, and plain ones at dusk.
 # - In our one comparison, boxes from masks did no worse than true boxes.
 
 # %% [markdown]
@@ -217,6 +319,8 @@ try:
     run.but(warp="instance", warp_test=True)
 except InputError as error:
     print(error)
+else:
+    raise AssertionError("The package should have refused this setting.")
 
 # %% [markdown]
 # ```{solution-end}
@@ -239,12 +343,16 @@ overlaps = [
     for a, b in zip(true, from_masks)
     if len(b.boxes)
 ]
-print(f"{(torch.cat(overlaps) >= 0.5).float().mean():.0%}")
+matched = (torch.cat(overlaps) >= 0.5).float().mean()
+print(f"{matched:.0%} of the true boxes have a match.")
+
+# %% tags=["with-defaults"]
+assert matched < 0.75
 
 # %% [markdown]
-# Many true boxes have no such match. That matters little to the warp, which
-# smooths the saliency over a quarter of the frame. It matters more to a
-# detector that trains on these boxes, as the
+# In the default scenes, over a quarter of the true boxes have no such match.
+# That matters little to the warp, which blurs the saliency widely. It matters
+# more to a detector that trains on these boxes, as the
 # {doc}`chapter on detection <detection>` shows.
 #
 # ```{solution-end}

@@ -22,8 +22,9 @@
 #
 # ## Before you start
 #
-# You will read a heat map of gains, and judge its differences against their
-# noise. The default grid is read from the records, in seconds.
+# You will warp one frame with each setting, and then judge the differences
+# between the settings' scores against their noise. The default grid is read
+# from the records, in seconds.
 
 # %% tags=["parameters"]
 products = [128, 256, 512]  # P
@@ -41,29 +42,87 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
+import math
+from itertools import batched, product
+
 import matplotlib.pyplot as plt
 import pandas as pd
 import torch
-from poda_nb import instance_warp, report, results
+from poda_nb import Run, Views, instance_warp, report, results
+from torchvision.ops import box_area
 
 report.use_book_style()
 
 # %% [markdown]
 # ## The idea
 #
-# The warp zooms in where a saliency map is high, and that map has one Gaussian
-# bump for each object's box. The bandwidth $s = P/f$ sets how wide the bumps
-# are. Here $f$ is the {doc}`expansion factor <scale_bias>`, which we keep at 4,
-# so the constant $P$ decides the width. The constant $U$ sets the height of the
-# bumps above the map's flat background. A smaller $P$ and a larger $U$ both
-# give a stronger zoom. The paper uses $P = 256$ and $U = 1$.
+# The warp zooms in where the saliency map $S$ is high. As in the chapter
+# {doc}`warping`, that map has one Gaussian bump $g_i$ for each box $i$, on a
+# flat background:
+#
+# $$
+# S \propto \sum_i \left(U g_i + \frac{1}{61^2}\right), \qquad
+# s = \frac{P}{f}.
+# $$ (pu-saliency)
+#
+# The sign $\propto$ means that the map is then divided by its sum. The constant
+# $U$ sets the height of the bumps, and the bandwidth $s$ sets their width. We
+# keep the {doc}`expansion factor <scale_bias>` $f$ at 4, so the constant $P$
+# decides the bandwidth.
+#
+# The paper uses $P = 256$ and $U = 1$. Its ablation changes one of the two at a
+# time, and by default so does our grid.
+
+# %%
+grid = [
+    (p, u)
+    for p, u in product(sorted(products), sorted(amplitudes))
+    if p == 256 or u == 1 or corners
+]
+print("(P, U):", *(f"({p:g}, {u:g})" for p, u in grid))
+
+# %% [markdown]
+# We make each setting's warp for one simulated frame, and check that a training
+# run with that setting would make the same one. The paper's bandwidth is in
+# pixels of a 1024×512 frame, so we scale it to the size of ours.
+
+# %%
+run = Run(profile, setup="instance-warp", dataset="streets", device=device)
+view = Views.of(run.boxed(run.source_frames)[0])
+boxes, (height, width) = view.boxes[0], view.size
+
+warps = {}
+for p, u in grid:
+    s = p / 4 * math.sqrt(height * width / (512 * 1024))
+    warps[p, u] = instance_warp([boxes], view.size, scale=s, amplitude=u)
+    packaged = run.but(warp_product=p, warp_amplitude=u).guide(view)
+    assert torch.allclose(warps[p, u].x, packaged.x, atol=1e-4)
+
+# %% tags=["hide-input"]
+yellow = torch.zeros(len(boxes), dtype=torch.long)
+warped = {"no warp": report.boxed_picture(view.images[0], boxes, yellow)}
+for (p, u), warp in warps.items():
+    moved = warp.move_boxes(boxes)
+    growth = (box_area(moved) / box_area(boxes)).median()
+    title = f"P = {p:g}, U = {u:g}: area × {growth:.1f}"
+    warped[title] = report.boxed_picture(warp(view.images)[0], moved, yellow)
+report.picture_grid(
+    list(batched(warped.values(), 3, strict=False)),
+    list(warped),
+    caption="One simulated frame under each setting of the grid. A title says "
+    "how much the median box grows.",
+)
+
+# %% [markdown]
+# A smaller $P$ and a larger $U$ both zoom in harder on the crowd of distant
+# objects. The question is whether a model's score notices the difference.
+#
+# ## P and U
 #
 # To save time, all the settings start from the same supervised model, which was
 # trained without a warp. Only their self-training is warped. This removes one
 # source of noise, but it leaves the warp a third of the training steps that it
 # has in our main results.
-#
-# ## P and U
 
 # %%
 rows = report.with_conditions(results("ablation_warp_pu", **chosen))
@@ -72,25 +131,26 @@ first_split = rows["split"].iloc[0]
 cells = gains.query(
     "metric == 'miou' and warp_product != '' and split == @first_split"
 )
+assert cells.groupby(["warp_product", "warp_amplitude"]).ngroups == len(warps)
 
 
 # %% tags=["hide-input"]
-def grid_of(table):
+def map_of(table):
     numbers = table.astype({"warp_product": float, "warp_amplitude": float})
-    grid = numbers.pivot_table("gain", "warp_product", "warp_amplitude")
-    return grid.rename(index="{:g}".format, columns="{:g}".format)
+    means = numbers.pivot_table("gain", "warp_product", "warp_amplitude")
+    return means.rename(index="{:g}".format, columns="{:g}".format)
 
 
 stated = report.published("warp_table_07a")
 unwarped = report.select(report.published("warp_table_08"), warp="none").item()
 stated["gain"] = stated["value"] - unwarped
-grids = grid_of(stated), grid_of(cells)
-limit = max(grid.abs().max().max() for grid in grids)
+maps = map_of(stated), map_of(cells)
+limit = max(means.abs().max().max() for means in maps)
 
 _, panels = plt.subplots(1, 2, figsize=(8, 3))
-for axes, grid in zip(panels, grids):
+for axes, means in zip(panels, maps):
     report.gain_map(
-        grid, axes, "gain in mIoU (points)", limit, cbar=axes is panels[1]
+        means, axes, "gain in mIoU (points)", limit, cbar=axes is panels[1]
     )
     axes.set(xlabel="U", ylabel="P")
 shown = report.describe_split(dataset, first_split)
@@ -106,15 +166,25 @@ report.show(
 )
 
 # %% [markdown]
-# The paper varies one constant at a time, and by default so do we. A heat map
-# does not show how noisy its cells are, so this table gives each of our gains
-# with its interval.
+# The paper's map peaks at its chosen setting, and ours is nearly flat. A heat
+# map does not show how noisy its cells are, so this table gives each of our
+# gains with its interval.
 
-# %% tags=["result"]
+# %% tags=["hide-input", "result"]
 named = cells.assign(
     p="P = " + cells["warp_product"], u="U = " + cells["warp_amplitude"]
 )
-report.intervals_table(named, "p", "u", "Gain in mIoU over no warp.")
+intervals = report.intervals_table(
+    named, "p", "u", "Gain in mIoU over no warp."
+)
+in_order = intervals.frame.loc[
+    [f"P = {p}" for p in sorted(set(cells["warp_product"]), key=float)],
+    [
+        f"Measured, U = {u}"
+        for u in sorted(set(cells["warp_amplitude"]), key=float)
+    ],
+]
+report.Table(in_order, intervals.caption)
 
 # %% [markdown]
 # ## Undersampling
@@ -130,7 +200,7 @@ report.intervals_table(named, "p", "u", "Gain in mIoU over no warp.")
 # gets a quarter of the steps. The paper's differences therefore include the
 # cost of shorter training. Our `paper` profile does as the authors do.
 
-# %%
+# %% tags=["hide-input"]
 balanced = report.Comparison(
     rows[rows["balanced_share"] != ""],
     report.published("warp_table_07b"),
@@ -230,19 +300,18 @@ def widening(p, u):
     return float(x2 - x1) / 40
 
 
-print(
-    pd.DataFrame(
-        {
-            u: {p: widening(p, u) for p in (128, 256, 512)}
-            for u in (0.5, 0.75, 1)
-        }
-    ).round(1)
+wider = pd.DataFrame(
+    {u: {p: widening(p, u) for p in (128, 256, 512)} for u in (0.5, 0.75, 1)}
 )
+print(wider.rename_axis(index="P", columns="U").round(1))
+assert wider.stack().idxmax() == (128, 1)
+assert wider.stack().idxmin() == (512, 0.5)
+assert 1.8 < wider.loc[128, 1] / wider.loc[512, 0.5] < 2.2
 
 # %% [markdown]
-# Each row is a value of $P$, and each column a value of $U$. The strongest
-# setting makes the box about twice as wide as the weakest does. So the settings
-# give quite different warps, even though their scores are alike.
+# The smallest $P$ with the largest $U$ makes the box about twice as wide as the
+# opposite corner of the table does. So these constants give quite different
+# warps, even though the scores that we measured are alike.
 #
 # ```{solution-end}
 # ```
@@ -258,13 +327,17 @@ print(
 # :class: dropdown
 # ```
 #
-# No, because noise would then decide the winner. In our records each of the
-# three seeds has a different one. The paper chose its setting from a single
-# seed.
+# No, because noise would then decide the winner. In our records the winner
+# changes with the seed. The paper chose its setting from a single seed.
 
 # %%
-best = cells.loc[cells.groupby("seed")["value"].idxmax()]
-print(best[["seed", "warp_product", "warp_amplitude"]].to_string(index=False))
+setting = ["warp_product", "warp_amplitude"]
+scores = ours.query(
+    "metric == 'miou' and condition == 'night' and warp_product != ''"
+).reset_index(drop=True)
+best = scores.loc[scores.groupby("seed")["value"].idxmax()]
+print(best[["seed", *setting]].to_string(index=False))
+assert len(best[setting].drop_duplicates()) > 1
 
 # %% [markdown]
 # ```{solution-end}

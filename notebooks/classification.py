@@ -84,6 +84,8 @@ report.use_book_style()
 # %%
 rows = report.with_conditions(results("classification", **chosen))
 digit_prompts = ("Blue digit", "Red digit")  # for even digits, and for odd ones
+
+# %% tags=["hide-input"]
 own = "+".join(digit_prompts)
 wording = {
     "class_prompts": lambda text: (
@@ -232,6 +234,7 @@ kept = [
     for d in run.dataset["random-test"]
 ]
 print(f"{sum(kept) / len(kept):.0%} of the test digits kept their colour")
+assert 0.45 < sum(kept) / len(kept) < 0.55
 
 # %% [markdown]
 # ```{solution-end}
@@ -251,15 +254,20 @@ print(f"{sum(kept) / len(kept):.0%} of the test digits kept their colour")
 # %%
 parity = torch.arange(10) % 2
 few = run.but(test_frames=min(200, run.settings.scoring.frames or 200))
+crossed = {}
 for name, method in (("control", "control"), ("PØDA", "poda")):
     counts = score(few.but(method=method), "random-test").confusion
     wrong = (counts.sum() - counts.trace()).clamp(min=1)
-    print(f"{name:8}{counts[parity[:, None] != parity].sum() / wrong:.0%}")
+    crossed[name] = float(counts[parity[:, None] != parity].sum() / wrong)
+    print(f"{name:8}{crossed[name]:.0%}")
+
+# %% tags=["with-defaults"]
+assert min(crossed.values()) > 2 / 3
 
 # %% [markdown]
 # Five of the nine wrong answers are of that kind, so random mistakes would give
-# a share of five in nine. Both models are far above that, which shows that
-# colour still causes most of their mistakes.
+# a share of five in nine. With the defaults, both models are well above that,
+# which shows that colour still misleads them.
 #
 # ```{solution-end}
 # ```

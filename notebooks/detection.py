@@ -82,9 +82,9 @@ report.use_book_style()
 # ## The experiment
 #
 # The default grid adapts both detectors to five conditions, with three seeds.
-# Our `night` is CamVid's dusk, and the other four are DAWN's photographs. Each
-# condition has its own prompt, such as "driving in fog". The seeds share the
-# mined styles.
+# One condition is CamVid's dusk, and the other four are DAWN's photographs.
+# Each has its own prompt, such as "driving in fog". The seeds share the mined
+# styles.
 
 # %%
 rows = report.with_conditions(results("detection", **chosen))
@@ -128,20 +128,20 @@ report.Table(
 # Faster R-CNN. One gives the control's scores, and the other gives PØDA's gains
 # over them.
 
-# %%
+# %% tags=["hide-input"]
 first = rows[rows["head"] == rows["head"].iloc[0]]
 names = report.detection_metrics(rows)
-by_condition = {c: {"condition": c} for c in rows["condition"].unique()}
+splits = {s: {"split": s} for s in rows["split"].unique()}
 report.metrics_table(
-    first[first["method"] == "control"], names, by_condition, "The control (%)."
+    first[first["method"] == "control"], names, splits, "The control (%)."
 )
 
-# %%
-by_condition.pop("source")
+# %% tags=["hide-input"]
+targets = rows.query("condition != 'source'")["split"].unique()
 report.gains_table(
     first,
     names,
-    by_condition,
+    {s: splits[s] for s in targets},
     {"method": "poda"},
     {"method": "control"},
     "PØDA minus its control.",
@@ -171,8 +171,8 @@ report.detection_grid(
     models,
     [*splits, splits[1]],
     caption="True boxes, and those that each model scores at one half or "
-    "more. Cars are yellow, pedestrians blue and bicyclists red. The default "
-    "scenes are simulated.",
+    "more. Where two scores would overlap, only the higher is written. The "
+    "default scenes are simulated.",
 )
 
 # %% [markdown]
@@ -186,7 +186,7 @@ report.detection_grid(
 # can train one detector on each kind of box, and score both against the true
 # ones.
 
-# %%
+# %% tags=["hide-input"]
 boxes = results(
     "detection_boxes",
     **{n: chosen[n] for n in ("profile", "seeds", "device", "recompute")},
@@ -308,8 +308,11 @@ report.quote(
 # best it finds one and misses the other.
 
 # %%
-cars = torch.tensor([[0.0, 0, 40, 30], [40, 0, 80, 30]])
-print(box_iou(torch.tensor([[0.0, 0, 80, 30]]), cars).tolist())
+for gap in (0, 2):
+    cars = torch.tensor([[0.0, 0, 40, 30], [40 + gap, 0, 80 + gap, 30]])
+    overlaps = box_iou(torch.tensor([[0.0, 0, 80 + gap, 30]]), cars)[0]
+    print(f"gap of {gap} pixels: IoU", *(f"{iou:.2f}" for iou in overlaps))
+    assert (overlaps < 0.5).all() if gap else (overlaps == 0.5).all()
 
 # %% [markdown]
 # ```{solution-end}
@@ -327,6 +330,7 @@ print(box_iou(torch.tensor([[0.0, 0, 80, 30]]), cars).tolist())
 # ```
 
 # %%
+spread = {}
 for name in ("car", "pedestrian"):
     scores = report.select(
         ours,
@@ -335,10 +339,12 @@ for name in ("car", "pedestrian"):
         condition="rain",
         **two_stage,
     )
-    print(f"{name:11} sd {scores.std():.1f}")
+    spread[name] = scores.std()
+    print(f"{name:11} standard deviation {spread[name]:.1f}")
+assert spread["pedestrian"] > 2 * spread["car"]
 
 # %% [markdown]
-# The pedestrians' score varies over three times as much as the cars'. When a
+# The pedestrians' score varies more than twice as much as the cars'. When a
 # class has only a handful of boxes, finding or missing one of them moves its
 # score by many points. Count the boxes before you trust a mean over classes.
 #

@@ -93,7 +93,7 @@ report.picture_grid(
     [top, bottom],
     row_names=["as taken", "warped"],
     caption="Three frames before and after the warp. Small objects are boxed "
-    "in yellow, medium ones in blue and large ones in red.",
+    "in yellow, medium ones in blue and large ones in orange.",
 )
 
 # %% [markdown]
@@ -197,7 +197,7 @@ report.metrics_table(
     "Share of the training objects (%), as the backbone sees them.",
 )
 
-# %% tags=["result"]
+# %% tags=["hide-input", "result"]
 groups = {
     f"{split}, {name}": {"split": split, **where}
     for split in rows["split"].unique()
@@ -282,7 +282,13 @@ report.quote(
 # the frame. The rule can weaken the warp, but it can never remove it.
 
 # %%
-print(expansion_factor([1, 1, 1]))
+assert expansion_factor([1, 1, 1]) == 2
+
+box = torch.tensor([[492.0, 236, 532, 276]])
+weakest = poda_nb.instance_warp([box], (512, 1024), scale=256)
+growth = float(box_area(weakest.move_boxes(box)) / box_area(box))
+print(f"With f = 1, a lone box still gets {growth:.1f} times its area.")
+assert growth > 1
 
 # %% [markdown]
 # ```{solution-end}
@@ -302,6 +308,10 @@ print(expansion_factor([1, 1, 1]))
 # %%
 area = torch.zeros(3).index_add(0, kinds, box_area(plain))
 print(pd.Series(area / area.sum(), SIZES).map("{:.0%}".format).to_string())
+
+# %% tags=["with-defaults"]
+assert small > medium > large
+assert area[0] < area[1] < area.sum() / 2 < area[2]
 
 # %% [markdown]
 # Counted by area, the order is the opposite, and large objects dominate. Small

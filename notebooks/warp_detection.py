@@ -118,6 +118,8 @@ report.picture_grid(
 
 # %%
 rows = report.with_conditions(results("warp_detection", **chosen))
+
+# %% tags=["hide-input"]
 target = rows["condition"].iloc[0]
 paper = pd.concat(
     report.published(f"warp_table_{n}") for n in ("01", "02", "03", "16")
@@ -132,10 +134,10 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# With the default data, "night" is CamVid's real dusk and "source" is CamVid by
-# day. The two show different streets, so compare scores only within a group.
-# The rows named "control" take as many extra steps as self-training does, but
-# see no target images.
+# With the default data, the group "source" is CamVid by day. It shows other
+# streets than the dusk does, so compare scores only within a group. The rows
+# named "control" take as many extra steps as self-training does, but see no
+# target images.
 
 # %% tags=["result"]
 comparison.table()
@@ -148,17 +150,14 @@ comparison.table()
 # training through the warp gives features that carry over better to unseen
 # conditions.
 
-# %%
+# %% tags=["hide-input"]
 names = report.detection_metrics(rows)
-groups = {
-    f"{target}, self-trained": {"condition": target, "method": "self-training"}
-}
-for name in rows["condition"].unique():
-    if name not in (target, "source"):
-        groups[f"{name}, source only"] = {
-            "condition": name,
-            "method": "source-only",
-        }
+groups = {}
+for split, name in dict(zip(rows["split"], rows["condition"])).items():
+    if name != "source":
+        method = "self-training" if name == target else "source-only"
+        title = f"{split}, {method.replace('-only', ' only')}"
+        groups[title] = {"split": split, "method": method}
 report.gains_table(
     rows,
     names,
@@ -193,8 +192,8 @@ report.detection_grid(
     frames,
     models,
     caption="True boxes at night, and those that each model scores at one "
-    "half or more. Cars are yellow, pedestrians blue and bicyclists red. The "
-    "default scenes are simulated.",
+    "half or more. Where two scores would overlap, only the higher is "
+    "written. The default scenes are simulated.",
 )
 
 # %% tags=["hide-input"]
@@ -288,11 +287,15 @@ report.quote(
 # student more, and its higher top probability gives the box more weight.
 
 # %%
-student = torch.tensor([0.0, 4.0]).softmax(0)
+student = torch.tensor([0.0, 4.0]).softmax(0)  # background, car
+factors = []
 for name, logits in (("sure", [4.0, 0.0]), ("unsure", [0.0, 0.0])):
     teacher = torch.tensor(logits).softmax(0)
-    loss = teacher.max() * (teacher * (teacher / student).log()).mean()
-    print(f"{name:7}{loss:.2f}")
+    weight = float(teacher.max())
+    gap = float((teacher * (teacher / student).log()).mean())
+    print(f"{name:7}weight {weight:.2f} × gap {gap:.2f} = {weight * gap:.2f}")
+    factors.append((weight, gap))
+assert all(sure > unsure for sure, unsure in zip(*factors))
 
 # %% [markdown]
 # ```{solution-end}
@@ -313,9 +316,12 @@ for name, logits in (("sure", [4.0, 0.0]), ("unsure", [0.0, 0.0])):
 
 # %%
 generator = torch.Generator().manual_seed(0)
+means = []
 for done in (0, 0.5, 0.99):
     scales = [student_scale(done, generator) for _ in range(500)]
-    print(f"{done:4.0%} done: {sum(scales) / len(scales):.2f}")
+    means.append(sum(scales) / len(scales))
+    print(f"{done:4.0%} done: {means[-1]:.2f}")
+assert 0.45 < means[0] < 0.55 < means[1] < 0.9 < means[2] <= 1
 
 # %% [markdown]
 # The factor rises from about a half to nearly one. Shrinking and warping

@@ -79,7 +79,7 @@ heats = [
     [grad_cam(model, f.image, car, f.label == car) for model in models.values()]
     for f in frames
 ]
-print(tuple(heats[0][0].shape))
+print("one heat map:", tuple(heats[0][0].shape))
 
 # %% tags=["hide-input"]
 report.picture_grid(
@@ -97,7 +97,7 @@ report.picture_grid(
 # **focus**, which is the share of a frame's heat that lies on cars. We average
 # it over all the test frames that show a car.
 
-# %% tags=["result"]
+# %% tags=["hide-input", "result"]
 rows = report.with_conditions(results("warp_diagnosis", **chosen))
 splits = {
     report.describe_split(dataset, s): {"split": s}
@@ -127,7 +127,9 @@ cells[["row", "column"]] = (
     cells["metric"].str.split("/", expand=True)[[1, 2]].astype(int)
 )
 
-_, panels = plt.subplots(1, len(splits), figsize=(9, 3), squeeze=False)
+_, panels = plt.subplots(
+    1, len(splits), figsize=(9, 3), squeeze=False, gridspec_kw={"wspace": 0.1}
+)
 limit = cells.groupby(["split", "row", "column"])["gain"].mean().abs().max()
 for axes, (name, where) in zip(panels[0], splits.items()):
     each = cells[cells["split"] == where["split"]].groupby(["row", "column"])[
@@ -145,6 +147,7 @@ for axes, (name, where) in zip(panels[0], splits.items()):
         fmt="",
     )
     axes.set(title=name, xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color="black")
 report.show(
     "The frame's cells: blue is better with the instance warp, and red worse. "
     "A dot marks a cell whose 95% interval leaves out zero.",
@@ -155,10 +158,9 @@ report.show(
 )
 
 # %% [markdown]
-# The figure holds one map for each split, under that split's name. Even if the
-# warp changed nothing, about one cell in twenty would have a dot by chance. If
-# you compare these maps with the paper's, note that it uses red and blue the
-# other way round.
+# Even if the warp changed nothing, about one cell in twenty would have a dot by
+# chance. If you compare these maps with the paper's, note that it uses red and
+# blue the other way round.
 
 # %% [markdown]
 # ## What we found
@@ -227,19 +229,15 @@ for condition in ("night", "source"):
 # :class: dropdown
 # ```
 #
-# Its focus would equal the share of the frame that cars cover, which the code
-# prints. A model's focus shows that it attends to cars only if it is well above
-# this share.
+# Its focus would equal the share of the frame that cars cover. A model's focus
+# shows that it attends to cars only if it is well above this share.
 
 # %%
-print(
-    ""
-    ""
-    ""
-    ""
-    ""
-    f"{torch.stack([(f.label == car).float().mean() for f in frames]).mean():.1%}"
-)
+for f in frames:
+    even, on_cars = torch.ones(f.label.shape), f.label == car
+    chance = even[on_cars].sum() / even.sum()
+    assert torch.isclose(chance, on_cars.float().mean())
+    print(f"focus by chance: {chance:.1%}")
 
 # %% [markdown]
 # ```{solution-end}
@@ -268,10 +266,8 @@ plain = ours.query(
 )
 by_seed = plain.pivot(index="metric", columns="seed", values="value")
 gap = (by_seed[1] - by_seed[0]).dropna()
-print(
-    f"mean size {gap.abs().mean():.1f} points; {(gap > 0).mean():.0%} of the "
-    "cells are blue"
-)
+print(f"In an average cell they differ by {gap.abs().mean():.1f} points.")
+assert gap.abs().mean() > 3
 
 # %% [markdown]
 # ```{solution-end}

@@ -97,6 +97,8 @@ report.use_book_style()
 
 # %%
 rows = report.with_conditions(results("warp_results", **chosen))
+
+# %% tags=["hide-input"]
 tables = ("05", "09", "18")
 paper = pd.concat(report.published(f"warp_table_{n}") for n in tables).query(
     "warp != ''"
@@ -107,9 +109,9 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# With the default data, "night" is CamVid's real dusk, and "fog" is simulated
-# fog on CamVid's daytime frames. In the group "real", the models train on the
-# simulated `streets` and are scored on CamVid by day.
+# With the default data, the dusk is real, and the fog is simulated on CamVid's
+# daytime frames. In the group "real", the models train on the simulated
+# `streets` and are scored on CamVid by day.
 
 # %% tags=["result"]
 comparison.table()
@@ -122,7 +124,7 @@ comparison.table()
 # the targets above. At dusk nearly every interval holds zero, and small objects
 # show no clear gain.
 
-# %%
+# %% tags=["hide-input"]
 target = rows[rows["split"] == rows["split"].iloc[0]]
 stages = {
     "before self-training": {"method": "source-only"},
@@ -133,7 +135,7 @@ report.gains_table(
     target, "iou", stages, *sides, "Gain in IoU from the instance warp."
 )
 
-# %%
+# %% tags=["hide-input"]
 report.gains_table(
     target,
     "object_recall",
@@ -275,12 +277,16 @@ report.quote(
 
 # %%
 after = {"method": "self-training", "condition": "night"}
-for warps in (["instance"], ["static", "geometric", "instance"]):
-    gain = report.contrast(ours, {"warp": warps}, {"warp": "none"}, **after)
-    print(f"{len(warps)} of the priors:", gain)
+alone, pooled = (
+    report.contrast(ours, {"warp": warps}, {"warp": "none"}, **after)
+    for warps in (["instance"], ["static", "geometric", "instance"])
+)
+print(f"the instance warp: {alone}\nall three priors:  {pooled}")
+assert pooled.high - pooled.low < alone.high - alone.low
+assert pooled.low < 0 < pooled.high
 
 # %% [markdown]
-# The interval gets much narrower, because the luck of the single warped runs
+# The interval gets narrower, because the luck of the single warped runs
 # averages out, but it still holds zero. It now describes warping in general,
 # and not the paper's warp. Decide whether to pool before you see the scores.
 # Otherwise pooling is just one more chance to find a gain by luck.
@@ -299,16 +305,23 @@ for warps in (["instance"], ["static", "geometric", "instance"]):
 # :class: dropdown
 # ```
 
+
 # %%
-gains = report.select(ours, warp="instance", **after) - report.select(
-    ours, warp="none", **after
-)
-print(gains.map(report.signed).to_string())
+def gain_in(table, **where):
+    warped = report.select(table, warp="instance", **where)
+    return warped - report.select(table, warp="none", **where)
+
+
+gains = gain_in(ours, **after)
+table_5 = report.published("warp_table_05")
+stated = gain_in(table_5, method="self-training", condition="adverse")
+print("our seeds:", *gains.map(report.signed))
+print("the paper:", *stated.map(report.signed))
+assert gains.min() < 0 and gains.max() > stated.item() / 2
 
 # %% [markdown]
-# We might have published anything from a small loss to most of the paper's
-# gain. The reader of a table from one seed cannot tell whether that seed was a
-# lucky one.
+# We might have published anything from a loss to most of the paper's gain. The
+# reader of a table from one seed cannot tell whether that seed was a lucky one.
 #
 # ```{solution-end}
 # ```

@@ -94,10 +94,12 @@ report.picture_grid(
 #
 # ## Accuracy
 #
-# By default only plain DAFormer is measured, and "night" is CamVid's real dusk.
+# By default we measure only plain DAFormer, with and without the warp.
 
-# %% tags=["result"]
+# %%
 rows = results("warp_strategies", **chosen)
+
+# %% tags=["hide-input", "result"]
 paper = pd.concat(report.published(f"warp_table_{n}") for n in (14, 13))
 wording = {
     "mic": {"true": "MIC", "false": ""}.get,
@@ -219,12 +221,16 @@ report.quote(
 tested = hrda.features_of(view, lambda part: {0: part.images}, None)
 passes = [tested.levels, *(levels for _, levels in tested.details)]
 pixels = sum(levels[0].numel() for levels in passes)
-print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")
+worth = pixels / view.images.numel()
+print(f"{len(passes)} passes, {worth:.1f} frames")
+
+# %% tags=["with-defaults"]
+assert len(tested.details) == 3 and round(worth, 1) == 2.5
 
 # %% [markdown]
-# The backbone sees the halved frame and three overlapping crops, which add up
-# to about two and a half frames. HRDA does this work for every prediction,
-# whereas the warp is not used after training.
+# With the default frames, the backbone sees the halved frame and three
+# overlapping crops, which add up to about two and a half frames. HRDA does this
+# work for every prediction, whereas the warp is not used after training.
 #
 # ```{solution-end}
 # ```
@@ -243,7 +249,11 @@ print(f"{len(passes)} passes, {pixels / view.images.numel():.1f} frames")
 # %%
 warped = report.published("warp_table_14").query("warp == 'instance'")
 plain = report.select(warped, mic=False, resolutions="single").item()
-print(f"{warped['value'].max() - plain:.1f} points")
+lead = warped["value"].max() - plain
+settings = report.published("warp_table_07a")["value"]
+spread = settings.max() - settings.min()
+print(f"The lead is {lead:.1f} points, and Table 7a spans {spread:.1f}.")
+assert 0 < lead < 1 and lead < spread
 
 # %% [markdown]
 # The lead is a fraction of a point, and it comes from one seed. The five

@@ -279,6 +279,7 @@ report.picture_grid(
 # %% tags=["hide-input"]
 static = run.but(warp="static", warp_product=saliency_scale, warp_expansion=1)
 warps = {
+    "no warp": poda_nb.Warp.of(torch.ones_like(warp.saliency), view.size),
     "static": static.guide(view),
     "cone": static.but(warp="geometric").guide(view),
     "two planes": run.but(warp="geometric", task="detect").guide(view),
@@ -289,7 +290,8 @@ for own in warps.values():
     large = interpolate(
         own.saliency[None] / own.saliency.max(), view.size, mode="bilinear"
     )
-    heat.append(large[0].expand(3, -1, -1).clamp(0, 1))
+    colours = plt.get_cmap("cividis")(large[0, 0].numpy())[..., :3]
+    heat.append(torch.tensor(colours).permute(2, 0, 1))
     kinds = size_classes(boxes, view.size)
     shown.append(
         report.boxed_picture(own(view.images)[0], own.move_boxes(boxes), kinds)
@@ -297,9 +299,10 @@ for own in warps.values():
 report.picture_grid(
     [heat, shown],
     list(warps),
-    ["saliency", "warped"],
-    caption="Four saliency maps and their warps. Boxes keep the colour of "
-    "their size before the warp: small yellow, medium blue, large red.",
+    ["saliency", "frame"],
+    caption="A flat saliency map leaves the frame as it is, and the other four "
+    "warp it. Boxes keep the colour of their size before the warp: small ones "
+    "are yellow, medium ones blue and large ones orange.",
 )
 
 # %% [markdown]
@@ -307,7 +310,7 @@ report.picture_grid(
 # enlarges objects over all the training frames. Its last row is the score of a
 # segmenter that was trained with that prior.
 
-# %% tags=["result"]
+# %% tags=["hide-input", "result"]
 rows = results("warping", **chosen)
 columns = report.by_warp(rows["warp"].unique())
 lines = {
@@ -385,6 +388,7 @@ moved = instance_warp([two], size=(512, 1024)).move_boxes(
 )
 gains = (moved[:, 2:] - moved[:, :2]).prod(1) / 400
 print("area times", *(f"{gain:.1f}" for gain in gains))
+assert gains.min() > 2 and gains.max() < 1.2 * gains.min()
 
 # %% [markdown]
 # ```{solution-end}
@@ -402,12 +406,15 @@ print("area times", *(f"{gain:.1f}" for gain in gains))
 # ```
 
 # %%
+growth = []
 for side in (1, 2, 4, 8):
     steps = (torch.arange(side) + 0.5) / side
     centres = torch.cartesian_prod(1024 * steps, 512 * steps)
     crowd = torch.cat([centres - 10, centres + 10], 1)
     x1, y1, x2, y2 = instance_warp([crowd], (512, 1024)).move_boxes(crowd)[0]
-    print(f"{side**2:2} boxes: area times {(x2 - x1) * (y2 - y1) / 400:.1f}")
+    growth.append(float((x2 - x1) * (y2 - y1) / 400))
+    print(f"{side**2:2} boxes: area times {growth[-1]:.1f}")
+assert growth == sorted(growth, reverse=True) and round(growth[-1], 1) == 1
 
 # %% [markdown]
 # The first box grows less as the crowd grows, and among 64 boxes it does not
