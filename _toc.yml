@@ -18,6 +18,7 @@ parts:
   - caption: "Part I: PØDA's tables"
     chapters:
       - file: book/parts/tables
+      - file: notebooks/shifts
       - file: notebooks/main_results
       - file: notebooks/ablation_prompts
       - file: notebooks/ablation_layers

@@ -46,7 +46,6 @@ from torch.nn.functional import cross_entropy
 report.use_book_style()
 poda = Run(profile, dataset=dataset, prompt=prompt, seed=seed, device=device)
 splits = [poda.dataset.target(condition), poda.dataset.source_test]
-print(f"Seed {seed}, on {poda.device}.")
 
 # %% [markdown]
 # ## The idea
@@ -164,9 +163,8 @@ report.scores_table(runs, splits)
 #
 # That was one seed. The **records**, the scores that come with the book, hold
 # the same three models on CamVid {cite:p}`brostow2008camvid` for many seeds.
-# CamVid has no true night, so the rows under `night` are scored at dusk. Each
-# seed has its own head, crops and styles. All seeds share the source frames and
-# the test frames.
+# CamVid has no true night, so they are scored at dusk. Each seed has its own
+# head, crops and styles. All seeds share the source frames and the test frames.
 
 # %%
 ours = report.book_records("main")
@@ -261,6 +259,7 @@ report.quote(
 #
 # | Experiment | Seeds | Styles | Frames |
 # |---|---|---|---|
+# | {doc}`The placebos <shifts>` | twenty | each seed's own, from crops of its own | full size |
 # | This chapter | ten | each seed's own | full size |
 # | {doc}`Style count <ablation_style_count>`, {doc}`baselines <baselines>` | the first five | each seed's own | full size |
 # | {doc}`Source training <ablation_pretraining>`, {doc}`noise <generalisation>` | the first three | each seed's own | full size |
@@ -302,6 +301,7 @@ from itertools import combinations
 
 means = pd.Series(sum(three) / 3 for three in combinations(differences, 3))
 print(f"from {means.min():+.1f} to {means.max():+.1f}")
+assert means.min() < -2 < 2 < means.max()
 
 # %% [markdown]
 # ```{solution-end}
@@ -327,6 +327,9 @@ half = poda.but(adapt_steps=poda.settings.adapt.steps // 2)
 for method in ("control", "poda"):
     scores = score(half.but(method=method), splits[0])
     print(f"{method:8} {scores.miou:.1f}")
+assert half.earlier.model_key == poda.earlier.model_key
+assert half.cache_key == poda.cache_key
+assert half.model_key != poda.model_key
 
 # %% [markdown]
 # ```{solution-end}

@@ -120,7 +120,7 @@ report.picture_grid(
 # ## The experiment
 #
 # The default grid runs the six methods with five seeds. It scores them on
-# CamVid's real dusk, listed under `night`, and on a simulated `deep-night`.
+# CamVid's real dusk, and on a simulated `deep-night`.
 # PØDA's row at dusk repeats the first five of the ten seeds in
 # {doc}`the chapter on adapting <adaptation>`, so its mean differs a little from
 # the one there.
@@ -252,6 +252,9 @@ costs = {
 }
 for method in sorted(costs, key=lambda m: costs[m].mean):
     print(f"{method:14}", costs[method])
+dearest = sorted(costs, key=lambda m: costs[m].mean)[:2]
+assert set(dearest) == {"poda", "clipstyler"}
+assert min(costs[m].high for m in ("source-styles", "target-styles")) > 0
 
 # %% [markdown]
 # The two methods that follow a prompt cost the most. Styles taken from real
@@ -275,11 +278,10 @@ for method in sorted(costs, key=lambda m: costs[m].mean):
 # source model.
 
 # %%
-print(
-    report.published("table_03")
-    .query("condition == 'real'")
-    .to_string(index=False)
-)
+to_real = report.published("table_03").query("condition == 'real'")
+print(to_real.to_string(index=False))
+stated = pd.to_numeric(to_real.set_index("method")["stated_gain"])
+assert stated["poda"] < stated["sm-ppm"]
 
 # %% [markdown]
 # ```{solution-end}

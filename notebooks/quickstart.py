@@ -63,7 +63,6 @@ day, target = poda.dataset.source_test, poda.dataset.target(condition)
 day_frames = list(poda.test_frames(day).thinned(3))
 target_frames = list(poda.test_frames(target).thinned(3))
 
-print(f"Seed {seed}, on {poda.device}.")
 report.picture_grid(
     [[frame.image for frame in row] for row in (day_frames, target_frames)],
     row_names=[day, target],
@@ -143,16 +142,21 @@ report.quote(
 # {glue:text}`day_change`.
 
 # %%
-del models["control"]
 report.prediction_grid(
     target_frames,
-    models,
+    {name: models[name] for name in ("source only", "PØDA", "PØDA-plus")},
     caption="Three evenly spaced target frames, not chosen ones, with their "
     "true labels and each model's prediction.",
 )
 
 # %% tags=["remove-cell", "cover"]
-report.prediction_grid(target_frames[:1], models)
+frame = target_frames[0]
+masks = (models[n].predict(frame.image[None])[0] for n in ("control", "PØDA"))
+report.picture_grid(
+    [[frame.image, *(report.colourise(m, poda.classes) for m in masks)]],
+    ["A street at night", "Trained by day", f"With “{prompt}”"],
+    legend=poda.classes,
+)
 
 # %% [markdown]
 # Compare the last three columns with the truth, starting with the sky. A model
@@ -164,14 +168,16 @@ report.prediction_grid(target_frames[:1], models)
 # The run above used one random seed, and one seed can mislead. The book comes
 # with **records**, which are scores that we measured beforehand. They hold this
 # same run on the CamVid data set, for {glue:text}`seeds` seeds. Each model was
-# trained by day and scored on real dusk, which the table lists under `night`.
+# trained by day and scored on real dusk. The last two rows are **placebos**,
+# which restyle just as PØDA does but know nothing of the target. One borrows
+# the styles of other daytime frames, and one mines for an irrelevant prompt.
 
 # %%
-recorded = report.book_records("main").query("condition != 'tuning'")
+recorded = report.book_records("shifts", conditions=["CamVid dusk"])
 report.Comparison(recorded).table()
 
 # %% tags=["remove-cell"]
-report.quote_claims("main")
+report.quote_claims("shifts")
 report.quote(seeds=recorded["seed"].nunique())
 
 
@@ -215,6 +221,9 @@ report.quote(seeds=recorded["seed"].nunique())
 for name in ("control", "PØDA"):
     print(f"{name:8} {runs[name].losses()[0]:.2f}")
 
+# %% tags=["with-defaults"]
+assert poda.losses()[0] > control.losses()[0]
+
 # %% [markdown]
 # ```{solution-end}
 # ```
@@ -235,10 +244,13 @@ ours, plain = score(poda, target), score(control, target)
 moved = pd.Series(ours.iou) - pd.Series(plain.iou)
 print(moved.sort_values(ascending=False).round(1).to_string())
 
+# %% tags=["with-defaults"]
+assert set(moved.nlargest(2).index) == {"sky", "tree"}
+assert (moved < 0).sum() >= 2
+
 # %% [markdown]
-# With the defaults, nearly all of the gain comes from the sky and the trees,
-# while about half of the classes lose. A mean over the classes hides both
-# facts.
+# With the defaults, the sky and the trees gain most, while several classes
+# lose. A mean over the classes hides both facts.
 #
 # ```{solution-end}
 # ```

@@ -241,15 +241,19 @@ report.quote(table_4_gain=report.signed(table_4["instance"] - table_4["none"]))
 # %%
 from scipy import stats
 
-dusk = report.judge("main")[0]
+dusk = report.judge("shifts")[0]
 sd = (dusk.first - dusk.second).std()
-print(
-    next(
-        n
-        for n in range(2, 10_000)
-        if stats.t.ppf(0.975, n - 1) * sd / n**0.5 < 1
+
+
+def seeds_for(reach):
+    counts = range(2, 10_000)
+    return next(
+        n for n in counts if stats.t.ppf(0.975, n - 1) * sd / n**0.5 < reach
     )
-)
+
+
+print(f"{seeds_for(1)} seeds, and {seeds_for(1 / 2)} for half a point")
+assert 3 < seeds_for(1 / 2) / seeds_for(1) < 5
 
 # %% [markdown]
 # An interval narrows with the square root of the number of seeds, so halving it
@@ -274,7 +278,9 @@ print(
 
 # %%
 tested = sum(not j.withheld for j in real)
-print(f"{tested / 40:.1f} of {tested}")
+chance = stats.norm.sf(stats.norm.ppf(0.975))
+print(f"{tested * chance:.1f} of {tested}")
+assert round(1 / chance) == 40
 
 # %% [markdown]
 # ```{solution-end}

@@ -132,8 +132,11 @@ class Comparison:
                 raise unknown("condition", name, found)
         if paper is None:
             paper = pd.DataFrame(columns=["method", "condition", "value", "sd"])
-        paper = paper.assign(condition=[stand_in(c, self.conditions) for c in paper["condition"]])
-        paper = paper[paper["condition"].isin(self.conditions)].reset_index(drop=True)
+        stated = paper["condition"]
+        paper = paper.assign(condition=[stand_in(c, self.conditions) for c in stated])
+        is_shown = paper["condition"].isin(self.conditions)
+        self._stated_conditions = list(stated[is_shown])
+        paper = paper[is_shown].reset_index(drop=True)
         labels = (
             self._labels(paper[paper["condition"] == name], self._telling(ours))
             for name, ours in self.scores.groupby("condition")
@@ -280,7 +283,8 @@ class Comparison:
             axes.set_xlabel(self._axis)
         ours = self.scores[self.scores["condition"].isin(self.conditions)]
         name = str(ours["experiment"].iloc[0]) if "experiment" in ours else "comparison"
-        numbers = plotted(ours, self.paper, *self._settings)
+        theirs = self.paper.assign(condition=self._stated_conditions)
+        numbers = plotted(ours, theirs, *self._settings)
         return Figure(finish(), self._caption(has_line), self._alt(), numbers, name).shown()
 
     def _caption(self, has_line: bool) -> str:

@@ -180,3 +180,13 @@ def test_a_notebook_shows_a_plot_once_wherever_it_stands(tmp_path, monkeypatch):
     finally:
         shell.restore_sys_module_state()
         InteractiveShell.clear_instance()
+
+
+def test_a_plots_numbers_keep_the_papers_own_name_for_its_condition():
+    rows = report.book_records("warp_results").query("condition == 'night'")
+    paper = report.published("warp_table_05")
+    numbers = report.Comparison(rows, paper, control=report.UNWARPED).plot().numbers
+    assert numbers.groupby("kind")["condition"].agg(set).to_dict() == {
+        "measured": {"night"},
+        "published": {"adverse"},
+    }

@@ -1,0 +1,220 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Does the prompt matter?
+#
+# PØDA makes two claims at once: that restyled features help a model in the
+# target domain, and that the meaning of the prompt is the reason. This chapter
+# tests the two apart, on real photographs and with twenty seeds.
+#
+# FINDING
+#
+# ## Before you start
+#
+# You will build two placebos, and judge PØDA against them. First read
+# {doc}`how to read the evidence <reading_evidence>` and
+# {doc}`how styles are mined <style_mining>`. The default scores are read from
+# the records. Any of the {doc}`nine real shifts <../book/manual/data>` can go
+# in `conditions`, but one that has no records takes an hour or more on two
+# cores.
+
+# %% tags=["parameters"]
+conditions = ["CamVid dusk"]  # the real shifts, such as "PACS sketch"
+profile = "laptop"
+seeds = 20
+mining_steps = 25  # for the picture alone
+device = "auto"
+recompute = False  # True measures again on this machine
+
+# %% tags=["hide-input"]
+import poda_nb
+
+chosen = poda_nb.parameters()
+del chosen["mining_steps"]
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from poda_nb import Run, channel_statistics, mine_styles, report, results
+
+report.use_book_style()
+
+# %% [markdown]
+# ## Build the placebos
+#
+# A **placebo** keeps PØDA's whole procedure, and changes only where the styles
+# come from. Here are three styles for one simulated daytime frame. The first is
+# mined from the right prompt. The second is mined from a **wrong prompt**,
+# which has nothing to do with the target. The third uses **no prompt**: it is
+# simply the style of another daytime frame.
+
+# %%
+run = Run(profile, dataset="streets", device=device)
+images = run.style_images()[:2]
+own, other = channel_statistics(run.clip.features(images, layer=1))[0].cpu()
+
+prompts = {"PØDA": "driving at night", "wrong prompt": "a wheel of cheese"}
+means = {
+    name: mine_styles(run.clip, images[:1], prompt, mining_steps).mean[0]
+    for name, prompt in prompts.items()
+}
+means["no prompt"] = other
+
+# %% tags=["hide-input"]
+_, panels = plt.subplots(
+    1, 3, figsize=(7, 2.6), sharex=True, sharey=True, layout="constrained"
+)
+for axes, (name, mean) in zip(panels, means.items()):
+    colour = report.COLOURS["poda" if name == "PØDA" else "other"]
+    axes.scatter(own, mean, s=6, color=colour)
+    axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+    axes.set(title=name, xlabel="the frame's own mean")
+panels[0].set_ylabel("the style's mean")
+report.show(
+    "Each dot is a channel of layer 1. A dot off the dotted line is a channel "
+    "whose mean the style changes.",
+    "Three scatter plots of the channels' means in a style against their "
+    "means in the frame, for PØDA and for each placebo.",
+    pd.DataFrame({"own": own, **means}),
+    "shifts_styles",
+)
+
+# %% [markdown]
+# Mining moves the channels about as far for cheese as for night, and another
+# daytime frame moves them much less. So the two placebos ask different
+# questions. No prompt asks whether mild restyling would have been enough. The
+# wrong prompt asks whether any strong restyling would have done as well.
+#
+# ## The experiment
+#
+# Each seed trains one source model, and fine-tunes it four times on the same
+# crops: with no styles (the control), with PØDA's, and with each placebo's. A
+# seed draws its own crops, head and styles, and has a different wrong prompt
+# from every other seed. All seeds share the source frames and the test frames.
+#
+# We fixed the number of seeds before we ran any. In
+# {doc}`an earlier experiment <adaptation>`, the gain had a standard deviation
+# of about four points between seeds. Twenty seeds then give an interval of
+# about two points to each side, against a published gain of nearly seven.
+
+# %%
+rows = results("shifts", **chosen)
+comparison = report.Comparison(rows)
+comparison.plot()
+
+# %% tags=["result"]
+comparison.table()
+
+# %% [markdown]
+# ## What we found
+#
+# This section describes the book's own records, whatever parameters you chose.
+
+# %%
+ours = report.book_records("shifts", conditions=["CamVid dusk"])
+judged = [one for one in report.judge("shifts") if one.measured.seeds]
+report.claims_table(judged, links=False)
+
+# %% tags=["remove-cell"]
+report.quote_claims("shifts")
+for method in ("poda", "no-prompt", "wrong-prompt"):
+    for place, condition in (("dusk", "night"), ("day", "source")):
+        gain = report.gain_of(ours, method, condition=condition)
+        report.quote(**{f"{method.replace('-', '_')}_{place}": gain})
+report.quote(resampled=judged[0].resampled)
+
+# %% [markdown]
+# FOUND
+#
+# ## Would other test frames have said the same?
+#
+# The usual interval covers the luck of training, and not the luck of which
+# frames we score. Neighbouring frames of a drive look alike, so we cannot treat
+# them as separate evidence. Instead we cut the test frames into eight runs of
+# neighbours, and score every model again without each run. The more the gain
+# moves when one run is left out, the more it depends on these frames. This
+# method is called the **jackknife**.
+
+# %%
+without_a_run = pd.Series(
+    report.gain_of(ours, condition="night", metric=f"without_run/{n}").mean
+    for n in range(8)
+)
+print("PØDA's gain without each run:", *without_a_run.map(report.signed))
+
+# %% [markdown]
+# JACK
+#
+# ## Limits and summary
+#
+# LIMITS
+
+# %% [markdown]
+# ## Exercises
+#
+# ```{exercise} Implement: the best wrong prompt
+# :label: shifts-best-wrong
+#
+# `Run(method="wrong-prompt", seed=seed).settings["prompt"]` is the wrong prompt
+# of a seed. Which one gained most at dusk? Would a paper about that prompt
+# alone have looked convincing?
+# ```
+#
+# ```{solution-start} shifts-best-wrong
+# :class: dropdown
+# ```
+
+# %%
+control, poda, wrong = (
+    report.select(ours, method=method, condition="night")
+    for method in ("control", "poda", "wrong-prompt")
+)
+best = int((wrong - control).idxmax())
+words = Run(method="wrong-prompt", seed=best).settings["prompt"]
+print(f"{words}: {report.signed((wrong - control)[best])}")
+assert (wrong - control)[best] > (poda - control).mean()
+
+# %% [markdown]
+# It would have. That one run gains more than PØDA does on average. But we chose
+# it as the best of twenty, so much of its gain is the luck of its seed.
+#
+# ```{solution-end}
+# ```
+#
+# ```{exercise} Predict: four groups of five
+# :label: shifts-five-seeds
+#
+# Many papers run five seeds. Split our twenty into four such experiments. Will
+# they agree on PØDA's gain to within a point?
+# ```
+#
+# ```{solution-start} shifts-five-seeds
+# :class: dropdown
+# ```
+
+# %%
+groups = (poda - control).groupby(poda.index // 5)
+for _, differences in groups:
+    print(report.Difference.of(differences))
+assert groups.mean().max() - groups.mean().min() > 1
+
+# %% [markdown]
+# They do not, although nothing differs between them but the seeds.
+#
+# ```{solution-end}
+# ```
+#
+# ## Re-run
+#
+# The sweep can be stopped and started again, and keeps each finished seed.
+#
+# ```bash
+# python data_scripts/pacs.py
+# poda-nb sweep shifts -p conditions "PACS sketch"
+# poda-nb run shifts -p conditions "PACS sketch" -p seeds 10
+# ```
