@@ -41,35 +41,130 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
+from copy import deepcopy
+
+import matplotlib.pyplot as plt
 import pandas as pd
+import torch
 from poda_nb import report, results
+from torch import nn
+from torch.nn.functional import cosine_similarity
+from torchvision.transforms.v2.functional import normalize
 
 report.use_book_style()
+demo = poda_nb.Run(profile, device=device, precision="float32")
+clip = demo.clip
+crops = demo.but(copies=None, styles=4).style_images().to(clip.device) / 255
+crops = normalize(crops, demo.backbone.mean, demo.backbone.std)
 
 # %% [markdown]
 # ## The idea
 #
 # CLIP has seen snow and darkness, but the source data shows neither. Training
-# the trunk on daytime streets can overwrite what it knew. Here, as in the
-# paper, the layers that train use a thousandth of the head's learning rate.
-# Their batch normalisation also replaces CLIP's statistics with those of the
-# source frames.
+# the trunk on daytime streets can overwrite what it knew, in two ways. Its
+# weights change, although here, as in the paper, they use only a thousandth of
+# the head's learning rate. Its **batch normalisation** changes too. A frozen
+# layer scales each channel with statistics that CLIP stored, while a layer that
+# trains uses those of the current batch.
 #
-# A trunk that trains cannot use cached features, so it is much slower. In the
-# `laptop` profile, **every** model here therefore works on half-size frames
-# with a shorter schedule, even the frozen one. The scores and gains differ from
-# those of {doc}`the full-size runs <adaptation>`, so compare the rows only with
-# each other.
+# ## Build it
+#
+# To freeze a layer we therefore do two things. `requires_grad_(False)` fixes
+# its weights, and `eval()` fixes its statistics. Layer 1 includes the stem,
+# which is the few convolutions that come before it.
+
+# %%
+*first, second, third, fourth, _ = clip.model.visual.children()
+pretrained = nn.Sequential(nn.Sequential(*first), second, third, fourth)
+
+
+def frozen_to(count):
+    trunk = deepcopy(pretrained).train().requires_grad_(True)
+    trunk[:count].eval().requires_grad_(False)
+    return trunk
+
+
+def training_weights(trunk):
+    return sum(w.numel() for w in trunk.parameters() if w.requires_grad)
+
+
+trunks = {count: frozen_to(count) for count in (4, 1, 0)}
+for count, trunk in trunks.items():
+    print(f"{count} frozen: {training_weights(trunk):>10,} weights train")
+packaged = demo.but(frozen_layers=1).new_network().trunk
+assert training_weights(trunks[1]) == training_weights(packaged)
+
+# %% [markdown]
+# Layer 1 holds about a hundredth of the weights, so freezing it alone leaves
+# nearly all of them free. To see what the statistics do, we pass a batch of
+# four simulated crops through each trunk, and compare every layer's output with
+# the frozen trunk's. We take no training step, so the three trunks still have
+# the same weights.
+
+# %%
+likeness = {}
+with torch.no_grad():
+    outputs = dict.fromkeys(trunks, crops)
+    for layer in (1, 2, 3, 4):
+        outputs = {n: trunks[n][layer - 1](f) for n, f in outputs.items()}
+        likeness[layer] = {
+            f"{n} frozen": cosine_similarity(f, outputs[4]).mean().item()
+            for n, f in outputs.items()
+        }
+
+# %% tags=["hide-input"]
+cosines = pd.DataFrame(likeness).T.rename_axis("layer")
+cosines.plot(style=["o-", "s--", "^:"], xticks=cosines.index, ylim=(0, 1.05))
+plt.ylabel("cosine to the frozen output")
+report.show(
+    "How much each layer's output resembles the frozen trunk's, before any "
+    "weight has changed. The cosine is a mean over all positions.",
+    "Line plot of the cosine to the frozen trunk's output against the layer, "
+    "with four layers frozen, with one, and with none.",
+    cosines.reset_index(),
+    "ablation_freezing_statistics",
+)
+
+# %% [markdown]
+# Layers 1 to 3 barely change, but layer 4 loses much of its likeness to CLIP's,
+# whether or not layer 1 is frozen. So a trunk that is allowed to train gives
+# the head different features from its very first batch, however small its
+# learning rate is.
 #
 # ## The experiment
 #
 # The default grid freezes all four layers, only layer 1, or none. Each model is
 # trained with three seeds, which share their mined styles, and is scored in
-# four conditions. Our `night` is real dusk, `snow` and `rain` are simulated,
-# and `game` is the simulated `streets`.
+# four conditions. The condition `night` is CamVid's real dusk, `snow` and
+# `rain` are simulated, and `game` is the simulated `streets`.
 
 # %%
 rows = results("ablation_freezing", **chosen)
+grid = rows[["method", "frozen_layers"]].drop_duplicates()
+report.Table(
+    grid.set_index("method"),
+    "The models that each seed trains. PØDA has one for each condition.",
+)
+
+# %% [markdown]
+# This call to `compare` trains the models for dusk that freeze at least one
+# layer. Change it to make a grid of your own.
+#
+# ```python
+# poda_nb.compare(
+#     "poda", ["dusk-test"], dataset="camvid", seeds=3,
+#     frozen_layers=[4, 1], copies=None, style_seed=0,
+# )
+# ```
+#
+# A trunk that trains cannot use cached features, so it is much slower, and
+# `copies=None` turns the cache off for the frozen trunk too. In the `laptop`
+# profile, **every** model here therefore works on half-size frames with a
+# shorter schedule. The scores and gains differ from those of
+# {doc}`the full-size runs <adaptation>`, so compare the rows only with each
+# other.
+
+# %% tags=["hide-input"]
 paper = pd.concat(report.published(name) for name in ("table_06", "table_01"))
 ends = {"4": "all frozen", "0": "none frozen"}
 wording = {"frozen_layers": lambda n: ends.get(n, f"frozen to layer {n}")}
@@ -156,7 +251,9 @@ for frozen in (4, 1, 0):
         ours, condition=["night", "snow", "rain", "game"], **where
     )
     at_home = report.select(ours, condition="source", **where)
-    print(f"{frozen} frozen: {(shifted / at_home).mean():.0%}")
+    kept = (shifted / at_home).mean()
+    print(f"{frozen} frozen: {kept:.0%}")
+    assert 0.7 < kept < 0.8
 
 # %% [markdown]
 # All three keep about three quarters. So where the frozen trunk is ahead on a
@@ -185,6 +282,8 @@ try:
     Run(method="poda", frozen_layers=0)
 except InputError as error:
     print(error)
+else:
+    raise AssertionError("The run should have been refused.")
 
 # %% [markdown]
 # ```{solution-end}

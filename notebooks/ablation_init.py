@@ -21,7 +21,7 @@
 #
 # ## Before you start
 #
-# You will compare three starting points, and see that a starting point can act
+# You will build three starting points, and see that a starting point can act
 # as a **regulariser**, something that keeps an optimisation away from useless
 # answers. The default grid is read from the records, in seconds.
 
@@ -39,9 +39,14 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import report, results
+import matplotlib.pyplot as plt
+import pandas as pd
+import torch
+from poda_nb import channel_statistics, mine_styles, pin, report, results
 
 report.use_book_style()
+demo = poda_nb.Run(profile, device=device, precision="float32")
+clip, image = demo.clip, demo.but(styles=1).style_images()
 
 # %% [markdown]
 # ## The idea
@@ -59,19 +64,94 @@ report.use_book_style()
 # | `identity` | $\mathbf{0}$ | $\mathbf{1}$ |
 # | `random` | drawn from $\mathcal{N}(\mathbf{0}, \mathbf{I})$ | drawn from $\mathcal{N}(\mathbf{0}, \mathbf{I})$ |
 #
-# Mining takes a limited number of small steps, so a style ends near where it
-# began. The last two starts are nothing like the statistics of any photograph.
+# ## Build it
+#
+# Each start takes one line. We build them for a crop of one simulated frame,
+# and check them against the package, which returns its start if we ask it for
+# no steps. Like mining, we set any negative standard deviation to zero.
+
+# %%
+features = clip.features(image)  # 1×256×h×w
+generator = torch.Generator().manual_seed(0)
+draws = torch.randn(2, 1, 256, generator=generator)
+styles = {
+    "source": [part.cpu() for part in channel_statistics(features)],
+    "identity": [torch.zeros(1, 256), torch.ones(1, 256)],
+    "random": [draws[0], draws[1].clamp(min=0)],
+}
+for start, (mean, std) in styles.items():
+    packaged = mine_styles(clip, image, prompt, steps=0, start=start)
+    assert torch.allclose(mean, packaged.mean, atol=1e-4)
+    assert torch.allclose(std, packaged.std, atol=1e-4)
+
+# %% tags=["hide-input"]
+channels = pd.concat(
+    pd.DataFrame({"start": start, "mean": mean[0], "std": std[0]})
+    for start, (mean, std) in styles.items()
+)
+_, panels = plt.subplots(1, 3, figsize=(7.5, 2.6), sharex=True, sharey=True)
+for axes, (start, own) in zip(panels, channels.groupby("start", sort=False)):
+    axes.scatter(
+        own["mean"], own["std"], s=12, color=report.COLOURS["poda"], alpha=0.5
+    )
+    axes.set(title=f"{start} start", xlabel="mean")
+panels[0].set_ylabel("standard deviation")
+report.show(
+    "The three starts, on one scale. Each dot is one of the 256 channels. "
+    "In the identity start they all lie on the same point.",
+    "Three scatter plots of each channel's standard deviation against its mean.",
+    channels.rename_axis("channel").reset_index(),
+    "ablation_init_starts",
+)
+
+# %% [markdown]
+# The frame's own channels lie in a thin strip, with small standard deviations
+# and no negative means. The other two starts look nothing like it. What does
+# CLIP make of them? We apply each start with PIN, and compare the embedding
+# with the prompt's and with that of the unchanged frame.
+
+# %%
+styled = torch.cat([pin(features, *style) for style in styles.values()])
+embeddings, text = clip.embed_features(styled), clip.embed_prompt(prompt)
+unchanged = embeddings[0]  # a frame's own style leaves it as it was
+for start, embedding in zip(styles, embeddings):
+    print(
+        f"{start:9} cosine to the prompt {embedding @ text:.2f}, "
+        f"to the frame {embedding @ unchanged:.2f}"
+    )
+
+# %% [markdown]
+# Before any mining, the identity and random starts have already lost much of
+# their likeness to the frame. Yet with the default prompt, the identity start
+# is about as close to the prompt as the frame is. So the loss cannot tell that
+# anything is wrong, and gives mining no reason to go back.
 #
 # ## The experiment
 #
 # The default grid tries each of the three starts with five seeds, and scores
-# the models on CamVid's dusk, which the table lists under `night`. All five
-# seeds share one set of mined styles.
-# {doc}`The chapter on adapting <adaptation>` has ten seeds with styles of their
-# own, so its gain differs from that of the `source` start here.
+# the models on CamVid's dusk.
 
 # %%
 rows = results("ablation_init", **chosen)
+grid = rows[["method", "mining_start"]].drop_duplicates()
+report.Table(grid.set_index("method"), "The models that each seed trains.")
+
+# %% [markdown]
+# To train this grid yourself, or one of your own, call `compare`. It adds the
+# source model and the control.
+#
+# ```python
+# poda_nb.compare(
+#     "poda", ["dusk-test"], dataset="camvid", seeds=5,
+#     mining_start=["source", "identity", "random"], style_seed=0,
+# )
+# ```
+#
+# With `style_seed=0`, all five seeds share one set of mined styles. The
+# `source` start is PØDA's default with that one set, so its gain at dusk
+# differs from the one in {doc}`the chapter on adapting <adaptation>`.
+
+# %% tags=["hide-input"]
 comparison = report.Comparison(
     rows, report.published("table_12"), wording={"mining_start": "{} start"}
 )
@@ -126,20 +206,15 @@ report.quote_claims("ablation_init")
 # :class: dropdown
 # ```
 #
-# They become constant, so their content is erased before the first step. About
-# half of the draws are negative. The share printed below is higher, because the
-# ReLU after PIN also flattens any channel whose mean is far below zero. So this
-# start destroys content as well as being random.
+# They become constant, so their content is erased before the first step. That
+# happens to about half of the channels, so this start destroys content as well
+# as being random.
 
 # %%
-import torch
-from poda_nb import pin
-
-generator = torch.Generator().manual_seed(0)
-features = torch.rand(1, 256, 8, 8, generator=generator)
-mean, std = torch.randn(2, 256, generator=generator)
-flat = pin(features, mean, std.clamp(min=0)).std((2, 3)) < 1e-6
+mean, std = styles["random"]
+flat = pin(features, mean, std).std((2, 3)).cpu() < 1e-5
 print(f"{flat.float().mean():.0%} of the channels are flat")
+assert flat[std == 0].all() and 0.4 < flat.float().mean() < 0.6
 
 # %% [markdown]
 # ```{solution-end}
@@ -164,6 +239,7 @@ for start in ("identity", "random"):
         for table in (report.published("table_12"), ours)
     ]
     print(f"{start:9} published {shares[0]:.0%}, measured {shares[1]:.0%}")
+    assert shares[0] < 0.35 and shares[1] > 0.5
 
 # %% [markdown]
 # With a bad start we keep over half of the score, and the paper keeps about a

@@ -38,7 +38,10 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import report, results
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from poda_nb import Run, report, results
 
 report.use_book_style()
 
@@ -54,20 +57,97 @@ report.use_book_style()
 # source model, with the same steps, learning rate, crops, flips and colour
 # jitter, and add the styles. Its control is therefore the source-only model.
 #
+# ## Build it
+#
+# The two ways of training differ in their schedules. A stage of $T$ steps
+# starts at a learning rate $\eta_0$, and at step $t$ its rate has fallen to
+#
+# $$
+# \eta_t = \eta_0 \, (1 - t / T)^{0.9}.
+# $$ (eq-rate-decay)
+#
+# A `Run` lists its stages without training them, so we can lay them end to end.
+
+
+# %%
+def schedule_of(run):
+    stages = []
+    for stage in run.stages:
+        length, rate = (
+            stage.settings.schedule.steps,
+            stage.settings.schedule.rate,
+        )
+        rates = rate * (1 - np.arange(length) / length) ** 0.9
+        features = "restyled" if stage.method.name == "poda" else "plain"
+        stages.append(pd.DataFrame({"rate": rates, "features": features}))
+    return pd.concat(stages, ignore_index=True)
+
+
+schedules = {
+    "fine-tuned": schedule_of(Run(profile, device=device)),
+    "from scratch": schedule_of(Run(profile, device=device, pretrain=False)),
+}
+
+# %% tags=["hide-input"]
+colours = {"plain": "source-only", "restyled": "poda"}
+_, panels = plt.subplots(1, 2, figsize=(7.5, 2.8), sharex=True, sharey=True)
+for axes, (name, schedule) in zip(panels, schedules.items()):
+    for features, stage in schedule.groupby("features"):
+        colour, label = (
+            report.COLOURS[colours[features]],
+            f"{features} features",
+        )
+        axes.fill_between(stage.index, stage["rate"], color=colour, label=label)
+    axes.set(title=name, xlabel="training step", ylim=(0, None))
+panels[0].set_ylabel("learning rate")
+panels[0].legend()
+numbers = pd.concat(schedules, names=["head", "step"]).reset_index()
+report.show(
+    "The learning rate of each head, and the features that it trains on.",
+    "Two area plots of the learning rate against the step. The fine-tuned "
+    "head has a plain stage and a smaller restyled one. The head from scratch "
+    "has one restyled stage.",
+    numbers[:: 1 + len(numbers) // 1000],  # the paper's schedule is very long
+    "ablation_pretraining_schedules",
+)
+
+# %% [markdown]
+# The **fine-tuned** head does most of its learning on plain features, and meets
+# restyled ones only at a much lower rate. The head trained **from scratch**
+# meets nothing else. It also takes fewer steps in all, so each head needs a
+# control of its own, with the same schedule and plain features throughout.
+#
 # ## The experiment
 #
-# The default grid has a **fine-tuned** head, which starts from the source
-# model, and a head trained **from scratch**. Both are adapted to four
-# conditions, with three seeds. Our `night` is real dusk, `snow` and `rain` are
-# simulated, and `game` is the simulated `streets`.
-#
-# At dusk each seed has its own styles, and in the other conditions the seeds
-# share them. The fine-tuned row at dusk repeats the first three of the ten
-# seeds in {doc}`the chapter on adapting <adaptation>`, so its mean gain differs
-# from the one there.
+# The default grid adapts both heads to four conditions, with three seeds. The
+# condition `night` is CamVid's real dusk, `snow` and `rain` are simulated, and
+# `game` is the simulated `streets`.
 
 # %%
 rows = results("ablation_pretraining", **chosen)
+grid = rows[["method", "pretrain"]].drop_duplicates()
+report.Table(
+    grid.set_index("method"),
+    "The models that each seed trains. PØDA has one for each condition.",
+)
+
+# %% [markdown]
+# This call to `compare` trains the models for dusk. Change it to make a grid of
+# your own.
+#
+# ```python
+# poda_nb.compare(
+#     "poda", ["dusk-test"], dataset="camvid", seeds=3,
+#     pretrain=[True, False],
+# )
+# ```
+#
+# At dusk each seed has its own styles, and in the other conditions the seeds
+# share them. The fine-tuned row is PØDA's default with only three seeds, so its
+# gain at dusk differs from the one in
+# {doc}`the chapter on adapting <adaptation>`.
+
+# %% tags=["hide-input"]
 wording = {
     "pretrain": lambda yes: "fine-tuned" if yes == "true" else "from scratch"
 }
@@ -141,7 +221,9 @@ for condition in ("night", "snow", "rain", "game"):
         report.select(gains, method="poda", pretrain=p, condition=condition)
         for p in (True, False)
     )
-    print(f"{condition:6}", report.paired(with_source, without))
+    lead = report.paired(with_source, without)
+    print(f"{condition:6}", lead)
+    assert lead.mean > 0 and (lead.low > 0) == (condition == "game")
 
 # %% [markdown]
 # Every mean still favours source training, but only on the game frames does the
@@ -167,6 +249,7 @@ for condition in ("night", "snow", "rain", "game"):
 # model.
 
 # %%
+leads = {}
 for condition in ("night", "snow", "rain", "game"):
     scratch = report.select(
         report.published("table_13"), pretrain=False, condition=condition
@@ -174,7 +257,9 @@ for condition in ("night", "snow", "rain", "game"):
     source = report.select(
         report.published("table_02"), method="source-only", condition=condition
     )
-    print(f"{condition:6} published {(scratch - source).item():+.2f}")
+    leads[condition] = (scratch - source).item()
+    print(f"{condition:6} published {leads[condition]:+.2f}")
+assert leads["snow"] < -1 and abs(leads["game"]) < 0.1
 
 # %% [markdown]
 # ```{solution-end}

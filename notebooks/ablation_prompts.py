@@ -44,29 +44,117 @@ chosen = poda_nb.parameters()
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-from poda_nb import load_clip, prompt_for, report, results
+import torch
+from poda_nb import channel_statistics, pin, prompt_for, report, results
+from torch.nn.functional import normalize
 
 report.use_book_style()
+demo = poda_nb.Run(profile, device=device, precision="float32")
+clip, image = demo.clip, demo.but(styles=1).style_images()
+titles = {"night": "dusk"} if dataset == "camvid" else {}
 
 # %% [markdown]
+# ## Build it
+#
+# A prompt reaches PØDA only as a vector, and that vector only decides which way
+# mining pushes a style. So two prompts can differ in their effect only as far
+# as their pushes differ. The first push is the gradient of the cosine to the
+# prompt, with respect to the style. We compute it for four prompts on one
+# simulated crop. To save time, we embed each prompt without CLIP's templates.
+
+# %%
+examples = {
+    "night": "driving at night",
+    "paraphrase": "driving during the nighttime hours",
+    "snow": "driving in snow",
+    "dolphins": "playful dolphins in the ocean",
+}
+features = clip.features(image)
+style = torch.stack(channel_statistics(features)).requires_grad_()
+embedding = clip.embed_features(pin(features, *style))[0]
+
+texts, pushes = [], []
+for words in examples.values():
+    texts.append(clip.embed_prompt(words, templates=False))
+    (push,) = torch.autograd.grad(
+        embedding @ texts[-1], style, retain_graph=True
+    )
+    pushes.append(push.flatten())
+
+# %% tags=["hide-input"]
+cosines = {}
+_, panels = plt.subplots(1, 2, figsize=(7.5, 3), sharey=True)
+for axes, name, listed in zip(panels, ("prompts", "pushes"), (texts, pushes)):
+    units = normalize(torch.stack(listed)).cpu()
+    cosines[name] = pd.DataFrame(
+        (units @ units.T).numpy(), [*examples], [*examples]
+    )
+    sns.heatmap(
+        cosines[name],
+        vmin=0,
+        vmax=1,
+        cmap="Blues",
+        annot=True,
+        fmt=".2f",
+        cbar=False,
+        ax=axes,
+    )
+    axes.set_title(f"cosine between the {name}")
+    axes.tick_params(rotation=0)
+report.show(
+    "How alike four prompts are, as embeddings and as first pushes on one "
+    "crop's style. A cosine of one means the same direction.",
+    "Two heat maps of the cosines between four prompts: night, a paraphrase "
+    "of it, snow and dolphins.",
+    pd.concat(cosines, names=["between", "prompt"]).reset_index(),
+    "ablation_prompts_pushes",
+)
+
+# %% [markdown]
+# The paraphrase pushes the style in almost the same direction as the night
+# prompt, and the snow prompt pushes it in a similar one. Even the dolphins'
+# push has much in common with the other three. So part of what mining does is
+# the same whatever the words say, and only a score can show which part helps.
+#
 # ## The experiment
 #
 # The default grid has Table 4's thirty prompts. Each of four conditions has six
 # **relevant** prompts, its own and five paraphrases. The other six are
-# **irrelevant**, such as "playful dolphins in the ocean". We adapt one model
-# for each prompt and each of three seeds, and score it in all four conditions.
-# Our `night` is real dusk, `snow` and `rain` are simulated, and `game` is the
-# simulated `streets`.
-#
-# The seeds of a prompt share its mined styles, which keeps this grid affordable
-# on a CPU. With so few seeds and shared styles, the gain of "driving at night"
-# differs from the one in {doc}`the chapter on adapting <adaptation>`.
-#
-# The first plot is laid out like Table 4. Each condition has its relevant
-# prompts, and then the irrelevant ones.
+# **irrelevant**, like the dolphins. We adapt one model for each prompt and each
+# of three seeds, and score it in all four conditions, beside the source model
+# and the control. The condition `night` is CamVid's real dusk, `snow` and
+# `rain` are simulated, and `game` is the simulated `streets`.
 
 # %%
 rows = report.with_conditions(results("ablation_prompts", **chosen))
+used = rows.query("method == 'poda'")["prompt"].drop_duplicates()
+grid = used.groupby(used.map(report.topic_of), sort=False)
+report.Table(
+    grid.agg(Prompts="count", Example="last"),
+    "The prompts that each seed adapts to, by their topic.",
+)
+
+# %% [markdown]
+# This call to `compare` trains and scores a corner of that grid. Put your own
+# prompts in its list.
+#
+# ```python
+# poda_nb.compare(
+#     "poda", ["dusk-test", "sim-snow"], dataset="camvid", seeds=3,
+#     prompt=["driving at night", "playful dolphins in the ocean"],
+#     style_seed=0,
+# )
+# ```
+#
+# With `style_seed=0`, the seeds of a prompt share its mined styles, which keeps
+# the grid affordable on a CPU. The row for "driving at night" is PØDA's default
+# with only three seeds and one set of styles, so its gain at dusk differs from
+# the one in {doc}`the chapter on adapting <adaptation>`.
+#
+# The next plot is laid out like Table 4. Each condition has its relevant
+# prompts, and then the irrelevant ones.
+
+# %% tags=["hide-input"]
 topic = rows["prompt"].map(report.topic_of)
 in_table = (topic == rows["condition"]) | topic.isin(["irrelevant", "other"])
 comparison = report.Comparison(
@@ -96,7 +184,7 @@ matrix = gains.pivot_table("gain", "prompt", "condition", sort=False)
 
 # %% tags=["hide-input"]
 _, axes = plt.subplots(figsize=(8, 1 + 0.24 * len(matrix)))
-report.gain_map(matrix, axes, "gain in mIoU (points)")
+report.gain_map(matrix.rename(columns=titles), axes, "gain in mIoU (points)")
 report.show(
     "The measured gain over the control, as a mean over the seeds, for each "
     "prompt in each condition.",
@@ -119,7 +207,6 @@ report.show(
 # prompt.
 
 # %%
-clip = load_clip(device=device)
 vectors = {prompt: clip.embed_prompt(prompt) for prompt in matrix.index}
 own = {c: clip.embed_prompt(prompt_for(c)) for c in comparison.conditions}
 points = gains[gains["condition"].isin(list(own))].copy()
@@ -149,7 +236,7 @@ for axes, condition in zip(panels.flat, own):
     )
     axes.axhline(0, color="grey", linestyle=":")
     axes.set(
-        title=condition,
+        title=titles.get(condition, condition),
         xlabel="cosine to its prompt",
         ylabel="gain in mIoU (points)",
     )
@@ -166,7 +253,7 @@ report.show(
     "ablation_prompts_meaning",
 )
 
-# %%
+# %% tags=["hide-input"]
 means = points.groupby(["condition", "prompt"], sort=False)[
     ["similarity", "gain"]
 ].mean()
@@ -174,7 +261,7 @@ ranks = {c: means.loc[c].corr("spearman").iloc[0, 1] for c in own}
 report.Table(
     pd.DataFrame(
         {"Measured rank correlation": pd.Series(ranks).map("{:+.2f}".format)}
-    ),
+    ).rename(titles),
     "Spearman's correlation, over prompts, of similarity with mean gain.",
 )
 
@@ -258,7 +345,9 @@ for condition in driving:
         report.select(topics, topic=t, condition=condition)
         for t in (condition, rest)
     )
-    print(f"{condition:6}", report.paired(own_scores, other_scores))
+    lead = report.paired(own_scores, other_scores)
+    print(f"{condition:6}", lead)
+    assert lead.low < 0 < lead.high
 
 # %% [markdown]
 # Every interval holds zero. The night prompts beat the irrelevant ones at dusk,
@@ -290,10 +379,10 @@ scored = report.with_gains(ours).query(
 for condition, group in scored.groupby("condition", sort=False):
     by_seed = group.pivot(index="prompt", columns="seed", values="gain")
     best = by_seed.loc[by_seed[0].idxmax()]
-    print(
-        f"{condition:6} seed 0 {best[0]:+.1f}, others "
-        f"{best.drop(0).mean():+.1f}"
-    )
+    later = best.drop(0).mean()
+    print(f"{condition:6} seed 0 {best[0]:+.1f}, others {later:+.1f}")
+    assert best[0] > 0
+    assert later < 0 if condition in ("night", "snow") else later > best[0]
 
 # %% [markdown]
 # ```{solution-end}

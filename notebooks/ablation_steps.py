@@ -23,9 +23,9 @@
 # ## Before you start
 #
 # You will see how the number of steps sets the strength of the restyling. The
-# scores are read from the records, in seconds. The last figure mines a few
-# styles on the data set that `pictures` names, unless the quickstart has
-# already mined them.
+# scores are read from the records, in seconds. The figures of styles use the
+# data set that `pictures` names. The last of them mines a few styles in full,
+# unless the quickstart has already mined them.
 
 # %% tags=["parameters"]
 steps = [0, 10, 25, 50, 100, 200, 300]
@@ -46,32 +46,96 @@ del chosen["pictures"]
 import matplotlib.pyplot as plt
 import pandas as pd
 import seaborn as sns
-from poda_nb import Run, report, results
+import torch
+from poda_nb import Run, mine_styles, report, results
 
 report.use_book_style()
+run = Run(profile, dataset=pictures, prompt=prompt, device=device)
+clip, crop = run.but(precision="float32").clip, run.but(styles=1).style_images()
 
 # %% [markdown]
+# ## Build it
+#
+# Mining can stop and go on later, because its result keeps the optimiser's
+# momentum. So one long run gives the styles for every smaller number of steps.
+# We use this to follow one crop's style through its first ten steps.
+
+# %%
+path = [mine_styles(clip, crop, prompt, steps=0)]
+for _ in range(min(10, run.settings["mining_steps"])):
+    path.append(mine_styles(clip, crop, prompt, steps=1, resume=path[-1]))
+
+# %% tags=["with-defaults"]
+at_once = mine_styles(clip, crop, prompt, steps=2)
+assert torch.allclose(path[2].mean, at_once.mean, atol=1e-3)
+
+# %% [markdown]
+# How far has the style moved? We measure the distance between its channel means
+# and those that it started with. For a sense of scale, we also measure how far
+# the own styles of other daytime crops are from that start.
+
+# %%
+distances = [(styles.mean - path[0].mean).norm().item() for styles in path]
+others = run.but(mining_steps=0).styles().mean[1:]
+usual = (others - path[0].mean).norm(dim=1).mean().item()
+
+# %% tags=["hide-input"]
+losses = pd.Series(path[-1].loss[0].tolist())
+curves = pd.DataFrame({"loss": losses, "distance": pd.Series(distances)})
+_, (left, right) = plt.subplots(1, 2, figsize=(7.5, 2.8), sharex=True)
+left.plot(curves["loss"], "o-", color=report.COLOURS["poda"])
+left.set(xlabel="mining steps", ylabel="cosine distance to the prompt")
+right.plot(curves["distance"], "o-", color=report.COLOURS["poda"])
+right.axhline(usual, color="grey", linestyle=":", label="other daytime crops")
+right.set(xlabel="mining steps", ylabel="distance from the start")
+right.legend()
+report.show(
+    "The first steps of mining for one crop: its loss, and how far its "
+    "channel means have moved.",
+    "Two line plots against the mining steps. The loss falls, and the "
+    "distance from the starting style grows.",
+    curves.assign(other_crops=usual).reset_index(names="steps"),
+    "ablation_steps_path",
+)
+
+# %% [markdown]
+# With the defaults, about ten steps take the style as far from its start as the
+# styles of other daytime crops are, and it is still moving steadily. So a few
+# steps give a change of an everyday size, and the paper's hundred go well
+# beyond it.
+#
 # ## The experiment
 #
 # The default grid mines for 0, 10, 25, 50, 100, 200 and 300 steps. With no
 # steps at all, a frame is simply given another daytime frame's style. Each
-# count is tried with five seeds and scored on CamVid's dusk, which the table
-# lists under `night`.
-#
-# One mining run gives every count, because each goes on from the one before,
-# with the optimiser's momentum kept. All five seeds share those styles.
-# {doc}`The chapter on adapting <adaptation>` has ten seeds with styles of their
-# own, so its gain differs from that of 100 steps here.
+# count is tried with five seeds and scored on CamVid's dusk.
 
 # %%
 rows = results("ablation_steps", **chosen)
+grid = rows[["method", "mining_steps"]].drop_duplicates()
+report.Table(grid.set_index("method"), "The models that each seed trains.")
+
+# %% [markdown]
+# To train this grid yourself, or one of your own, call `compare`. It adds the
+# source model and the control.
+#
+# ```python
+# poda_nb.compare(
+#     "poda", ["dusk-test"], dataset="camvid", seeds=5,
+#     mining_steps=[0, 10, 25, 50, 100, 200, 300], style_seed=0,
+# )
+# ```
+#
+# With `style_seed=0`, all five seeds share one set of mined styles. The row
+# with 100 steps is PØDA's default with that one set, so its gain at dusk
+# differs from the one in {doc}`the chapter on adapting <adaptation>`.
+
+# %% tags=["hide-input"]
 paper = report.published("table_02").query("method != 'clipstyler'")
 paper = paper.assign(mining_steps=paper["method"].map({"poda": "100"}))
 comparison = report.Comparison(
     rows, paper, wording={"mining_steps": "{} steps"}
 )
-
-# %% tags=["hide-input"]
 scores = comparison.scores
 adapted = scores.query("method == 'poda'").astype({"mining_steps": int})
 _, panels = plt.subplots(1, 2)
@@ -115,12 +179,6 @@ comparison.table()
 # we add the frames' own styles, which the paper leaves out.
 
 # %%
-run = Run(
-    profile,
-    dataset=pictures,
-    prompt=prompt,
-    device=device,
-)
 banks = {"own": run.but(mining_steps=0).styles(), "mined": run.styles()}
 
 # %% tags=["hide-input"]
@@ -249,11 +307,14 @@ report.quote(ten_over_none=report.paired(ten, none))
 
 # %%
 both = report.with_gains(ours).query("method == 'poda'")
+gains = {}
 for count, group in both.groupby("mining_steps", sort=False):
-    print(
-        f"{count:>3} steps:",
-        report.Difference.of(group.groupby("seed")["gain"].mean()),
-    )
+    gain = report.Difference.of(group.groupby("seed")["gain"].mean())
+    gains[int(count)] = gain.mean
+    print(f"{count:>3} steps:", gain)
+    assert gain.low > 0 or int(count) > 10
+    assert (gain.mean < 0) == (int(count) >= 50)
+assert max(gains, key=gains.get) == 10 and gains[10] - gains[0] < 0.5
 
 # %% [markdown]
 # ```{solution-end}
@@ -271,16 +332,23 @@ for count, group in both.groupby("mining_steps", sort=False):
 # ```
 
 # %%
-for count in (run.settings["mining_steps"] // 4, run.settings["mining_steps"]):
-    distance = (
-        run.but(mining_steps=count).styles().mean - banks["own"].mean
-    ).norm(dim=1)
-    print(f"{count:3} steps: distance {distance.mean():.2f}")
+last = run.settings["mining_steps"]
+travelled = []
+for count in (last // 4, last):
+    moved = run.but(mining_steps=count).styles().mean - banks["own"].mean
+    travelled.append(moved.norm(dim=1).mean())
+    print(f"{count:3} steps: distance {travelled[-1]:.2f}")
+loss = banks["mined"].loss.mean(0)
+fallen = (loss[0] - loss[last // 4]) / (loss[0] - loss[-1])
+print(f"{fallen:.0%} of the loss's fall comes in the first quarter")
+
+# %% tags=["with-defaults"]
+assert fallen > 0.5 and travelled[1] > 4 / 3 * travelled[0]
 
 # %% [markdown]
 # It does not stop. The loss has made most of its fall after a quarter of the
-# steps, yet the style goes on to travel more than half as far again. So it is
-# the number of steps that limits how far a style moves.
+# steps, yet the style's distance from its start goes on growing by a third or
+# more. So it is the number of steps that limits how far a style moves.
 #
 # ```{solution-end}
 # ```

@@ -41,9 +41,16 @@ import poda_nb
 
 chosen = poda_nb.parameters()
 
-from poda_nb import report, results
+import matplotlib.pyplot as plt
+import pandas as pd
+import torch
+from poda_nb import channel_statistics, report, results
+from torchvision.transforms.v2.functional import resize
 
 report.use_book_style()
+demo = poda_nb.Run(profile, device=device, precision="float32")
+frames = [demo.test_frames(split)[0] for split in ("day-test", "sim-night")]
+day_and_night = resize(torch.stack([frame.image for frame in frames]), 128)
 
 # %% [markdown]
 # ## The idea
@@ -59,8 +66,9 @@ report.use_book_style()
 # \qquad \boldsymbol{\epsilon} \sim \mathcal{N}(\mathbf{0}, \mathbf{I}).
 # $$ (eq-style-noise)
 #
-# Here $\boldsymbol{\epsilon}$ holds one standard normal draw for each channel.
-# $\lVert\mathbf{v}\rVert$ is the vector's length, so
+# Here $\mathcal{N}(\mathbf{0}, \mathbf{I})$ is the standard normal
+# distribution, and $\boldsymbol{\epsilon}$ holds one draw from it for each
+# channel. $\lVert\mathbf{v}\rVert$ is the vector's length, so
 # $\lVert\mathbf{v}\rVert / \sqrt{C}$ is the typical size of one entry. The
 # paper states only the ratio, and this formula is our reading of it. We draw
 # new noise for each crop.
@@ -75,24 +83,98 @@ report.use_book_style()
 # (1 - \boldsymbol{\alpha})\,\boldsymbol{\mu}_s .
 # $$ (eq-style-mixing)
 #
-# The standard deviations are blended in the same way. On average, a frame's
-# style then moves only half of the way to the mined one.
+# The products are taken channel by channel. The standard deviations are blended
+# with the same weights, and PIN then applies the mixed style. On average, a
+# frame's style moves only half of the way to the mined one.
+#
+# ## Build it
+#
+# Each equation takes two lines. We try them on the channel means of a simulated
+# daytime frame. To save mining, the means of the same street at night stand in
+# for the mined ones.
+
+# %%
+generator = torch.Generator().manual_seed(0)
+
+
+def with_noise(v, decibels):
+    size = 10 ** (-decibels / 20) * v.norm() / len(v) ** 0.5
+    return v + size * torch.randn(len(v), generator=generator)
+
+
+def mix(own, mined):
+    alpha = torch.rand(len(own), generator=generator)
+    return alpha * mined + (1 - alpha) * own
+
+
+own, target = channel_statistics(demo.clip.features(day_and_night))[0].cpu()
+changed = {
+    f"noise at {noise_db[0]:g} dB": with_noise(own, noise_db[0]),
+    "target's style": target,
+    "mixed style": mix(own, target),
+}
+
+# %% tags=["hide-input"]
+changes = pd.DataFrame({name: new - own for name, new in changed.items()})
+changes = changes.sort_values("target's style").reset_index(names="channel")
+_, panels = plt.subplots(1, 2, figsize=(7.5, 3), sharey=True)
+for axes, name in zip(panels, (next(iter(changed)), "mixed style")):
+    axes.plot(
+        changes["target's style"], color="dimgrey", label="target's style"
+    )
+    axes.plot(changes[name], ".", color=report.COLOURS["poda"], ms=4)
+    axes.set(title=name, xlabel="channels, in order of the target's change")
+panels[0].set_ylabel("change in the channel's mean")
+panels[0].legend()
+report.show(
+    "How noise and mixing change a daytime frame's channel means. Each dot is "
+    "a channel, and the line is the change that the target's style would make.",
+    "Two dot plots over the channels. The noise is an even band around zero, "
+    "and the mixed style lies between zero and the target's line.",
+    changes,
+    "generalisation_styles",
+)
+
+# %% [markdown]
+# The noise knows nothing of the target, so its dots form an even band that
+# ignores the line. At the default ratio it is no small change, since it moves
+# many channels further than this night does. Every mixed dot lies between zero
+# and the line. Mixing always moves a channel towards the target, but only part
+# of the way.
 #
 # ## The experiment
 #
 # The default grid has two source models, a plain one and one trained with noise
 # at 20 dB. Each is fine-tuned as a control, with PØDA, and with PØDA and
 # mixing. The paper tries mixing only after noise. We use three seeds and four
-# conditions. Our `night` is real dusk, `snow` and `rain` are simulated, and
-# `game` is the simulated `streets`.
-#
-# At dusk each seed has its own styles, and in the other conditions the seeds
-# share them. Plain PØDA at dusk repeats the first three of the ten seeds in
-# {doc}`the chapter on adapting <adaptation>`, so its mean gain differs from the
-# one there.
+# conditions. The condition `night` is CamVid's real dusk, `snow` and `rain` are
+# simulated, and `game` is the simulated `streets`.
 
 # %%
 rows = results("generalisation", **chosen)
+grid = rows[["method", "style_noise_db", "style_mixing"]].drop_duplicates()
+report.Table(
+    grid.set_index("method"),
+    "The models that each seed trains. PØDA has one for each condition.",
+)
+
+# %% [markdown]
+# This call to `compare` trains the models for dusk. Change it to make a grid of
+# your own.
+#
+# ```python
+# poda_nb.compare(
+#     "poda", ["dusk-test"], dataset="camvid", seeds=3,
+#     style_noise_db=[None, 20], style_mixing=[False, True],
+# )
+# ```
+#
+# At dusk each seed has its own styles, and in the other conditions the seeds
+# share them. The row with neither noise nor mixing is PØDA's default with only
+# three seeds, so its gain at dusk differs from the one in
+# {doc}`the chapter on adapting <adaptation>`.
+
+# %% tags=["hide-input"]
 wording = {
     "style_noise_db": lambda db: "" if db == "none" else f"{db} dB noise",
     "style_mixing": lambda yes: "mixing" if yes == "true" else "",
@@ -167,8 +249,9 @@ for mixing in (False, True):
 # ```{exercise} Implement: check the ratio
 # :label: noise-ratio
 #
-# Apply Equation {eq}`eq-style-noise` to a vector, and recover the ratio in
-# decibels from the result.
+# Apply Equation {eq}`eq-style-noise` at 20 dB to a long vector, and recover the
+# ratio from the result. A ratio in decibels is ten times the base-10 logarithm
+# of a ratio of powers, and a vector's power is the sum of its squares.
 # ```
 #
 # ```{solution-start} noise-ratio
@@ -176,17 +259,11 @@ for mixing in (False, True):
 # ```
 
 # %%
-import torch
-
-generator = torch.Generator().manual_seed(0)
 v = torch.rand(10_000, generator=generator)
-noise = (
-    10 ** (-20 / 20)
-    * v.norm()
-    / len(v) ** 0.5
-    * torch.randn(len(v), generator=generator)
-)
-print(f"{10 * (v.square().sum() / noise.square().sum()).log10():.1f} dB")
+noise = with_noise(v, 20) - v
+recovered = 10 * (v.square().sum() / noise.square().sum()).log10()
+print(f"{recovered:.1f} dB")
+assert abs(recovered - 20) < 0.5
 
 # %% [markdown]
 # We recover 20 dB, apart from a small error due to the random draw. At that
@@ -214,7 +291,10 @@ for condition in ("night", "snow", "rain", "game", "source"):
         )
         for m in (True, False)
     )
-    print(f"{condition:7}", report.paired(mixed, plain))
+    added = report.paired(mixed, plain)
+    print(f"{condition:7}", added)
+    assert (added.mean > 0) == (condition != "game")
+    assert (added.low < 0 < added.high) == (condition != "source")
 
 # %% [markdown]
 # It does not. Without noise, mixing raises the mean everywhere but on
