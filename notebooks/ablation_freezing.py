@@ -23,9 +23,10 @@
 #
 # ## Before you start
 #
-# You will compare how well each model fits the source domain with how well it
-# survives a shift. First read {doc}`how a model is adapted <adaptation>`. The
-# default grid is read from the records, in seconds.
+# You will freeze a trunk by hand, and then compare how well each model fits the
+# source domain with how well it survives a shift. First read
+# {doc}`how a model is adapted <adaptation>`. The default grid is read from the
+# records, in seconds.
 
 # %% tags=["parameters"]
 frozen_layers = [4, 1, 0]  # 4 is the whole trunk
@@ -91,7 +92,7 @@ def training_weights(trunk):
 trunks = {count: frozen_to(count) for count in (4, 1, 0)}
 for count, trunk in trunks.items():
     print(f"{count} frozen: {training_weights(trunk):>10,} weights train")
-packaged = demo.but(frozen_layers=1).new_network().trunk
+packaged = demo.but(frozen_layers=1).new_network().trunk  # the package's own
 assert training_weights(trunks[1]) == training_weights(packaged)
 
 # %% [markdown]

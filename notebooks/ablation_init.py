@@ -66,9 +66,10 @@ clip, image = demo.clip, demo.but(styles=1).style_images()
 #
 # ## Build it
 #
-# Each start takes one line. We build them for a crop of one simulated frame,
-# and check them against the package, which returns its start if we ask it for
-# no steps. Like mining, we set any negative standard deviation to zero.
+# Each start takes one line. We build them for `image`, which is a crop of one
+# simulated frame, and check them against the package, which returns its start
+# if we ask it for no steps. Like mining, we set any negative standard deviation
+# to zero.
 
 # %%
 features = clip.features(image)  # 1×256×h×w

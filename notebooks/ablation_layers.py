@@ -77,10 +77,10 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# CLIP's trunk passes each layer's output through a function of ours, so
-# restyling a layer takes only a few lines. To see how much the head would
-# notice, we compare the new layer 4 with the old one. We take the cosine
-# distance at each position, and average it.
+# The three frames are in `images`. CLIP's trunk can pass each layer's output
+# through a function of ours, so restyling a layer takes only a few lines. To
+# see how much the head would notice, we compare the new layer 4 with the old
+# one. We take the cosine distance at each position, and average it.
 
 # %%
 plain = clip.trunk(images)  # each layer's output, for the three frames

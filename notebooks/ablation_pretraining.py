@@ -73,11 +73,9 @@ report.use_book_style()
 def schedule_of(run):
     stages = []
     for stage in run.stages:
-        length, rate = (
-            stage.settings.schedule.steps,
-            stage.settings.schedule.rate,
-        )
-        rates = rate * (1 - np.arange(length) / length) ** 0.9
+        schedule = stage.settings.schedule
+        done = np.arange(schedule.steps) / schedule.steps
+        rates = schedule.rate * (1 - done) ** 0.9
         features = "restyled" if stage.method.name == "poda" else "plain"
         stages.append(pd.DataFrame({"rate": rates, "features": features}))
     return pd.concat(stages, ignore_index=True)
@@ -93,10 +91,8 @@ colours = {"plain": "source-only", "restyled": "poda"}
 _, panels = plt.subplots(1, 2, figsize=(7.5, 2.8), sharex=True, sharey=True)
 for axes, (name, schedule) in zip(panels, schedules.items()):
     for features, stage in schedule.groupby("features"):
-        colour, label = (
-            report.COLOURS[colours[features]],
-            f"{features} features",
-        )
+        colour = report.COLOURS[colours[features]]
+        label = f"{features} features"
         axes.fill_between(stage.index, stage["rate"], color=colour, label=label)
     axes.set(title=name, xlabel="training step", ylim=(0, None))
 panels[0].set_ylabel("learning rate")

@@ -22,8 +22,8 @@
 #
 # ## Before you start
 #
-# You will score every prompt on every condition, and relate a prompt's gain to
-# its meaning. First read
+# You will see which way a prompt pushes a style, score every prompt on every
+# condition, and relate a prompt's gain to its meaning. First read
 # {doc}`how CLIP compares images with text <clip_space>`. The scores come from
 # the records, and embedding the prompts takes some seconds on two cores.
 
@@ -59,8 +59,9 @@ titles = {"night": "dusk"} if dataset == "camvid" else {}
 # A prompt reaches PØDA only as a vector, and that vector only decides which way
 # mining pushes a style. So two prompts can differ in their effect only as far
 # as their pushes differ. The first push is the gradient of the cosine to the
-# prompt, with respect to the style. We compute it for four prompts on one
-# simulated crop. To save time, we embed each prompt without CLIP's templates.
+# prompt, with respect to the style. We compute it for four prompts on `image`,
+# which is one simulated crop. To save time, we embed each prompt without CLIP's
+# templates.
 
 # %%
 examples = {

@@ -21,9 +21,10 @@
 #
 # ## Before you start
 #
-# You will see how the mean score, and its spread over seeds, change as the bank
-# of styles grows. First read {doc}`how styles are mined <style_mining>`. The
-# default grid is read from the records, in seconds.
+# You will draw banks of styles, and see how the mean score, and its spread over
+# seeds, change as the bank grows. First read
+# {doc}`how styles are mined <style_mining>`. The default grid is read from the
+# records, in seconds.
 
 # %% tags=["parameters"]
 counts = [1, 2, 8, 32, "all"]  # "all" is one style for every source frame

@@ -22,7 +22,8 @@
 #
 # ## Before you start
 #
-# You will compare PØDA's gain across three heads. First read
+# You will build the slim head, see how far each head looks, and compare PØDA's
+# gain across three heads. First read
 # {doc}`how a model is adapted <adaptation>`. The default grid is read from the
 # records, in seconds.
 
@@ -100,11 +101,11 @@ levels = {1: torch.rand(1, 256, 16, 16), 4: torch.rand(1, 2048, 2, 2)}
 assert torch.allclose(slim(levels), heads["slim"](Features(levels)), atol=1e-5)
 
 # %% [markdown]
-# What does each head see? We give the untrained heads random features, choose
-# one prediction near the top left corner, and take its gradient with respect to
-# layer 4. The gradient is zero at every position that the prediction does not
-# read. As in the paper, DeepLabv3+ gets a layer 4 with twice the usual
-# resolution.
+# What does each head see? The package's three untrained heads are in `heads`.
+# We give them random features, choose one prediction near the top left corner,
+# and take its gradient with respect to layer 4. The gradient is zero at every
+# position that the prediction does not read. As in the paper, DeepLabv3+ gets a
+# layer 4 with twice the usual resolution.
 
 
 # %%
@@ -149,9 +150,11 @@ report.show(
 # %% [markdown]
 # The slim head reads only a small patch around the prediction, and the pyramid
 # reads a slightly larger one. On a full-size crop, DeepLabv3+ reaches right
-# across the map. The lower row shows the half-size crops that the `laptop`
-# profile uses in this chapter. There, only the shortest of its three dilations
-# lands inside the map, and the other two reach into the padding.
+# across the map. Both larger heads also take an average over the whole map,
+# which is too faint to show here. The lower row shows the half-size crops that
+# the `laptop` profile uses in this chapter. There, only the shortest of its
+# three dilations lands inside the map, and the other two reach into the
+# padding.
 #
 # ## The experiment
 #
