@@ -163,7 +163,8 @@ report.Table(
 # profile, **every** model here therefore works on half-size frames with a
 # shorter schedule. The scores and gains differ from those of
 # {doc}`the full-size runs <adaptation>`, so compare the rows only with each
-# other.
+# other. For our best estimate of PØDA's gain at dusk, see
+# {doc}`the test with twenty seeds and both placebos <shifts>`.
 
 # %% tags=["hide-input"]
 paper = pd.concat(report.published(name) for name in ("table_06", "table_01"))

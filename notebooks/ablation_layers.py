@@ -153,7 +153,9 @@ report.Table(grid.set_index("method"), "The models that each seed trains.")
 #
 # With `style_seed=0`, all five seeds share one set of mined styles. The row for
 # layer 1 is PØDA's default with that one set, so its gain at dusk differs from
-# the one in {doc}`the chapter on adapting <adaptation>`.
+# the one in {doc}`the chapter on adapting <adaptation>`. For our best estimate
+# of PØDA's gain at dusk, see
+# {doc}`the test with twenty seeds and both placebos <shifts>`.
 
 # %% tags=["hide-input"]
 comparison = report.Comparison(

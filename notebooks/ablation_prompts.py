@@ -150,7 +150,9 @@ report.Table(
 # With `style_seed=0`, the seeds of a prompt share its mined styles, which keeps
 # the grid affordable on a CPU. The row for "driving at night" is PØDA's default
 # with only three seeds and one set of styles, so its gain at dusk differs from
-# the one in {doc}`the chapter on adapting <adaptation>`.
+# the one in {doc}`the chapter on adapting <adaptation>`. For our best estimate
+# of PØDA's gain at dusk, see
+# {doc}`the test with twenty seeds and both placebos <shifts>`.
 #
 # The next plot is laid out like Table 4. Each condition has its relevant
 # prompts, and then the irrelevant ones.

@@ -128,7 +128,9 @@ report.Table(grid.set_index("method"), "The models that each seed trains.")
 #
 # With `style_seed=0`, all five seeds share one set of mined styles. The row
 # with 100 steps is PØDA's default with that one set, so its gain at dusk
-# differs from the one in {doc}`the chapter on adapting <adaptation>`.
+# differs from the one in {doc}`the chapter on adapting <adaptation>`. For our
+# best estimate of PØDA's gain at dusk, see
+# {doc}`the test with twenty seeds and both placebos <shifts>`.
 
 # %% tags=["hide-input"]
 paper = report.published("table_02").query("method != 'clipstyler'")

@@ -137,7 +137,9 @@ report.Table(grid.set_index("method"), "The models that each seed trains.")
 # of that draw. The largest banks overlap between seeds, because they are mined
 # from the same limited set of frames. The row with eight styles is PØDA's
 # default with only five seeds, so its gain at dusk differs from the one in
-# {doc}`the chapter on adapting <adaptation>`.
+# {doc}`the chapter on adapting <adaptation>`. For our best estimate of PØDA's
+# gain at dusk, see
+# {doc}`the test with twenty seeds and both placebos <shifts>`.
 
 # %% tags=["hide-input"]
 paper = report.published("style_count")

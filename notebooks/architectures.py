@@ -184,7 +184,8 @@ report.Table(grid.set_index("method"), "The models that each seed trains.")
 # off for the slim head too. In the `laptop` profile, **every** model here
 # therefore works on half-size frames with a shorter schedule. The scores and
 # gains differ from those of {doc}`the full-size runs <adaptation>`, so compare
-# the rows only with each other.
+# the rows only with each other. For our best estimate of PØDA's gain at dusk,
+# see {doc}`the test with twenty seeds and both placebos <shifts>`.
 
 # %% tags=["hide-input"]
 rn50 = report.published("table_02").query("method != 'clipstyler'")

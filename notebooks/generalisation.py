@@ -172,7 +172,9 @@ report.Table(
 # At dusk each seed has its own styles, and in the other conditions the seeds
 # share them. The row with neither noise nor mixing is PØDA's default with only
 # three seeds, so its gain at dusk differs from the one in
-# {doc}`the chapter on adapting <adaptation>`.
+# {doc}`the chapter on adapting <adaptation>`. For our best estimate of PØDA's
+# gain at dusk, see
+# {doc}`the test with twenty seeds and both placebos <shifts>`.
 
 # %% tags=["hide-input"]
 wording = {
