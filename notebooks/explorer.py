@@ -16,11 +16,11 @@
 #
 # ## Before you start
 #
-# Open `notebooks/explorer.ipynb` in {doc}`Jupyter <../book/manual/install>` and
-# run all its cells to get a text box. Its button responds once the cells have
-# finished. A new prompt takes about a quarter of a minute on two cores, and one
-# that you have already tried comes back at once. The website cannot run code,
-# so it shows prompts that we ran beforehand.
+# The website cannot run code, so it shows prompts that we ran beforehand. To
+# type your own, open `notebooks/explorer.ipynb` in
+# {doc}`Jupyter <../book/manual/install>` and run all its cells. A text box
+# appears below the examples once they have finished, which takes a few minutes
+# the first time.
 
 # %% tags=["parameters"]
 prompts = ["driving at night", "a street lit by neon signs"]
@@ -40,15 +40,6 @@ from poda_nb import Explorer, Run, report
 report.use_book_style()
 
 # %% [markdown]
-# ## Your prompt
-
-# %%
-explorer = Explorer(
-    Run(profile, method="poda-plus", dataset=dataset, seed=seed, device=device)
-)
-explorer.show_widget()
-
-# %% [markdown]
 # ## Prompts that we ran
 #
 # Each prompt gets a table, a plot and a picture. The table lists the book's
@@ -60,8 +51,21 @@ explorer.show_widget()
 # restores most of the sky, and the neon prompt restores part of it.
 
 # %%
+explorer = Explorer(
+    Run(profile, method="poda-plus", dataset=dataset, seed=seed, device=device)
+)
 for prompt in prompts or [explorer.run.settings["prompt"]]:
     explorer.show(prompt, condition)
+
+# %% [markdown]
+# ## Your prompt
+#
+# Type a prompt, choose the frames to try it on, and press Enter or the button.
+# A new prompt takes about a minute on two cores, and one that you have already
+# tried comes back at once.
+
+# %%
+explorer.show_widget(condition)
 
 # %% [markdown]
 # ## Limits and summary
@@ -93,7 +97,9 @@ for prompt in prompts or [explorer.run.settings["prompt"]]:
 # neighbours takes no training, so it is a quick check to make before you mine.
 
 # %%
-explorer.nearest("a moonlit motorway")
+nearest = explorer.nearest("a moonlit motorway")
+assert "night" in nearest.frame.index[0]
+nearest
 
 # %% [markdown]
 # ```{solution-end}
@@ -114,9 +120,14 @@ explorer.nearest("a moonlit motorway")
 words = ["driving", "slowly", "at", "night"]
 embed = explorer.run.clip.embed_prompt
 whole = embed(" ".join(words))
+moved = {}
 for word in words:
     shorter = " ".join(other for other in words if other != word)
-    print(f"without {word:8} {1 - embed(shorter) @ whole:.3f}")
+    moved[word] = float(1 - embed(shorter) @ whole)
+    print(f"without {word:8} {moved[word]:.3f}")
+
+assert max(moved, key=moved.get) == "night"
+assert max(moved["slowly"], moved["at"]) < moved["night"] / 2
 
 # %% [markdown]
 # Leaving out "night" moves the embedding furthest. Leaving out "slowly" matters

@@ -79,27 +79,38 @@ class Explorer:
         self.plot_style(prompt)
         display(self.predictions(prompt, condition))
 
-    def show_widget(self) -> None:
+    def show_widget(self, condition: str | None = None) -> None:
         """Only to a reader at the keyboard. A notebook that `poda-nb` saves has no kernel."""
         if READ_LOG_VARIABLE not in os.environ:
-            display(self.widget())
+            display(self.widget(condition))
 
-    def widget(self) -> Any:
-        """A text box, a choice of condition and a button, above the results."""
-        text = ipywidgets.Text(self.run.settings["prompt"], description="Prompt")
-        condition = ipywidgets.Dropdown(options=[*self.run.dataset.targets], description="Frames")
+    def widget(self, condition: str | None = None) -> Any:
+        """A text box, a choice of frames that starts at `condition`, a button, and the results."""
+        text = ipywidgets.Text(
+            self.run.settings["prompt"], description="Prompt", layout={"width": "95%"}
+        )
+        frames = ipywidgets.Dropdown(options=[*self.run.dataset.targets], description="Frames")
+        if condition is not None:
+            self.run.dataset.target(condition)  # refuses a wrong one, and suggests another
+            frames.value = condition
         button, output = ipywidgets.Button(description="Explore"), ipywidgets.Output()
 
-        def explore(_: object) -> None:
+        def explore(_: object = None) -> None:
             button.disabled, button.description = True, "Working…"
             output.clear_output(wait=True)
             with output:
                 try:
-                    self.show(text.value, condition.value)
+                    self.show(text.value, frames.value)
                 except InputError as error:
                     print(error)
                 finally:
                     button.disabled, button.description = False, "Explore"
 
+        def explore_on_enter(_: object, message: dict[str, Any], _buffers: object) -> None:
+            if message.get("event") == "submit":
+                explore()
+
         button.on_click(explore)
-        return ipywidgets.VBox([ipywidgets.HBox([text, condition, button]), output])
+        # `on_submit` is deprecated, and watching the value would also train on leaving the box.
+        text.on_msg(explore_on_enter)
+        return ipywidgets.VBox([text, ipywidgets.HBox([frames, button]), output])

@@ -20,6 +20,7 @@ from poda_nb.errors import unknown
 from poda_nb.experiments.records import varied_columns
 from poda_nb.outputs import FORMULA_START, writing
 from poda_nb.report.style import MEASURED, PUBLISHED
+from poda_nb.report.table import html_text
 
 # Text stays text, which can be edited and searched. Publishers refuse the default Type 3 fonts.
 _FONTS: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
@@ -80,7 +81,7 @@ class Figure:
         mime, encoded = f"image/{kind}", b64encode(picture.getvalue()).decode()
         display({mime: encoded}, metadata={mime: {"alt": self.alt}}, raw=True)
         if self.caption:
-            html = f'<p class="figure-caption">{escape(self.caption)}{self._download()}</p>'
+            html = f'<p class="figure-caption">{html_text(self.caption)}{self._download()}</p>'
             display({"text/html": html, "text/plain": self.caption}, raw=True)
 
 

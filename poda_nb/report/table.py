@@ -51,8 +51,10 @@ def _plain(value: object) -> str:
     return f"{value:.1f}".replace("-", "−") if isinstance(value, float) else str(value)
 
 
-def _text(value: object) -> str:
-    return escape(_plain(value))
+def html_text(value: object) -> str:
+    """HTML that shows the value as it is, even where a notebook looks for formulas in it."""
+    # MathJax finds no formula that crosses an element's edge, whatever its version or settings.
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", escape(_plain(value)))
 
 
 def _latex(value: object, kind: str = "") -> str:
@@ -69,11 +71,13 @@ def _latex_title(column: object) -> str:
 
 def _cell(column: object, value: object) -> str:
     """It names its column, because a phone shows each line as a card with no head."""
-    text = re.sub(r"(?<=\d,) (?=[+−])|(?<=±) ", "&nbsp;", _text(value))  # keeps an interval whole
+    text = re.sub(
+        r"(?<=\d,) (?=[+−])|(?<=±) ", "&nbsp;", html_text(value)
+    )  # keeps an interval whole
     kind = _kind(column, value)
     # A notebook has no style sheet of ours.
     text = f"<i>{text}</i>" if kind == "published" and text else text
-    return f'<td class="{kind}" data-column="{_text(column)}">{text}</td>'
+    return f'<td class="{kind}" data-column="{escape(_plain(column))}">{text}</td>'
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,20 +127,20 @@ class Table:
 
     def _repr_html_(self) -> str:
         columns = [column for column in self.frame.columns if column != NOTE]
-        titles = "".join(f"<th>{_text(title)}</th>" for title in columns)
+        titles = "".join(f"<th>{html_text(title)}</th>" for title in columns)
         lines, span = [], f'colspan="{len(columns) + 1}"'
         for name, (heading, label, cells) in zip(self.frame.index, self._lines()):
             if heading is not None:
-                title = f'<th {span} style="text-align: left">{_text(heading)}</th>'
+                title = f'<th {span} style="text-align: left">{html_text(heading)}</th>'
                 lines.append(f'<tr class="group">{title}</tr>')
-            text = _text(label)
+            text = html_text(label)
             if name in self.links:
                 text = f'<a href="{escape(self.links[name])}">{text}</a>'
             values = "".join(_cell(column, value) for column, value in cells if column != NOTE)
             lines.append(f'<tr><th scope="row">{text}</th>{values}</tr>')
             if note := dict(cells).get(NOTE):
-                lines.append(f'<tr class="remark"><td {span}>{_text(note)}</td></tr>')
-        caption = f"<caption>{_text(self.caption)}</caption>" if self.caption else ""
+                lines.append(f'<tr class="remark"><td {span}>{html_text(note)}</td></tr>')
+        caption = f"<caption>{html_text(self.caption)}</caption>" if self.caption else ""
         head, body = f"<thead><tr><td></td>{titles}</tr></thead>", "\n".join(lines)
         return f'<table class="evidence">{caption}{head}<tbody>\n{body}\n</tbody></table>'
 

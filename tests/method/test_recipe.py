@@ -74,7 +74,8 @@ def test_the_explorers_button_explores_what_was_typed(monkeypatch, capsys):
     assert "snow" in explorer.nearest("a snowy road").frame.index[0]
     monkeypatch.setattr("poda_nb.report.explorer.display", shown.append)
     monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
-    text, condition, button = explorer.widget().children[0].children
+    text, choices, _ = explorer.widget().children
+    condition, button = choices.children
     assert isinstance(text, ipywidgets.Text)
     text.value, condition.value = "<b>smoke</b>", "fire"
     button.click()
@@ -86,3 +87,17 @@ def test_the_explorers_button_explores_what_was_typed(monkeypatch, capsys):
     assert not button.disabled
     with pytest.raises(InputError, match="condition"):
         explorer.show("fog", "fug")
+
+
+def test_enter_explores_the_given_conditions_frames_and_typing_does_not(monkeypatch):
+    explorer, explored = Explorer(Run("smoke", method="poda-plus")), []
+    monkeypatch.setattr(explorer, "show", lambda *asked: explored.append(asked))
+    text = explorer.widget("fire").children[0]
+    assert text.layout.width.endswith("%")
+    text.value = "a burning street"
+    assert explored == []
+    enter = {"method": "custom", "content": {"event": "submit"}}  # as the browser sends it
+    text._handle_msg({"content": {"data": enter}, "buffers": []})
+    assert explored == [("a burning street", "fire")]
+    with pytest.raises(InputError, match="condition"):
+        explorer.widget("fug")
