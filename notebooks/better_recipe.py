@@ -13,16 +13,16 @@
 # it costs several points by day. Can we mend both, still without using a target
 # image?
 #
-# We can in part. Our recipe, **PØDA-plus**, blends each mined style with the
-# image's own style, and mines for a quarter of the steps. It scores higher than
-# PØDA at dusk, and loses much less by day. However, a placebo with no prompt
-# does about as well at dusk, so we cannot credit that gain to the prompt.
+# **We can in part. Our recipe, PØDA-plus, scores higher than PØDA at dusk,
+# loses much less by day, and mines for a quarter of the steps.** However, a
+# placebo with no prompt does about as well at dusk, so we cannot credit that
+# gain to the prompt.
 #
 # ## Before you start
 #
-# You will see the recipe and the alternatives that it was chosen from. You will
-# then take it apart, to find which of its changes matters. The default grid is
-# read from the records, in seconds.
+# You will see the recipe, score it, and take it apart to find which of its
+# changes matters. First read {doc}`how a model is adapted <adaptation>`. The
+# scores are read from the records, in seconds.
 
 # %% tags=["parameters"]
 prompt = "driving at night"
@@ -64,78 +64,15 @@ report.use_book_style()
 # This blend is the **style mixing** of {cite:t}`fahes2023poda`, who use it only
 # in their Table 7.
 #
-# ## The alternatives
-#
-# We chose the recipe from the candidates below, by their scores on CamVid's
-# `dusk-tune` and on `streets`. It is the row "25 steps, rate 4, mixing". Some
-# of the candidates were suggested by results on `dusk-test`, so that split is
-# [not a wholly fresh test](../book/manual/evidence.md#how-settings-were-chosen)
-# of the recipe.
-
-# %% tags=["hide-input"]
-search = report.with_gains(report.read_records("recipe_search"))
-words = {
-    "mining_steps": "{} steps",
-    "mining_rate": "rate {}",
-    "away_from": "directional",
-    "strongest": "random strength to {}",
-    "style_mixing": "mixing",
-    "unstyled": "{} unstyled",
-    "style_offsets": "as offsets",
-    "style_patches": "patches",
-    "style_jitter": "noise",
-    "styles": "{} styles",
-    "more_prompts": "for each of 4 paraphrases",
-    "warp": "warped",
-}
-tried = search[search["method"] == "poda"].copy()
-tried["label"] = [
-    ", ".join(
-        text.format(row[name]) for name, text in words.items() if row[name]
-    )
-    or "PØDA"
-    for _, row in tried.iterrows()
-]
-titles = {
-    "dusk-tune": "dusk-tune",
-    "sim-night-tune": "streets, night",
-    "day-test": "streets, day",
-}
-tried["place"] = tried["split"].map(titles)
-searched = report.intervals_table(
-    tried.dropna(subset="place"),
-    "label",
-    "place",
-    "Gain in mIoU over the control. Five seeds on CamVid; only the finalists "
-    "ran on streets, with three.",
-)
-searched
-
-# %% [markdown]
-# Most of the other ideas **did not help**. This table explains their labels.
-# Five seeds cannot rank candidates that are close, so it compares only means.
-#
-# | Label | Idea | Source | On the tuning splits |
-# |---|---|---|---|
-# | directional | Mine along the direction from "driving" to the prompt | CLIP the Gap {cite:p}`vidit2023gap` | Better than aiming at the prompt, but behind mixing, and no help when added to it |
-# | random strength | Restyle each image by a random amount, which may overshoot the style | Ours | No gain |
-# | as offsets | Add the change that mining made to each image's own style | Ours | Worse |
-# | patches | Give each patch of an image its own style | [FAMix](https://github.com/astra-vision/FAMix), [SIDA](https://github.com/766O/SIDA) | No gain |
-# | noise | Add noise to the styles | After PØDA's §4.4 | Worse |
-# | paraphrases | Share the eight styles among four wordings of the prompt | After PØDA's Table 4 | Worse, but these styles came from only two frames |
-# | 32 styles | Mine more styles, each for fewer steps | Ours | About as good at dusk, and worse at night |
-# | warped | Use the warp together with PIN | Part II | Worse |
-# | unstyled | Leave a share of each batch's images in their own style | Ours | Better by day, and worse at night. It is available as the setting `unstyled` |
-#
 # ## The experiment
 #
-# We now score the recipe on splits that did not choose it. With the default
-# data, "night" is CamVid's real dusk, and "deep-night" is a simulated dark
-# night. The three rows after PØDA-plus each change one thing. Two of them undo
-# one of its two changes, and the third leaves a quarter of the images unstyled.
+# We score the recipe on CamVid's real dusk, in a simulated deep night and by
+# day. All the methods have the same seeds and the same training steps. Three
+# variants follow the recipe. The first two each undo one of its changes, and
+# the third leaves a quarter of the training images in their own style.
 
 # %%
-rows = report.with_conditions(results("better_recipe", **chosen))
+rows = results("better_recipe", **chosen)
 wording = {
     "style_mixing": lambda _: "without mixing",
     "mining_steps": lambda _: "with PØDA's mining",
@@ -150,133 +87,92 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the committed records, whatever parameters you chose.
-#
-# The table holds the recipe to the criteria by which it was chosen. At dusk it
-# should gain twice as much as PØDA does, and score two points above it. By day
-# it should stay within half a point of the control. In simulated deep night,
-# and for detection in DAWN's real weather, it should be no worse than PØDA. All
-# the methods have the same seeds and the same training steps.
-
-# %% tags=["hide-input"]
-ours, boxes = (
-    report.book_records("better_recipe"),
-    report.book_records("better_detection"),
-)
-frozen = {"style_mixing": "", "mining_steps": "", "unstyled": ""}
-
-
-def scores(method, condition, **changes):
-    return report.select(
-        ours, method=method, condition=condition, **frozen | changes
-    )
-
-
-def above(method, condition, **changes):
-    return report.paired(
-        scores("poda-plus", condition, **changes), scores(method, condition)
-    )
-
-
-def on_dawn(metric):
-    sides = {"method": "poda-plus"}, {"method": "poda"}
-    return report.contrast(
-        boxes, *sides, metric=metric, condition=report.DAWN_WEATHER
-    )
-
-
-plus, poda, control = (
-    scores(m, "night") for m in ("poda-plus", "poda", "control")
-)
-goals = {
-    "Dusk: its gain, minus twice PØDA's": (
-        report.paired(plus - control, 2 * (poda - control)),
-        0,
-    ),
-    "Dusk: above PØDA": (above("poda", "night"), 2),
-    "Day: above the control": (above("control", "source"), -0.5),
-    "Simulated deep night: above PØDA": (above("poda", "deep-night"), 0),
-    "DAWN, mAP50: above PØDA": (on_dawn("map50"), 0),
-}
-lines = {
-    name: {
-        "Goal": f"at least {report.signed(least)}",
-        "Measured": str(found),
-        "The mean": "meets it" if found.mean >= least else "misses it",
-        "The interval": "agrees"
-        if not found.low < least < found.high
-        else "leaves it open",
-    }
-    for name, (found, least) in goals.items()
-}
-report.Table(
-    pd.DataFrame.from_dict(lines, orient="index"),
-    "PØDA-plus, with paired 95% intervals: five seeds on CamVid, and three on "
-    "DAWN.",
-)
+# The rest of the chapter describes the book's own records, whatever parameters
+# you chose. Each difference is in points of mIoU, with its 95% interval.
 
 # %% tags=["remove-cell"]
+ours = report.book_records("better_recipe")
+usual = {"style_mixing": "", "mining_steps": "", "unstyled": ""}
+plus = {"method": "poda-plus", **usual}
+poda, control = {"method": "poda"}, {"method": "control"}
 report.quote(
-    plus_gain=above("control", "night"),
-    plain_gain=report.paired(poda, control),
-    plus_day=above("control", "source"),
-    plain_day=report.paired(
-        scores("poda", "source"), scores("control", "source")
+    plus_gain=report.contrast(ours, plus, control, condition="night"),
+    plain_gain=report.contrast(ours, poda, control, condition="night"),
+    plus_lead=report.contrast(ours, plus, poda, condition="night"),
+    plus_day=report.contrast(ours, plus, control, condition="source"),
+    plain_day=report.contrast(ours, poda, control, condition="source"),
+    plus_deep=report.contrast(ours, plus, poda, condition="deep-night"),
+    plus_dawn=report.contrast(
+        report.book_records("better_detection"),
+        {"method": "poda-plus"},
+        poda,
+        metric="map50",
+        condition=report.DAWN_WEATHER,
     ),
-    plus_deep=above("poda", "deep-night"),
-    plus_dawn=on_dawn("map50"),
-    plus_dawn_cars=on_dawn("ap50/car"),
-    no_mixing=above("control", "night", style_mixing=False),
-    long_mining=above("control", "night", mining_steps=100),
-    unstyled_day=above("control", "source", unstyled=0.25),
-    unstyled_dusk=above("control", "night", unstyled=0.25),
-    unstyled_deep=above("poda", "deep-night", unstyled=0.25),
 )
 
 # %% [markdown]
-# **At dusk the recipe is ahead of PØDA.** It gains {glue:text}`plus_gain` over
-# the control, where PØDA gains {glue:text}`plain_gain` with the same five
-# seeds. The means meet both criteria for dusk, but the intervals are too wide
-# to prove either margin.
+# **At dusk the recipe is ahead of PØDA**, by {glue:text}`plus_lead`. It gains
+# {glue:text}`plus_gain` over the control, where PØDA gains
+# {glue:text}`plain_gain`.
 #
 # **By day it loses less, but it still loses.** Its score differs from the
-# control's by {glue:text}`plus_day`, and PØDA's by {glue:text}`plain_day`. The
-# likely reason is that the head never sees a plain daytime frame while it
-# adapts.
+# control's by {glue:text}`plus_day`, and PØDA's by {glue:text}`plain_day`.
 #
-# **In deep night it may be behind PØDA.** The difference is
-# {glue:text}`plus_deep`. On average, mixing halves the strength of a style,
-# which may suit dusk and be too little for the dark.
-#
-# **On DAWN we cannot tell the two apart.** The recipe's mAP50 differs from
-# PØDA's by {glue:text}`plus_dawn`. On cars alone the difference is
-# {glue:text}`plus_dawn_cars`.
-#
-# **The gain at dusk comes from the mixing.** Without mixing, the gain over the
-# control is {glue:text}`no_mixing`. With mixing and PØDA's full 100 steps of
-# mining it is {glue:text}`long_mining`, so at dusk the shorter mining only
-# saves time.
-#
-# **Unstyled images reduce the daytime loss further.** With `unstyled=0.25`, the
-# daytime score differs from the control's by only {glue:text}`unstyled_day`,
-# and the gain at dusk is still {glue:text}`unstyled_dusk`. In deep night, this
-# variant differs from PØDA by {glue:text}`unstyled_deep`. It is not the
-# default, because the recipe was fixed before it was scored on these splits.
+# **Elsewhere we cannot tell the two apart.** In deep night the recipe differs
+# from PØDA by {glue:text}`plus_deep`. For a {doc}`detector <detection>` in
+# DAWN's real weather, its mAP50 differs by {glue:text}`plus_dawn`.
 #
 # **A placebo does about as well at dusk.** Among
 # {doc}`the baselines <baselines>` is one that uses the styles of other daytime
 # frames, with no prompt and no mining. It gains
-# {glue:text}`baselines.ipynb::source_styles_dusk:` over the same control. So we
-# cannot credit this recipe's gain at dusk to its prompt.
+# {glue:text}`baselines.ipynb::source_styles_dusk:` over the same control.
+#
+# ## What each part adds
+#
+# Each row compares two models that differ in only that part.
+
+# %% tags=["hide-input"]
+parts = {
+    "style mixing": (plus, plus | {"style_mixing": False}),
+    "shorter mining": (plus, plus | {"mining_steps": 100}),
+    "unstyled images": (plus | {"unstyled": 0.25}, plus),
+}
+titles = {"night": "dusk", "deep-night": "deep night", "source": "day"}
+added = {
+    f"Measured, {title}": {
+        part: str(report.contrast(ours, *models, condition=condition))
+        for part, models in parts.items()
+    }
+    for condition, title in titles.items()
+}
+report.Table(
+    pd.DataFrame(added),
+    "mIoU with the part minus mIoU without it. Paired 95% intervals.",
+)
+
+# %% [markdown]
+# **Style mixing does the work**, both at dusk and by day. It costs a little in
+# deep night. On average it halves the strength of a style, which may suit dusk
+# and be too little for the dark.
+#
+# **Shorter mining mainly saves time.** At dusk and by day it changes nothing
+# that we can measure, and in deep night it helps a little.
+#
+# **Unstyled images win back most of the remaining daytime loss**, probably
+# because the head then goes on seeing plain daytime frames. They may cost a
+# little in the dark. They are an option, and not part of the recipe.
 #
 # ## Limits and summary
 #
-# The recipe beats PØDA at dusk and by day, so it is the default of
-# `poda-nb adapt`. But it was chosen for one prompt, on one drive at dusk, and
-# with our slim head.
+# The recipe was chosen for one prompt, on one drive at dusk, and with our slim
+# head. Scores on the test frames suggested some of its ideas, so those frames
+# are not a wholly fresh test.
+# [The manual](../book/manual/evidence.md#how-settings-were-chosen) says more.
 #
-# - The one idea that held up is style mixing, from the paper's own Table 7.
-# - None of the variants is best at dusk, in deep night and by day at once.
+# - PØDA-plus beats PØDA at dusk and by day, so it is the default of
+#   `poda-nb adapt`.
+# - It owes that lead to style mixing, from the paper's own Table 7.
 # - For a very dark target, try `--method poda`. Where the day matters most, try
 #   `--set unstyled=0.25`.
 
@@ -305,33 +201,42 @@ weights = torch.rand(
 ).mean(1)
 print(f"from {weights.min():.2f} to {weights.max():.2f} in 10,000 images")
 
+assert weights.min() > 0.4 and weights.max() < 0.6
+
 # %% [markdown]
 # ```{solution-end}
 # ```
 #
-# ```{exercise} Implement: the winner's curse
-# :label: plus-curse
+# ```{exercise} Implement: seed by seed
+# :label: plus-seeds
 #
-# The best of many noisy candidates usually owes part of its lead to luck.
-# Compare the recipe's gain over the control on the split that chose it with its
-# gain on the split that did not.
+# You will usually train one model, and not five. For how many of the seeds does
+# the recipe beat PØDA at dusk, in deep night and by day?
 # ```
 #
-# ```{solution-start} plus-curse
+# ```{solution-start} plus-seeds
 # :class: dropdown
 # ```
 
 # %%
-on_tuning = searched.frame["Measured, dusk-tune"]
-print("dusk-tune:", on_tuning["25 steps, rate 4, mixing"])
-print(
-    "dusk-test:", report.gain_of(ours, "poda-plus", condition="night", **frozen)
+plain = report.book_records("better_recipe").query(
+    "style_mixing == '' and mining_steps == '' and unstyled == ''"
 )
+wins = {}
+for condition, title in titles.items():
+    mine, theirs = (
+        report.select(plain, method=method, condition=condition)
+        for method in ("poda-plus", "poda")
+    )
+    wins[title] = mine > theirs
+    print(f"{title:11} {wins[title].sum()} of {len(mine)}")
+
+assert wins["dusk"].all() and wins["day"].all()
+assert 0 < wins["deep night"].mean() < 1
 
 # %% [markdown]
-# The gain is smaller on `dusk-test`, as we would expect if luck had helped on
-# `dusk-tune`. But the intervals overlap, and the two splits show different
-# streets, so this does not prove it.
+# The recipe wins with every seed at dusk and by day. In deep night the winner
+# depends on the seed, so a single run could have told you either story.
 #
 # ```{solution-end}
 # ```

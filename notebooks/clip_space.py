@@ -44,7 +44,6 @@ from poda_nb import prompt_for, report
 report.use_book_style()
 run = poda_nb.Run(profile, dataset=dataset, prompt=prompt, device=device)
 clip = poda_nb.load_clip("RN50", device=device, precision="float32")
-print(f"On {clip.device}.")
 
 # %% [markdown]
 # ## The idea
@@ -239,8 +238,11 @@ report.show(
 
 # %%
 negated = clip.embed_prompt("not driving at night")
-for text in ("driving at night", "driving by day"):
-    print(f"{text:18} {negated @ clip.embed_prompt(text):.3f}")
+to_night = negated @ clip.embed_prompt("driving at night")
+to_day = negated @ clip.embed_prompt("driving by day")
+print(f"cosine to night {to_night:.3f}, to day {to_day:.3f}")
+
+assert to_night > to_day
 
 # %% [markdown]
 # ```{solution-end}
@@ -258,19 +260,26 @@ for text in ("driving at night", "driving by day"):
 # ```
 
 # %%
+votes = {}
 for templates in (True, False):
     vectors = torch.stack([clip.embed_prompt(p, templates) for p in prompts])
-    print(f"templates={templates}")
-    for name, images in embedded.items():
-        votes = (images @ vectors.T).argmax(1).bincount()
-        print(
-            f"{name:6} {votes.max()} of {len(images)}: "
-            f"{prompts[votes.argmax()]}"
-        )
+    counts = {
+        name: (images @ vectors.T).argmax(1).bincount(minlength=len(prompts))
+        for name, images in embedded.items()
+    }
+    votes[templates] = pd.DataFrame(
+        {name: count.tolist() for name, count in counts.items()}, index=prompts
+    )
+    print(f"templates={templates}", votes[templates], sep="\n")
+
+# %% tags=["with-defaults"]
+correct = [v.to_numpy().trace() / v.to_numpy().sum() for v in votes.values()]
+assert min(correct) > 0.5 and max(correct) - min(correct) < 0.2
+assert votes[True]["snow"].idxmax() == "driving under rain"
 
 # %% [markdown]
-# With the default frames, CLIP labels most frames correctly, but it takes all
-# of our simulated snow for rain. The templates make little difference on so few
+# With the default frames, CLIP labels most frames correctly, but it takes our
+# simulated snow for rain. The templates make little difference on so few
 # frames. The snow is a warning: a prompt leads to what CLIP means by the words,
 # which may not be what your target looks like.
 #

@@ -54,7 +54,6 @@ splits |= {
     for name in ("snow", "rain", "fog")
     if name in data.targets
 }
-print(f"Seed {seed}, on {source.device}.")
 
 # %% [markdown]
 # ## The failure, seen
@@ -114,7 +113,7 @@ iou = 100 * hits / (counts.sum(1) + counts.sum(0) - hits)
 assert abs(iou.nanmean() - scores[condition].miou) < 1e-6
 print("confusion matrix:", tuple(counts.shape))
 
-# %% tags=["result"]
+# %% tags=["hide-input", "result"]
 table = pd.DataFrame(
     {
         f"Measured, {name}": {"mIoU": s.miou, **s.iou}
@@ -239,14 +238,16 @@ report.quote(distance_ratio=float(distance[condition] / distance["day"]))
 # :class: dropdown
 # ```
 #
-# Accuracy is much the higher of the two. Road, sky and buildings hold most of
-# the pixels, so accuracy would barely fall if a model missed every pedestrian.
-# The mIoU gives each class the same weight.
+# With the defaults, accuracy is much the higher of the two. Road, sky and
+# buildings hold most of the pixels, so accuracy would barely fall if a model
+# missed every pedestrian. The mIoU gives each class the same weight.
 
 # %%
-print(
-    f"accuracy {100 * hits.sum() / counts.sum():.1f}, mIoU {iou.nanmean():.1f}"
-)
+accuracy = 100 * hits.sum() / counts.sum()
+print(f"accuracy {accuracy:.1f}, mIoU {iou.nanmean():.1f}")
+
+# %% tags=["with-defaults"]
+assert accuracy > iou.nanmean() + 10
 
 # %% [markdown]
 # ```{solution-end}
@@ -266,17 +267,21 @@ print(
 # %%
 model, frame = source.model(), frames[0]
 as_by_day = model.predict(frame.image[None])
+kept = {}
 for brightness in (1, 0.5, 0.25, 0.1, 0.05):
     dimmed = model.predict(frame.image[None] / 255 * brightness)
-    kept = (dimmed == as_by_day).float().mean()
-    print(f"brightness {brightness:4}: {kept:.0%} of pixels keep their class")
+    kept[brightness] = share = (dimmed == as_by_day).float().mean()
+    print(f"brightness {brightness:4}: {share:.0%} of pixels keep their class")
+
+# %% tags=["with-defaults"]
+assert kept[0.25] > 0.9
+assert kept[0.5] > kept[0.1] > kept[0.05]
 
 # %% [markdown]
-# The model fails gradually, and only once the frame is very dark. At a quarter
-# of the brightness, nearly every pixel keeps its class. So the lack of light
-# cannot be all that hurts at night. A night frame also changes which things are
-# bright: the lamps are lit, and the sky is among the darkest parts of the
-# frame.
+# With the defaults, the model fails gradually. Even at a quarter of the
+# brightness, nearly every pixel keeps its class. So the lack of light cannot be
+# all that hurts at night. A night frame also changes which things are bright:
+# the lamps are lit, and the sky is among the darkest parts of the frame.
 #
 # ```{solution-end}
 # ```

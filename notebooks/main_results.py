@@ -53,8 +53,7 @@ report.use_book_style()
 #
 # The paper trains on Cityscapes and tests on data sets that need a licence. We
 # train on CamVid's daytime frames. Only two of our targets are unaltered
-# photographs. CamVid has no true night, so wherever this chapter's tables say
-# `night`, our frames show dusk.
+# photographs. CamVid has no true night, so its dusk stands in for that.
 #
 # | Condition | Prompt | The paper tests on | We test on |
 # |---|---|---|---|
@@ -90,7 +89,7 @@ comparison.table()
 # each class's IoU. The paper's change is measured from the source model, and
 # ours from the control.
 
-# %%
+# %% tags=["hide-input"]
 detail = report.published("table_15").drop(columns=["value", "sd"])
 detail = detail.set_index(["method", "condition"]).astype(float)
 theirs = detail.loc["poda"] - detail.loc["source-only"]
@@ -99,10 +98,10 @@ gains = report.with_conditions(report.with_gains(rows))
 gains = gains.query(
     "method == 'poda' and metric != 'miou' and condition != 'source'"
 )
-mine = gains.pivot_table("gain", "condition", "metric", sort=False)
+names = gains["condition"].mask(gains["split"] == "dusk-test", "dusk")
+mine = gains.pivot_table("gain", names, "metric", sort=False)
 mine.columns = mine.columns.str.removeprefix("iou/")
 
-# %% tags=["hide-input"]
 _, panels = plt.subplots(2, figsize=(8.6, 6.4))
 for axes, table in zip(panels, (theirs, mine)):
     report.gain_map(table, axes, "change in IoU (points)", 40, fmt="z.0f")
@@ -121,9 +120,9 @@ report.show(
 )
 
 # %% [markdown]
-# In both heat maps, a few classes move by far more than the mean does. In our
-# two night rows, for example, the sky gains a great deal and most other classes
-# change little or lose.
+# In both heat maps, a few classes move by far more than the mean does. At dusk
+# and in deep night, for example, our sky gains a great deal and most other
+# classes change little or lose.
 #
 # ## Successes and failures
 #
@@ -131,7 +130,7 @@ report.show(
 # dozen frames in each condition, we pick the one where PØDA does best against
 # the control, and the one where it does worst, by the share of correct pixels.
 
-# %%
+# %% tags=["hide-input"]
 base = Run(profile, dataset=pictures, device=device)
 control = base.but(method="control").model()
 
@@ -236,7 +235,8 @@ report.quote(
 # :label: main-without-sky
 #
 # Compute the paper's night gain from Table 15 with the class `sky` left out,
-# and then ours at dusk.
+# and then ours at dusk. The folded code of the heat maps keeps the paper's
+# gains in `theirs`.
 # ```
 #
 # ```{solution-start} main-without-sky
@@ -244,12 +244,16 @@ report.quote(
 # ```
 
 # %%
-by_class = report.with_gains(ours).query(
-    "method == 'poda' and condition == 'night' and metric != 'miou'"
+published = theirs.loc["night"].drop("sky").mean()
+others = report.with_gains(ours).query(
+    "method == 'poda' and condition == 'night'"
+    " and metric not in ('miou', 'iou/sky')"
 )
-others = by_class.query("metric != 'iou/sky'").groupby("seed")["gain"].mean()
-print("published:", report.signed(theirs.loc["night"].drop("sky").mean()))
-print("measured: ", report.Difference.of(others))
+measured = report.Difference.of(others.groupby("seed")["gain"].mean())
+print(f"published {report.signed(published)}, measured {measured}")
+
+assert published > 0
+assert measured.mean < 0 < measured.high
 
 # %% [markdown]
 # The paper's gain remains without the sky. Ours turns into a loss on average,
@@ -271,13 +275,18 @@ print("measured: ", report.Difference.of(others))
 # ```
 
 # %%
+extra = {}
 for condition in ours.query("condition != 'source'")["condition"].unique():
     source, plain, poda = (
-        report.select(ours, method=m, condition=condition)
+        report.select(ours, method=m, condition=condition).mean()
         for m in ("source-only", "control", "poda")
     )
-    loose, fair = (poda - source).mean(), (poda - plain).mean()
-    print(f"{condition:11} over source {loose:+5.1f}, control {fair:+5.1f}")
+    loose, fair = poda - source, poda - plain
+    extra[condition] = loose - fair
+    name = "dusk" if condition == "night" else condition
+    print(f"{name:11} over source {loose:+5.1f}, over control {fair:+5.1f}")
+
+assert extra["night"] > 0 > max(extra["game"], extra["real"])
 
 # %% [markdown]
 # It depends on the condition. At dusk the extra training steps help by

@@ -60,29 +60,27 @@ pooled = Run(
     more_prompts=["driving in fog"],
     device=device,
 )
-print(
-    len(pooled.but(more_prompts=[]).styles()),
-    "styles for one prompt,",
-    len(pooled.styles()),
-    "for two",
-)
+single = pooled.but(more_prompts=[])
+print(f"styles for one prompt: {len(single.styles())}")
+print(f"styles for both:       {len(pooled.styles())}")
 
 # %% [markdown]
 # ## The experiment
 #
-# Every model is scored in every condition. The column `night` is real dusk, the
-# column `source` is daytime, and the fog, rain and snow are simulated. All
+# Every model is scored in every condition, and on the daytime frames of the
+# source domain. The dusk is real, and the fog, rain and snow are simulated. All
 # seeds share the same mined styles.
 
 # %%
 rows = report.with_conditions(results("one_model", **chosen))
 gains = report.with_gains(rows).query("method == 'poda-plus'")
+
+# %% tags=["hide-input"]
 gains["model"] = gains["prompt"].where(
     gains["more_prompts"] == "", "all the prompts"
 )
-
-# %% tags=["hide-input"]
-means = gains.pivot_table("gain", "model", "condition", sort=False)
+gains["frames"] = gains["condition"].mask(gains["split"] == "dusk-test", "dusk")
+means = gains.pivot_table("gain", "model", "frames", sort=False)
 _, axes = plt.subplots(figsize=(7, 2.8))
 report.gain_map(means, axes, "gain in mIoU (points)")
 axes.set(xlabel="scored on", ylabel="adapted to")
@@ -95,9 +93,9 @@ report.show(
     "one_model",
 )
 
-# %% tags=["result"]
+# %% tags=["hide-input", "result"]
 report.intervals_table(
-    gains, "model", "condition", "Gain in mIoU over the control."
+    gains, "model", "frames", "Gain in mIoU over the control."
 )
 
 # %% [markdown]
@@ -165,11 +163,19 @@ report.quote(
 # ```
 
 # %%
-targets = ["night", "fog", "rain", "snow"]
-guessing = report.select(
-    ours, method="poda-plus", more_prompts="", condition=targets
+ours = report.book_records("one_model").query(
+    "method == 'poda-plus' and condition != 'source'"
 )
-print("one model minus a random specialist:", report.paired(together, guessing))
+one = report.select(ours.query("more_prompts != ''"))
+each = ours.query("more_prompts == '' and metric == 'miou'")
+not_fog = each.query("prompt != 'driving in fog'")
+lead = report.paired(one, report.select(each))
+lead_without_fog = report.paired(one, report.select(not_fog))
+print(f"over any specialist {lead}, over any but fog's {lead_without_fog}")
+
+assert lead.low > 0 and lead_without_fog.mean < lead.mean / 2
+worst = each.pivot_table("value", "prompt", "condition").idxmin()
+assert set(worst) == {"driving in fog"}
 
 # %% [markdown]
 # The one model is ahead. Most of its lead comes from the times when the car
@@ -196,12 +202,11 @@ print("one model minus a random specialist:", report.paired(together, guessing))
 
 # %%
 settings = Run("laptop").settings
-print(
-    {
-        prompts: settings.frames.count * settings.views.copies // prompts
-        for prompts in (1, 4, 8)
-    }
-)
+restyled = settings.frames.count * settings.views.copies
+for prompts in (4, 8):
+    print(f"{prompts} prompts: {restyled // prompts} frames each")
+
+assert settings.views.copies == 1
 
 # %% [markdown]
 # ```{solution-end}

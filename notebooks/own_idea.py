@@ -56,8 +56,9 @@ split = run.dataset.target(condition)
 #
 # While the model is fine-tuned, it calls your function five times for each
 # batch. The first call has the images, as layer 0. The other four have the
-# outputs of layers 1 to 4. The function returns features of the same shape, and
-# the next layer goes on from those.
+# outputs of layers 1 to 4. Each time, `features` holds $N$ maps, one for each
+# image, with $C$ channels each. The function returns features of the same
+# shape, and the next layer goes on from those.
 #
 # Your function should take its random numbers from `generator`. The seed then
 # makes them repeatable. They also leave the run's other random choices alone,

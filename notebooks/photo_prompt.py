@@ -106,7 +106,6 @@ report.show(
 # method needs no mining: it takes the photograph's own layer 1 statistics as
 # its only style, and the results call it "real target styles". All three use
 # **style mixing**, which blends the new style with each training frame's own.
-# The rows under `night` are scored on CamVid's real dusk.
 
 # %%
 rows = results("photo_prompt", **chosen)
@@ -171,21 +170,23 @@ report.quote(
 # ```{exercise} Predict: a frame as its own prompt
 # :label: photo-self
 #
-# Mine a frame's style towards that same frame. What is the first loss, and does
-# the style move?
+# Mine a frame's style towards that same frame. What is the first loss, and what
+# happens to it next?
 # ```
 #
 # ```{solution-start} photo-self
 # :class: dropdown
 # ```
 #
-# The loss starts near zero, because the frame already matches its target. Only
-# the optimiser's weight decay and rounding errors move the style.
+# The loss starts near zero and stays there. The frame already matches its
+# target, so mining has nothing to improve.
 
 # %%
 frame = run.style_images()[:1]
 losses = mine_styles(run.clip, frame, frame[0], steps=2).loss[0]
 print(*(f"{abs(loss):.3f}" for loss in losses))
+
+assert losses.abs().max() < 0.05
 
 # %% [markdown]
 # ```{solution-end}
@@ -205,12 +206,16 @@ print(*(f"{abs(loss):.3f}" for loss in losses))
 # %%
 start = run.but(mining_steps=0).styles().mean
 changes = [(styles.mean - start).mean(0) for styles in (by_text, by_photo)]
-print(f"{torch.cosine_similarity(*changes, dim=0):.2f}")
+agreement = torch.cosine_similarity(*changes, dim=0)
+print(f"{agreement:.2f}")
+
+# %% tags=["with-defaults"]
+assert 0.15 < agreement < 0.9
 
 # %% [markdown]
 # Two unrelated changes to 256 channels would have a cosine near zero, and two
-# identical changes would have a cosine of one. With the defaults it is about
-# one half, so the text and the photograph agree only in part.
+# identical changes would have a cosine of one. With the defaults it lies well
+# between the two, so the text and the photograph agree only in part.
 #
 # ```{solution-end}
 # ```

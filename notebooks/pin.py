@@ -46,7 +46,6 @@ run = poda_nb.Run(profile, dataset=dataset, device=device)
 day = run.test_frames(run.dataset.source_test)[0].image[None] / 255
 other = run.test_frames(run.dataset.target(condition))[-1].image[None] / 255
 clip = poda_nb.load_clip("RN50", device=device, precision="float32")
-print(f"On {clip.device}.")
 
 # %% [markdown]
 # ## A style is two numbers per channel
@@ -111,10 +110,9 @@ f_s, f_t = clip.features(day, layer), clip.features(other, layer)
 f_adain = adain(f_s, f_t)
 print(tuple(day.shape), "->", tuple(f_s.shape))
 
-for made, wanted in zip(style_of(f_adain), style_of(f_t)):
-    print(
-        f"mean error against the lent style: {(made - wanted).abs().mean():.1e}"
-    )
+(made_mean, made_std), (lent_mean, lent_std) = style_of(f_adain), style_of(f_t)
+print(f"error in the means: {(made_mean - lent_mean).abs().mean():.1e}")
+print(f"error in the stds:  {(made_std - lent_std).abs().mean():.1e}")
 
 # %% tags=["hide-input"]
 moved = (style_of(f_t)[0] - style_of(f_s)[0]).flatten().abs().topk(3).indices
@@ -259,10 +257,14 @@ report.quote(
 # %%
 first = (mean_s - std_s).flatten(1), std_s.flatten(1)
 second = mean_t.flatten(1), std_t.flatten(1)
+gap = {}
 for relu in (False, True):
     twice = poda_nb.pin(poda_nb.pin(f_s, *first, relu), *second, relu)
     once = poda_nb.pin(f_s, *second, relu)
-    print(f"relu={relu}: mean difference {(twice - once).abs().mean():.4f}")
+    gap[relu] = (twice - once).abs().mean()
+    print(f"relu={relu}: mean difference {gap[relu]:.4f}")
+
+assert gap[False] < gap[True] / 100
 
 # %% [markdown]
 # ```{solution-end}
@@ -286,9 +288,13 @@ halves = {
     "stds": (mean_s, std_t),
     "both": (mean_t, std_t),
 }
+cosine = {}
 for name, style in halves.items():
-    cosine = clip.embed_features(pin(f_s, *style), layer) @ text
-    print(f"{name:8} {cosine.item():.3f}")
+    cosine[name] = float(clip.embed_features(pin(f_s, *style), layer) @ text)
+    print(f"{name:8} {cosine[name]:.3f}")
+
+# %% tags=["with-defaults"]
+assert cosine["neither"] < cosine["stds"] < cosine["means"] < cosine["both"]
 
 # %% [markdown]
 # With the defaults, the means move the cosine more than the standard deviations

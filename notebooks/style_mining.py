@@ -57,7 +57,6 @@ run = poda_nb.Run(
 target_frames = run.test_frames(run.dataset.target(condition)).thinned(8)
 clip = poda_nb.load_clip("RN50", device=device, precision="float32")
 images = run.style_images()
-print(f"Seed {seed}, on {clip.device}.")
 
 # %% [markdown]
 # ## The idea
@@ -133,12 +132,8 @@ print(*(f"{value:.3f}" for value in by_hand))
 
 # %%
 styles = run.styles()
-print(
-    "mean and std:",
-    tuple(styles.mean.shape),
-    " loss:",
-    tuple(styles.loss.shape),
-)
+print("frames × channels:", tuple(styles.mean.shape))
+print("frames × steps:   ", tuple(styles.loss.shape))
 
 # %% tags=["hide-input"]
 plt.plot(styles.loss.T, color=report.COLOURS["poda"], alpha=0.6)
@@ -279,16 +274,20 @@ report.picture_grid(
 # :class: dropdown
 # ```
 #
-# It does, but by less. Part of the mined change suits only the frame that it
-# was mined for, and the rest carries over to other frames.
+# With the defaults it does, but by less. Part of the mined change suits only
+# the frame that it was mined for, and the rest carries over to other frames.
 
 # %%
-for name, shift in (("own frame", 0), ("next frame", 1)):
-    styled = pin(
-        all_features, styles.mean.roll(shift, 0), styles.std.roll(shift, 0)
-    )
-    print(f"{name:11} {(clip.embed_features(styled) @ text).mean():.3f}")
-print(f"{'no style':11} {path[0, :, 0].mean():.3f}")
+cosine = {"no style": path[0, :, 0].mean()}
+for name, shift in (("another's", 1), ("its own", 0)):
+    style = styles.mean.roll(shift, 0), styles.std.roll(shift, 0)
+    restyled = clip.embed_features(pin(all_features, *style))
+    cosine[name] = (restyled @ text).mean().cpu()
+for name, value in cosine.items():
+    print(f"{name:10} {value:.3f}")
+
+# %% tags=["with-defaults"]
+assert cosine["no style"] < cosine["another's"] < cosine["its own"]
 
 # %% [markdown]
 # ```{solution-end}
@@ -306,18 +305,21 @@ print(f"{'no style':11} {path[0, :, 0].mean():.3f}")
 # ```
 
 # %%
+last = {}
 for rate in (0.25, 1, 4):
     quick = poda_nb.mine_styles(
         clip, images[:1], prompt, 10, learning_rate=rate
     )
-    print(
-        f"rate {rate:4}: loss {quick.loss[0, 0]:.3f} -> {quick.loss[0, -1]:.3f}"
-    )
+    last[rate] = quick.loss[0, -1]
+    print(f"rate {rate:4}: loss {quick.loss[0, 0]:.3f} -> {last[rate]:.3f}")
+
+# %% tags=["with-defaults"]
+assert last[4] < last[1] < last[0.25]
 
 # %% [markdown]
-# A larger rate lowers the loss further in the same number of steps, so it can
-# stand in for more steps. {doc}`Our own recipe <better_recipe>` uses this to
-# mine for a quarter as long.
+# With the defaults, a larger rate lowers the loss further in the same number of
+# steps, so it can stand in for more steps.
+# {doc}`Our own recipe <better_recipe>` uses this to mine for a quarter as long.
 #
 # ```{solution-end}
 # ```

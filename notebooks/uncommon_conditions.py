@@ -39,6 +39,7 @@ import poda_nb
 chosen = poda_nb.parameters()
 del chosen["pictures"]
 
+import torch
 from poda_nb import Run, prompt_for, report, results
 
 report.use_book_style()
@@ -69,7 +70,7 @@ comparison.table()
 # Here is one frame of each condition. It is segmented by the control, and by a
 # model that was adapted with that condition's prompt.
 
-# %%
+# %% tags=["hide-input"]
 base = Run(profile, dataset=pictures, device=device)
 shown = [c for c in comparison.conditions if c in base.dataset.targets]
 frames = [base.test_frames(base.dataset.target(c))[0] for c in shown]
@@ -143,12 +144,16 @@ report.quote(
 
 # %%
 by_day = report.select(ours, method="control", condition="source").mean()
+won_back = {}
 for condition in ("fire", "sandstorm", "old-film"):
     plain, adapted = (
         report.select(ours, method=m, condition=condition).mean()
         for m in ("control", "poda")
     )
-    print(f"{condition:10} {(adapted - plain) / (by_day - plain):.0%}")
+    won_back[condition] = (adapted - plain) / (by_day - plain)
+    print(f"{condition:10} {won_back[condition]:.0%}")
+
+assert max(won_back.values()) < 1 / 3
 
 # %% [markdown]
 # Even at its best, PØDA wins back under a third of the loss. A gain that is
@@ -170,10 +175,9 @@ for condition in ("fire", "sandstorm", "old-film"):
 # ```
 
 # %%
-import torch
-
 streets = Run(profile, dataset="streets")
 clear = streets.test_frames("day-test")[0]
+explained = {}
 for condition in ("fire", "sandstorm", "old-film"):
     changed = streets.test_frames(f"sim-{condition}")[0]  # the same scene
     pairs = zip(clear.image, changed.image)
@@ -181,12 +185,18 @@ for condition in ("fire", "sandstorm", "old-film"):
         torch.stack(pair).flatten(1).float().corrcoef()[0, 1] ** 2
         for pair in pairs
     ]
-    print(f"{condition:10} {sum(fits) / 3:.0%} of the variance")
+    explained[condition] = sum(fits) / 3
+    print(f"{condition:10} {explained[condition]:.0%} of the variance")
+
+# %% tags=["with-defaults"]
+assert explained["old-film"] > explained["sandstorm"] > explained["fire"]
+assert explained["sandstorm"] > explained["old-film"] / 2
 
 # %% [markdown]
-# It explains the most for old film, which is also where PØDA gains. But the
-# sandstorm is not far behind and shows no gain, so this fit alone does not
-# predict where a prompt helps.
+# The best such fit explains a share of the variance that equals the squared
+# correlation. That share is largest for old film, which is also where PØDA
+# gains. But the sandstorm is not far behind and shows no gain, so this fit
+# alone does not predict where a prompt helps.
 #
 # ```{solution-end}
 # ```

@@ -61,10 +61,9 @@ run = Run(
 )
 for stage in run.stages:
     schedule = stage.settings.schedule
+    work = f"{schedule.steps} steps of {schedule.batch} frames"
     warped = ", warped" if stage.settings.warps else ""
-    print(
-        f"{stage.method.name}: {schedule.steps} steps of {schedule.batch}{warped}"
-    )
+    print(f"{stage.method.name}: {work}{warped}")
 
 # %% [markdown]
 # PØDA's styles are mined for CLIP's own layers, so the trunk stays frozen and
@@ -82,6 +81,8 @@ for stage in run.stages:
 
 # %%
 rows = report.with_conditions(results("warp_meets_pin", **chosen))
+
+# %% tags=["hide-input", "result"]
 groups = {
     "source only": {"method": "source-only"},
     "control": {"method": "control", "start_from": ""},
@@ -96,7 +97,6 @@ for start, first in (("source-only", ""), ("poda", "PØDA, then ")):
             "warp": warp,
         }
 
-# %% tags=["result"]
 scores = report.metrics_table(
     report.by_split(rows), "split", groups, "mIoU (%)."
 )
@@ -110,7 +110,7 @@ report.Table(turned.add_prefix("Measured, "), scores.caption)
 #
 # This section describes the book's own records, whatever parameters you chose.
 
-# %% tags=["hide-input"]
+# %% tags=["remove-cell"]
 ours = report.book_records("warp_meets_pin")
 
 
@@ -178,11 +178,17 @@ report.quote(
 # ```
 
 # %%
+ours = report.book_records("warp_meets_pin")
+trained = ours.query("method == 'self-training' and condition == 'night'")
 gains = [
-    at_dusk(start, "instance") - at_dusk(start, "none")
+    report.select(trained, start_from=start, warp="instance")
+    - report.select(trained, start_from=start, warp="none")
     for start in ("poda", "source-only")
 ]
-print(report.paired(*gains))
+interaction = report.paired(*gains)
+print(interaction)
+
+assert interaction.low < 0 < interaction.high
 
 # %% [markdown]
 # The interval holds zero, so we see no sign that the warp's effect depends on
@@ -207,15 +213,14 @@ print(report.paired(*gains))
 # not depend on this setting, and their stored models are reused.
 
 # %%
-other = run.but(warp_product=128)
-for name, a, b in (
-    ("self-training", run, other),
-    ("PØDA", run.earlier, other.earlier),
-):
-    print(
-        f"{name}: "
-        f"{'shared' if a.model_key.hash == b.model_key.hash else 'runs again'}"
-    )
+other = run.but(warp_product=run.settings["warp_product"] / 2)
+reused = {
+    before.method.name: before.model_key.hash == after.model_key.hash
+    for before, after in zip(run.stages, other.stages)
+}
+print(reused)
+
+assert reused == {"source-only": True, "poda": True, "self-training": False}
 
 # %% [markdown]
 # ```{solution-end}

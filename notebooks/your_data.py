@@ -36,9 +36,8 @@
 # step needs the package's `onnx` extra. Every number here is computed when the
 # chapter runs.
 #
-# The cells run each command through a small helper, `shell`, which prints the
-# command after a `$` sign. That printed line is what you would type in a
-# terminal.
+# Each command appears after a `$` sign, as you would type it in a terminal, and
+# is followed by what it printed.
 
 # %% tags=["parameters"]
 dataset = "streets"  # the frames that stand in for yours
@@ -54,6 +53,7 @@ chosen = poda_nb.parameters()
 
 # %% tags=["hide-input"]
 import io
+import re
 import shlex
 from contextlib import chdir, redirect_stdout
 from importlib.util import find_spec
@@ -75,15 +75,35 @@ scratch = TemporaryDirectory()
 home = Path(scratch.name).resolve()
 
 
+def with_parameters(words):
+    """Add each of the chapter's parameters that is not at its default."""
+    if words[1] == "adapt" and seed != 0:
+        words += ["--seed", str(seed)]
+    if words[1] == "adapt" and profile != "laptop" and "--source" not in words:
+        words += ["--profile", profile]
+    if words[1] in ("adapt", "evaluate", "predict") and device != "auto":
+        words += ["--device", device]
+    return words
+
+
+def as_typed(words):
+    """The command, with a long line broken before one of its options."""
+    lines = ["$"]
+    for part in re.split(r" (?=--)", shlex.join(words)):
+        if len(lines[-1]) + len(part) > 74:
+            lines.append("   ")
+        lines[-1] += f" {part}"
+    return " \\\n".join(lines)
+
+
 def shell(command):
     """Run a `poda-nb` command in the scratch folder, as a terminal would."""
+    words = with_parameters(shlex.split(command))
+    print(as_typed(words))
     with chdir(home), redirect_stdout(io.StringIO()) as printed:
-        app(shlex.split(command)[1:], standalone_mode=False)
-    print(f"$ {command}")
-    print(printed.getvalue().replace(str(home), "."), end="")
+        app(words[1:], standalone_mode=False)
+    print(printed.getvalue().replace(str(home), "."))
 
-
-print(f"Seed {seed}, on {run.device}.")
 
 # %% [markdown]
 # ## Lay out a folder
@@ -108,10 +128,10 @@ print(f"Seed {seed}, on {run.device}.")
 # learns only from `train/`. PØDA needs no night frames, but labelling a few is
 # the only way to find out whether it helped.
 #
-# The next cell writes such a folder from the built-in frames, and prints its
-# `classes.csv`. You do not need this code for a folder of your own.
+# The folded code below writes such a folder from the built-in frames. You do
+# not need it for a folder of your own. This is the folder's `classes.csv`:
 
-# %%
+# %% tags=["hide-input"]
 folder = home / "my-frames"
 splits = {
     "train": run.source_frames.thinned(64),
@@ -142,7 +162,7 @@ print((folder / "classes.csv").read_text("utf-8"))
 # The check decodes every file, and either names the bad ones or counts what it
 # found.
 
-# %%
+# %% tags=["hide-input"]
 shell("poda-nb data check my-frames")
 
 # %% [markdown]
@@ -157,14 +177,13 @@ shell("poda-nb data check my-frames")
 # {doc}`our variant of PØDA <better_recipe>`. Add `--method poda` for the
 # paper's own.
 
-# %%
-common = f"--dataset my-frames --seed {seed} --device {device}"
+# %% tags=["hide-input"]
 shell(
-    f"poda-nb adapt {common} --profile {profile} --method source-only "
+    "poda-nb adapt --dataset my-frames --method source-only "
     "--out day.safetensors"
 )
 shell(
-    f"poda-nb adapt {common} --source day.safetensors "
+    "poda-nb adapt --dataset my-frames --source day.safetensors "
     f"--prompt {shlex.quote(prompt)} --out night.safetensors "
     "--save-styles night-styles.safetensors"
 )
@@ -174,14 +193,14 @@ shell(
 # **control**, which takes the same fine-tuning steps with no styles. It shows
 # what more training alone would have done.
 
-# %%
+# %% tags=["hide-input"]
 shell(
-    f"poda-nb adapt {common} --source day.safetensors "
+    "poda-nb adapt --dataset my-frames --source day.safetensors "
     "--prompt 'driving in snow' --out snow.safetensors"
 )
 shell(
-    f"poda-nb adapt {common} --source day.safetensors --method control "
-    "--out control.safetensors"
+    "poda-nb adapt --dataset my-frames --source day.safetensors "
+    "--method control --out control.safetensors"
 )
 
 # %% [markdown]
@@ -199,11 +218,8 @@ print("prompt:", card.settings["prompt"])
 # Without `--split`, `evaluate` scores `val/`. It scores frames that the model
 # was trained on only if you name their split.
 
-# %%
-shell(
-    "poda-nb evaluate night.safetensors --dataset my-frames --split night "
-    f"--device {device}"
-)
+# %% tags=["hide-input"]
+shell("poda-nb evaluate night.safetensors --dataset my-frames --split night")
 
 # %% [markdown]
 # One score says little until you compare it with others. Each command is also a
@@ -248,12 +264,13 @@ report.quote(
 #
 # `predict` takes images, videos or folders of them, and needs no labels.
 
-# %%
+# %% tags=["hide-input"]
 for model in ("day", "night"):
     shell(
         f"poda-nb predict {model}.safetensors my-frames/night/images "
-        f"--out {model}-results --device {device}"
+        f"--out {model}-results"
     )
+print("$ ls night-results")
 print(*sorted(path.name for path in (home / "night-results").iterdir()))
 
 # %% tags=["hide-input"]
@@ -289,19 +306,27 @@ report.picture_grid(
 # Before `export` writes the file, it checks that the outputs agree with
 # PyTorch's.
 
+# %% tags=["hide-input"]
+has_onnx = find_spec("onnxruntime") is not None
+if has_onnx:
+    shell("poda-nb export night.safetensors --out night.onnx")
+else:
+    print("This step needs the `onnx` extra.")
+
+# %% [markdown]
+# This is all that a program needs in order to use the exported model.
+
 # %%
-if find_spec("onnxruntime"):
+if has_onnx:
     import onnxruntime
 
-    shell("poda-nb export night.safetensors --out night.onnx")
     runtime = onnxruntime.InferenceSession(home / "night.onnx")
     images = decode_image(folder / "night/images/000.png")[None].numpy()
     (exported,) = runtime.run(["mask"], {"images": images})
-    predicted = np.asarray(Image.open(home / "night-results/masks/000.png"))
     print(images.shape, "->", exported.shape)
+
+    predicted = np.asarray(Image.open(home / "night-results/masks/000.png"))
     print(f"{(exported[0] == predicted).mean():.1%} of pixels match `predict`.")
-else:
-    print("This step needs the `onnx` extra.")
 
 # %% [markdown]
 # A small share of the pixels may differ, because of rounding. The exported
@@ -345,12 +370,19 @@ original = path.read_bytes()
 mask = decode_image(path)
 mask[:, 0, 0] = torch.tensor([1, 2, 3])
 to_pil_image(mask).save(path)
+message = ""
 try:
-    shell(f"poda-nb adapt {common} --prompt fog --out fog.safetensors")
+    shell(
+        "poda-nb adapt --dataset my-frames --prompt fog --out fog.safetensors"
+    )
 except InputError as error:
-    print(str(error).replace(str(home), "."))
+    message = str(error).replace(str(home), ".")
 finally:
     path.write_bytes(original)
+print(message)
+
+assert "000.png" in message and "#010203" in message
+assert not (home / "fog.safetensors").exists()
 
 # %% [markdown]
 # ```{solution-end}
@@ -404,15 +436,12 @@ print(f"mIoU {by_hand:.1f}")
 # ```{solution-start} own-unstyled
 # :class: dropdown
 # ```
-#
-# The model goes on seeing some plain daytime frames, so expect a day score
-# nearer to the control's. The night score can go either way. With the defaults,
-# the model gives up part of its gain at night.
 
 # %%
 shell(
-    f"poda-nb adapt {common} --source day.safetensors --set unstyled=0.25 "
-    "--styles night-styles.safetensors --out mixed.safetensors"
+    "poda-nb adapt --dataset my-frames --source day.safetensors "
+    "--styles night-styles.safetensors --set unstyled=0.25 "
+    "--out mixed.safetensors"
 )
 mixed = scores.copy()
 mixed.loc["PØDA-plus, some unstyled"] = [
@@ -420,6 +449,23 @@ mixed.loc["PØDA-plus, some unstyled"] = [
     miou("mixed", "night"),
 ]
 report.Table(mixed.round(1), "mIoU (%), one seed.")
+
+# %% [markdown]
+# The model goes on seeing some plain daytime frames, so expect a higher score
+# by day. The night score can go either way. One seed may not show this, so we
+# check it on the five seeds that the book has recorded on CamVid.
+
+# %%
+recorded = report.book_records("better_recipe").query(
+    "method == 'poda-plus' and style_mixing == '' and mining_steps == ''"
+)
+by_day, at_dusk = (
+    report.contrast(recorded, {"unstyled": 0.25}, {"unstyled": ""}, condition=c)
+    for c in ("source", "night")
+)
+print(f"by day {by_day}, at dusk {at_dusk}")
+
+assert by_day.mean > 0 and at_dusk.low < 0 < at_dusk.high
 
 # %% [markdown]
 # ```{solution-end}
