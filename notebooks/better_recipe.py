@@ -114,7 +114,8 @@ report.quote(
 # %% [markdown]
 # **At dusk the recipe is ahead of PØDA**, by {glue:text}`plus_lead`. It gains
 # {glue:text}`plus_gain` over the control, where PØDA gains
-# {glue:text}`plain_gain`.
+# {glue:text}`plain_gain`. That figure for PØDA comes from only five seeds, so
+# it differs from {doc}`the one with twenty <shifts>`.
 #
 # **By day it loses less, but it still loses.** Its score differs from the
 # control's by {glue:text}`plus_day`, and PØDA's by {glue:text}`plain_day`.

@@ -197,9 +197,9 @@ report.quote(
 #
 # **At dusk, in snow and in rain we cannot tell.** All three intervals hold
 # zero. The gain is {glue:text}`helps_snow` in simulated snow and
-# {glue:text}`helps_rain` in simulated rain. For dusk,
-# {doc}`the chapter on adapting <adaptation>` makes a separate measurement, so
-# its gain need not equal the one here.
+# {glue:text}`helps_rain` in simulated rain. The gain at dusk comes from only
+# five seeds, so it differs from the one that
+# {doc}`another chapter <shifts>` measures with twenty.
 #
 # **PØDA does harm from synthetic to real frames, and in fog.** From synthetic
 # to real it changes the score by {glue:text}`helps_real`, where the paper has
