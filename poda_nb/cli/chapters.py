@@ -157,7 +157,7 @@ def refresh(
     with reserved(root / "notebooks"):
         for chapter in [find_chapter(name) for name in names] if names else stale:
             print(f"Executing {chapter.name}...", file=sys.stderr)
-            save(readable(execute(chapter, {})), chapter.executed)
+            save(readable(execute(chapter, {}, with_claims=True)), chapter.executed)
         refresh_derived_files(root)
 
 

@@ -71,9 +71,8 @@ def _latex_title(column: object) -> str:
 
 def _cell(column: object, value: object) -> str:
     """It names its column, because a phone shows each line as a card with no head."""
-    text = re.sub(
-        r"(?<=\d,) (?=[+−])|(?<=±) ", "&nbsp;", html_text(value)
-    )  # keeps an interval whole
+    # An interval stays on one line.
+    text = re.sub(r"(?<=\d,) (?=[+−])|(?<=±) ", "&nbsp;", html_text(value))
     kind = _kind(column, value)
     # A notebook has no style sheet of ours.
     text = f"<i>{text}</i>" if kind == "published" and text else text

@@ -75,15 +75,15 @@ def test_runs_with_its_solutions_in_the_smoke_profile(chapter, warm_kernels, req
     assert_clean(notebook)
 
 
-@pytest.mark.parametrize(("given", "stops"), [({}, True), ({"seed": 1}, False)])
-def test_a_claim_about_the_default_run_is_checked_only_there(given, stops, tmp_path, warm_kernels):
+@pytest.mark.parametrize("is_author", [True, False])
+def test_a_false_claim_about_a_run_stops_only_its_author(is_author, tmp_path, warm_kernels):
     source = tmp_path / "claim.py"
     source.write_text(
         CHAPTERS["pin"].source.read_text("utf-8").partition("# %%")[0]
         + '# %% tags=["parameters"]\nseed = 0\n\n# %% tags=["with-defaults"]\nassert seed > 5\n'
     )
-    with pytest.raises(PapermillExecutionError) if stops else nullcontext():
-        execute(Chapter(source), given)
+    with pytest.raises(PapermillExecutionError) if is_author else nullcontext():
+        execute(Chapter(source), {}, with_claims=is_author)
 
 
 @every_chapter

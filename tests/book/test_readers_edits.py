@@ -49,7 +49,7 @@ def test_refresh_restores_an_edited_notebook(cli, clone, monkeypatch):
     whole, edited = chapter.committed(), chapter.committed()
     edited.cells[1].source = "my_notes = 1"
     nbformat.write(edited, chapter.executed)
-    monkeypatch.setattr(execute, "execute", lambda chapter, given: whole)
+    monkeypatch.setattr(execute, "execute", lambda chapter, given, with_claims: whole)
     assert "Executing pin" in cli("refresh").err
     assert chapter.fault() is None
 

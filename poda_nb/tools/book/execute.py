@@ -30,23 +30,22 @@ _QUIET_KERNEL = ["--IPKernelApp.log_level=CRITICAL"]
 DEFAULTS_TAG = "with-defaults"
 
 
-def _to_run(chapter: Chapter, changes: Mapping[str, Any]) -> NotebookNode:
-    """With other parameters a result may rightly differ, and must not stop the run."""
-    notebook = chapter.read()
-    if changes:
-        notebook.cells = [
-            c for c in notebook.cells if DEFAULTS_TAG not in c.metadata.get("tags", ())
-        ]
+def _without_claims(notebook: NotebookNode) -> NotebookNode:
+    notebook.cells = [c for c in notebook.cells if DEFAULTS_TAG not in c.metadata.get("tags", ())]
     return notebook
 
 
-def execute(chapter: Chapter, given: Mapping[str, Any]) -> NotebookNode:
-    """The executed notebook. Parameters are checked before a kernel starts."""
+def execute(chapter: Chapter, given: Mapping[str, Any], with_claims: bool = False) -> NotebookNode:
+    """The executed notebook. Parameters are checked before a kernel starts.
+
+    A reader's parameters or processor may rightly give another result than the prose describes,
+    and that must not stop their run. So only an author's refresh runs `with_claims`.
+    """
     changes = check_parameters(given, chapter.defaults)
     started = time.perf_counter()
     with TemporaryDirectory() as folder:
         source, read_log = Path(folder, "chapter.ipynb"), Path(folder, "read.txt")
-        nbformat.write(_to_run(chapter, changes), source)
+        nbformat.write(chapter.read() if with_claims else _without_claims(chapter.read()), source)
         read_log.touch()
         # IPython would keep its history in the home folder, and run the user's start-up files.
         variables = {READ_LOG_VARIABLE: str(read_log), "IPYTHONDIR": folder}
