@@ -57,7 +57,7 @@ def execute(chapter: Chapter, given: Mapping[str, Any], with_claims: bool = Fals
         "parameters": changes,
         "inputs": {name: text_hash(name) for name in inputs},
         "seconds": round(time.perf_counter() - started),
-        "cores": os.cpu_count(),
+        "cores": os.environ.get("OMP_NUM_THREADS") or os.cpu_count(),
     }
     return notebook
 
