@@ -183,7 +183,9 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the book's own records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you
+# chose. Scores on simulated frames get no verdict, because we judge the
+# paper's claims only on real data.
 
 # %%
 ours = report.book_records("ablation_freezing")

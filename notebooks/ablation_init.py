@@ -58,7 +58,7 @@ clip, image = demo.clip, demo.but(styles=1).style_images()
 # $\mathcal{N}(\mathbf{0}, \mathbf{I})$ is the standard normal distribution,
 # from which each channel gets a separate draw.
 #
-# | Start | $\boldsymbol{\mu}^0$ | $\boldsymbol{\sigma}^0$ |
+# | Start | Mean | Standard deviation |
 # |---|---|---|
 # | `source` | $\mu(\mathbf{f}_s)$ | $\sigma(\mathbf{f}_s)$ |
 # | `identity` | $\mathbf{0}$ | $\mathbf{1}$ |

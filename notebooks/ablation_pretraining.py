@@ -108,10 +108,11 @@ report.show(
 )
 
 # %% [markdown]
-# The **fine-tuned** head does most of its learning on plain features, and meets
-# restyled ones only at a much lower rate. The head trained **from scratch**
-# meets nothing else. It also takes fewer steps in all, so each head needs a
-# control of its own, with the same schedule and plain features throughout.
+# The **fine-tuned** head does most of its learning on plain features, and
+# meets restyled ones only at a much lower rate. The head trained **from
+# scratch** meets only restyled features. It also takes fewer steps in all, so
+# each head needs a control of its own, with the same schedule and plain
+# features throughout.
 #
 # ## The experiment
 #
@@ -162,7 +163,9 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the book's own records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you
+# chose. Scores on simulated frames get no verdict, because we judge the
+# paper's claims only on real data.
 
 # %%
 ours = report.book_records("ablation_pretraining")

@@ -7,7 +7,7 @@
 # ---
 
 # %% [markdown]
-# # Does the prompt matter?
+# # Paraphrases and irrelevant prompts
 #
 # {doc}`The main results <main_results>` used one prompt for each condition. A
 # sceptic has two questions. Was that prompt a lucky wording? And would any
@@ -25,7 +25,7 @@
 # You will see which way a prompt pushes a style, score every prompt on every
 # condition, and relate a prompt's gain to its meaning. First read
 # {doc}`how CLIP compares images with text <clip_space>`. The scores come from
-# the records, and embedding the prompts takes some seconds on two cores.
+# the records, and embedding the prompts takes under a minute on two cores.
 
 # %% tags=["parameters"]
 prompts = "all"  # Table 4's thirty, or a list of your own
@@ -168,8 +168,10 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# If the prompt matters, the upper six PØDA rows of a panel lie to the right of
-# the lower six. The table below gives the same numbers with their intervals.
+# If the prompt matters, the upper six PØDA rows of a panel lie to the right
+# of the lower six. They do so in most of the published rows, but our two
+# groups overlap in every condition. The folded table below gives the same
+# numbers with their intervals.
 
 # %% tags=["result", "hide-output"]
 comparison.table()
@@ -198,10 +200,11 @@ report.show(
 )
 
 # %% [markdown]
-# If each prompt helped only in its own condition, we would see blue blocks down
-# the diagonal. The default grid has none. Instead the whole `game` column is
-# blue, so any restyling seems to help there. The last column shows what each
-# prompt costs on the source domain.
+# If each prompt helped only in its own condition, we would see blue blocks
+# down the diagonal. The default grid has no such pattern. The `game` column
+# is blue for every prompt, so any restyling seems to help there, and the
+# other columns are mostly red. The last column shows what each prompt costs
+# on the source domain.
 #
 # ## Gain against meaning
 #
@@ -277,7 +280,9 @@ report.Table(
 # %% [markdown]
 # ## What we found
 #
-# This section describes the book's own records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you
+# chose. Scores on simulated frames get no verdict, because we judge the
+# paper's claims only on real data.
 
 # %%
 ours = report.book_records("ablation_prompts")

@@ -16,16 +16,17 @@
 # another.
 #
 # <!-- verdicts: steps_10 open; steps_300 open -->
-# **Longer mining clearly costs more by day, and at dusk our best mean comes
-# after only 10 to 25 steps.** Five seeds are too few to be sure of that peak.
-# Most of its gain appears with no mining at all.
+# **Longer mining clearly lowers the daytime score, and at dusk our best mean
+# comes after only 10 to 25 steps.** Five seeds are too few to be sure of that
+# peak. Most of its gain appears with no mining at all.
 #
 # ## Before you start
 #
 # You will see how the number of steps sets the strength of the restyling. The
 # scores are read from the records, in seconds. The figures of styles use the
-# data set that `pictures` names. The last of them mines a few styles in full,
-# unless the quickstart has already mined them.
+# data set that `pictures` names. The last of those figures mines a few styles
+# in full, which takes a minute or two on two cores, unless the quickstart has
+# already mined them.
 
 # %% tags=["parameters"]
 steps = [0, 10, 25, 50, 100, 200, 300]
@@ -99,10 +100,10 @@ report.show(
 )
 
 # %% [markdown]
-# With the defaults, about ten steps take the style as far from its start as the
-# styles of other daytime crops are, and it is still moving steadily. So a few
-# steps give a change of an everyday size, and the paper's hundred go well
-# beyond it.
+# With the defaults, about eight steps take the style as far from its start as
+# the styles of other daytime crops are, and after ten it is still moving
+# steadily. So a few steps give a change of an everyday size, and the paper's
+# hundred go well beyond it.
 #
 # ## The experiment
 #
@@ -250,16 +251,16 @@ report.quote(ten_over_none=report.paired(ten, none))
 
 # %% [markdown]
 # <!-- verdicts: steps_300 open -->
-# **The mean at dusk rises, peaks and falls, as the paper's curve does.** But a
-# hundred steps lead three hundred by only {glue:text}`steps_300` points, so
-# that fall could be chance.
+# **The mean at dusk rises, peaks and falls, as the paper's curve does.** But
+# the score after a hundred steps beats the score after three hundred by only
+# {glue:text}`steps_300` points, so that fall could be chance.
 #
 # <!-- verdicts: steps_10 open -->
 # **Our peak comes far earlier than the paper's.** The paper claims that a
 # hundred steps beat ten. Here, going from ten steps to a hundred changes the
-# score by {glue:text}`steps_10`. The interval just holds zero, so that claim is
-# {glue:text}`steps_10_verdict`. The table gives each count's gain over the
-# control.
+# score by {glue:text}`steps_10`. The interval just holds zero, so that claim
+# is {glue:text}`steps_10_verdict`. The next table gives the gain over the
+# control for both counts.
 #
 # | Mining steps | At dusk | By day |
 # |---|---|---|

@@ -16,8 +16,8 @@
 #
 # <!-- verdicts: more_styles reproduced; less_spread open -->
 # **Many styles clearly beat a single one, as in the paper.** Our mean score
-# stops rising at 32 styles, so eight may be too few. We cannot tell whether
-# more styles also make the score steadier.
+# keeps rising up to 32 styles, so eight may be too few. We cannot tell
+# whether more styles also make the score steadier.
 #
 # ## Before you start
 #
@@ -150,7 +150,8 @@ comparison.plot()
 
 # %% [markdown]
 # The paper has thousands of source frames and we have about a hundred, so the
-# two grids share only a single style and the full bank.
+# two grids have only two sizes in common, the bank of one style and the full
+# bank.
 
 # %% tags=["result"]
 comparison.table()

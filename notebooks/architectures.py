@@ -148,13 +148,13 @@ report.show(
 )
 
 # %% [markdown]
-# The slim head reads only a small patch around the prediction, and the pyramid
-# reads a slightly larger one. On a full-size crop, DeepLabv3+ reaches right
-# across the map. Both larger heads also take an average over the whole map,
-# which is too faint to show here. The lower row shows the half-size crops that
-# the `laptop` profile uses in this chapter. There, only the shortest of its
-# three dilations lands inside the map, and the other two reach into the
-# padding.
+# The slim head reads only a small patch around the prediction, and the
+# pyramid reads a slightly larger one. On a full-size crop, DeepLabv3+ reaches
+# right across the map. Both larger heads also take an average over the whole
+# map, which is too faint to show here. The lower row shows the half-size
+# crops that the `laptop` profile uses in this chapter. There, only the
+# shortest of DeepLabv3+'s three dilations lands inside the map, and the other
+# two reach into the padding.
 #
 # ## The experiment
 #
@@ -169,8 +169,9 @@ grid = rows[["method", "backbone", "head", "dilate"]].drop_duplicates()
 report.Table(grid.set_index("method"), "The models that each seed trains.")
 
 # %% [markdown]
-# This call to `compare` trains the first two heads. For the third, give it
-# `head="deeplab"` and `dilate=True`, which doubles the resolution of layer 4.
+# This call to `compare` trains the slim head and Semantic FPN. For
+# DeepLabv3+, give it `head="deeplab"` and `dilate=True`, which doubles the
+# resolution of layer 4.
 #
 # ```python
 # poda_nb.compare(
@@ -243,8 +244,8 @@ report.quote(
 #   So PØDA's usual cost, which is {glue:text}`deeplab_day` by day, has no gain
 #   to offset it.
 # - These styles are mined on crops that are smaller than CLIP's input, and have
-#   to be stretched to fit. They may be worse than full-size styles, which we
-#   have not tested separately.
+#   to be stretched to fit. They may be worse than full-size styles, but we
+#   have not tested that.
 # - Layer 4 of such a crop is only ten positions wide. Two of the head's three
 #   dilated convolutions reach further than that, so they see nothing but
 #   padding around their centre.

@@ -23,8 +23,8 @@
 #
 # You will train a **linear probe**, which is a single linear layer on CLIP's
 # frozen features, and give each group of classes its own styles. The digits
-# come with the package. The scores are read from the records, and the pictures
-# take about two minutes on two cores.
+# come with the package. The scores are read from the records, and the
+# pictures take about four minutes on two cores.
 
 # %% tags=["parameters"]
 prompts = "all"  # the paper's; or one prompt, or one for each class
@@ -177,7 +177,7 @@ report.quote(
 # *{glue:text}`paper_poda`*. Ours goes from {glue:text}`our_source` to
 # {glue:text}`our_poda`, and the gain over the control is {glue:text}`digits`.
 # One seed gains, and the other two lose a little. We colour the digits
-# ourselves, so they count as simulated data and give no verdict.
+# ourselves, so they count as simulated data, on which we give no verdict.
 #
 # **The styles have a cost.** On digits in their training colours, PØDA changes
 # the accuracy by {glue:text}`biased_cost`, and lowers it in every seed. So its

@@ -22,9 +22,10 @@
 #
 # ## Before you start
 #
-# You will put two detectors on CLIP's trunk, and adapt each to five conditions.
-# The scores are read from the records. The pictures train one detector on the
-# data set that `pictures` names, which takes a few minutes on two cores.
+# You will put two detectors on CLIP's trunk, and adapt each to five
+# conditions. The scores are read from the records. To draw the pictures we
+# train one detector on the data set that `pictures` names, which takes five
+# or six minutes on two cores.
 
 # %% tags=["parameters"]
 detectors = ["faster-rcnn", "one-stage"]
@@ -96,6 +97,10 @@ comparison.plot()
 comparison.table()
 
 # %% [markdown]
+# Each test set shows different scenes, so compare the models within one
+# condition. Both detectors even score higher on CamVid's dusk frames than on
+# its daytime ones.
+#
 # The paper's Table 10 has no source-only row for Faster R-CNN, so it does not
 # show what the prompt adds. It compares with other papers' detectors instead.
 # {doc}`The page of verdicts <report>` lists two scores that the authors later
@@ -124,9 +129,12 @@ report.Table(
 # %% [markdown]
 # ### By overlap, size and class
 #
-# The next two tables are for the first of the `detectors`, which by default is
-# Faster R-CNN. One gives the control's scores, and the other gives PØDA's gains
-# over them.
+# The next two tables are for the first of the `detectors`, which by default
+# is Faster R-CNN. One gives the control's scores, and the other gives PØDA's
+# gains over them. Objects count as small, medium or large by the area of
+# their boxes, with the thresholds from
+# {doc}`the chapter on object sizes <scale_bias>`. A class is marked "absent"
+# where the test set has no box of it.
 
 # %% tags=["hide-input"]
 first = rows[rows["head"] == rows["head"].iloc[0]]
@@ -210,7 +218,9 @@ report.metrics_table(
 # %% [markdown]
 # ## What we found
 #
-# This section describes the book's own records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you
+# chose. The paper states only one gain over a source-only detector, for YOLOF
+# in fog, so every row is set beside that same pair of scores.
 
 # %%
 ours = report.book_records("detection")
@@ -258,11 +268,12 @@ report.quote(
 #
 # <!-- verdicts: detect_rain reproduced; detect_fog open; detect_snow open -->
 # <!-- verdicts: detect_sandstorm open; detect_night open -->
-# PØDA's mAP50 is above the control's in every condition and every seed, but
-# three seeds give wide intervals. The paper's gain is narrowly reproduced in
-# rain, and the claim is open in fog, in snow, in sandstorms and at dusk. At
-# dusk the gain is {glue:text}`detect_night`. By day, the five prompts change
-# the score by {glue:text}`detect_day` on average.
+# With Faster R-CNN, PØDA's mAP50 is above the control's in every condition
+# and every seed, but three seeds give wide intervals. The paper's gain is
+# narrowly reproduced in rain, and the claim is open in fog, in snow, in
+# sandstorms and at dusk. At dusk the gain is {glue:text}`detect_night`. By
+# day, the five prompts change the score by {glue:text}`detect_day` on
+# average.
 #
 # <!-- verdicts: one_stage open -->
 # **For the one-stage detector the claim is open.** Its gain is
@@ -359,3 +370,8 @@ assert spread["pedestrian"] > 2 * spread["car"]
 # poda-nb sweep detection --profile paper --dataset diverse-weather -p detectors faster-rcnn
 # poda-nb adapt --task detect --dataset my-boxes --prompt "driving in fog" --out fog.safetensors
 # ```
+#
+# The first command measures the scores in fog again, and draws DAWN's
+# photographs. The next two repeat the paper's experiments, once you have its
+# data. The last adapts a detector to fog, using your own labelled frames in
+# the folder `my-boxes`.

@@ -16,9 +16,9 @@
 # style mixing.
 #
 # <!-- verdicts: noise_night open; after_noise_night absent here -->
-# **Our clearest result is that style mixing removes most of PØDA's cost by
-# day.** We cannot tell whether the noise helps, and after the noise PØDA brings
-# no clear gain.
+# **Our clearest result is that style mixing wins back most of the daytime
+# score that PØDA loses.** We cannot tell whether the noise helps, and after
+# the noise PØDA brings no clear gain.
 #
 # ## Before you start
 #
@@ -62,16 +62,14 @@ day_and_night = resize(torch.stack([frame.image for frame in frames]), 128)
 #
 # $$
 # \tilde{\mathbf{v}} = \mathbf{v} + 10^{-r/20}\,
-# \frac{\lVert\mathbf{v}\rVert}{\sqrt{C}}\;\boldsymbol{\epsilon},
-# \qquad \boldsymbol{\epsilon} \sim \mathcal{N}(\mathbf{0}, \mathbf{I}).
+# \frac{\lVert\mathbf{v}\rVert}{\sqrt{C}}\;\boldsymbol{\epsilon}.
 # $$ (eq-style-noise)
 #
-# Here $\mathcal{N}(\mathbf{0}, \mathbf{I})$ is the standard normal
-# distribution, and $\boldsymbol{\epsilon}$ holds one draw from it for each
-# channel. $\lVert\mathbf{v}\rVert$ is the vector's length, so
-# $\lVert\mathbf{v}\rVert / \sqrt{C}$ is the typical size of one entry. The
-# paper states only the ratio, and this formula is our reading of it. We draw
-# new noise for each crop.
+# Here $\boldsymbol{\epsilon}$ holds one draw from the standard normal
+# distribution for each channel. $\lVert\mathbf{v}\rVert$ is the vector's
+# length, so $\lVert\mathbf{v}\rVert / \sqrt{C}$ is the typical size of one
+# entry. The paper states only the ratio, and this formula is our reading of
+# it. We draw new noise for each crop.
 #
 # **Style mixing** acts during fine-tuning. It blends the mined means
 # $\boldsymbol{\mu}_t$ with the frame's own means $\boldsymbol{\mu}_s$. The
@@ -194,7 +192,9 @@ comparison.table()
 # %% [markdown]
 # ## What we found
 #
-# This section describes the book's own records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you
+# chose. Scores on simulated frames get no verdict, because we judge the
+# paper's claims only on real data.
 
 # %%
 ours = report.book_records("generalisation")

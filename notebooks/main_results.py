@@ -75,9 +75,11 @@ comparison.plot()
 
 # %% [markdown]
 # The dotted line is the **control**, a model that takes the same fine-tuning
-# steps as PØDA but without styles. PØDA helps where its diamond lies to the
-# right of that line. The paper has no control, and compares PØDA with the
-# source model.
+# steps as PØDA but without styles. PØDA has the higher mean where its diamond
+# lies to the right of that line, and the table's intervals show whether that
+# could be chance. The paper has no control, and compares PØDA with the source
+# model. The published panel for `deep-night` is empty, because Table 14 has a
+# score for each of two data sets. The table of claims below lists both.
 
 # %% tags=["result"]
 comparison.table()
@@ -126,9 +128,10 @@ report.show(
 #
 # ## Successes and failures
 #
-# The paper's Figures 1 and 5 show successes. We show failures too. Out of a
-# dozen frames in each condition, we pick the one where PØDA does best against
-# the control, and the one where it does worst, by the share of correct pixels.
+# The paper's Figures 1 and 5 show successes. We show failures too. For night
+# and for snow, we take a dozen frames and pick the one where PØDA does best
+# against the control, and the one where it does worst, by the share of
+# correct pixels.
 
 # %% tags=["hide-input"]
 base = Run(profile, dataset=pictures, device=device)

@@ -20,9 +20,9 @@
 # ## Before you start
 #
 # You will measure a claim that the paper makes with pictures. First read
-# {doc}`the main results <main_results>`. The scores are read from the records,
-# in seconds. The last figure adapts a model to each condition on the data set
-# that `pictures` names, which takes a few minutes on two cores.
+# {doc}`the main results <main_results>`. The scores are read from the
+# records, in seconds. The last figure adapts a model to each condition on the
+# data set that `pictures` names, which takes about five minutes on two cores.
 
 # %% tags=["parameters"]
 conditions = ["fire", "sandstorm", "old-film"]
@@ -58,8 +58,9 @@ for condition in comparison.conditions:
 comparison.plot()
 
 # %% [markdown]
-# PØDA helps where its diamond lies to the right of the dotted line, which is
-# the control. The paper has no scores to set beside these.
+# PØDA has the higher mean where its diamond lies to the right of the dotted
+# line, which is the control. The table's intervals show whether that could be
+# chance. The paper has no scores to set beside these.
 
 # %% tags=["result"]
 comparison.table()
@@ -67,8 +68,9 @@ comparison.table()
 # %% [markdown]
 # ## Our Figure 6
 #
-# Here is one frame of each condition. It is segmented by the control, and by a
-# model that was adapted with that condition's prompt.
+# Here is one frame of each condition, by default from `streets` and not from
+# CamVid. It is segmented by the control, and by a model that was adapted with
+# that condition's prompt.
 
 # %% tags=["hide-input"]
 base = Run(profile, dataset=pictures, device=device)
@@ -93,7 +95,9 @@ report.prediction_grid(
 # %% [markdown]
 # ## What we found
 #
-# This section describes the book's own records, whatever parameters you chose.
+# This section describes the book's own records, whatever parameters you
+# chose. No row gets a verdict, because we judge the paper's claims only on
+# real data, and all three conditions are simulated.
 
 # %%
 ours = report.book_records("uncommon_conditions")
