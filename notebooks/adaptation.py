@@ -21,8 +21,8 @@
 #
 # You will write one fine-tuning step, compare PØDA with its control, and read a
 # paired interval. First read {doc}`how PIN restyles features <pin>`. The
-# chapter reuses the quickstart's models. If you have not run that, it takes a
-# few minutes at most on two cores.
+# chapter reuses the quickstart's models. With them it takes under a minute on
+# two cores, and without them several minutes.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -58,10 +58,12 @@ splits = [poda.dataset.target(condition), poda.dataset.source_test]
 # gradient step on the loss $\mathcal{L}$:
 #
 # $$
-# \tilde{\mathbf{f}} = \mathrm{PIN}(\mathbf{f}, \boldsymbol{\mu}, \boldsymbol{\sigma}),
-# \qquad
-# \mathcal{L} = \mathrm{CE}\big(h(\tilde{\mathbf{f}},\,
+# \begin{aligned}
+# \tilde{\mathbf{f}} &=
+# \mathrm{PIN}(\mathbf{f}, \boldsymbol{\mu}, \boldsymbol{\sigma}), \\
+# \mathcal{L} &= \mathrm{CE}\big(h(\tilde{\mathbf{f}},\,
 # \mathrm{layers}_{2\text{–}4}(\tilde{\mathbf{f}})),\; \mathbf{y}\big),
+# \end{aligned}
 # $$ (eq-adapt)
 #
 # where $\tilde{\mathbf{f}}$ is the restyled features,
@@ -123,7 +125,7 @@ print(
 # %% [markdown]
 # Since the trunk is frozen, its output for a given crop and style never
 # changes. The `laptop` profile computes it once for each frame and trains on
-# that cache, which is why a run takes seconds on a CPU.
+# that cache, which is why the fine-tuning steps take only seconds on a CPU.
 #
 # ## Run it, with a control
 #
@@ -159,6 +161,10 @@ report.show(
 report.scores_table(runs, splits)
 
 # %% [markdown]
+# With the defaults, PØDA scores far higher than the control at night, and lower
+# by day. The extra steps alone help a little by day, and hardly change the
+# score at night.
+#
 # ## Many seeds, real dusk
 #
 # That was one seed. The **records**, the scores that come with the book, hold
@@ -240,13 +246,14 @@ report.quote(
 # so we had decided beforehand to report the test split.
 #
 # Why is the gain so small? PØDA does mend the sky, whose IoU changes by
-# {glue:text}`sky_gain`, but losses in other classes cancel most of that. It
-# also changes the daytime score by {glue:text}`day_cost`.
+# {glue:text}`sky_gain`, but losses in other classes cancel most of that. By
+# day, its score differs from the control's by {glue:text}`day_cost`.
 #
-# We see two possible explanations, and have established neither. First, dusk is
-# a milder shift than the night that the prompt describes, so the styles may be
-# too strong. Second, our bank of styles may be too small. The mean score is
-# higher with {doc}`fewer mining steps <ablation_steps>` and with
+# We see two possible explanations for the small gain, and have established
+# neither. First, dusk is a milder shift than the night that the prompt
+# describes, so the styles may be too strong. Second, our bank of styles may be
+# too small. The mean score is higher with
+# {doc}`fewer mining steps <ablation_steps>` and with
 # {doc}`more styles <ablation_style_count>`, but both differences have intervals
 # that hold zero.
 #
@@ -270,8 +277,8 @@ report.quote(
 # ## Limits and summary
 #
 # All the dusk frames come from one drive, and the head is far smaller than the
-# paper's. The interval shows how the gain varies from one training to the next.
-# It does not show how the gain would vary on other data.
+# paper's. The interval allows only for the luck of training. It does not show
+# how the gain would vary on other data.
 #
 # - Adaptation is ordinary training on restyled features, with the source
 #   labels.

@@ -22,8 +22,9 @@
 #
 # You will compare methods by what they are told about the target. First read
 # {doc}`how a model is adapted <adaptation>`. The scores come from the records,
-# in seconds. The picture trains CLIPstyler on the data set that `pictures`
-# names. That downloads CLIP ViT-B/32 and takes a few minutes on two cores.
+# in seconds. To make its one picture of repainted frames, the chapter trains
+# CLIPstyler on the data set that `pictures` names. That downloads CLIP ViT-B/32
+# and takes about seven minutes on two cores.
 
 # %% tags=["parameters"]
 methods = [
@@ -111,11 +112,11 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Our reduced CLIPstyler is a poor painter. With the defaults it blackens parts
-# of the sky, but it turns the rest of the scene green and yellow and smears it.
-# The head is trained on the bottom row with the labels of the top row. So
-# wherever the network paints something that was not there, the head is taught a
-# wrong answer.
+# Our reduced CLIPstyler is a poor painter. With the defaults it turns the whole
+# scene dark green and smears bright yellow along the edges, which looks nothing
+# like night. The head is trained on the bottom row with the labels of the top
+# row. So wherever the network paints something that was not there, the head is
+# taught a wrong answer.
 #
 # ## The experiment
 #
@@ -137,7 +138,7 @@ comparison.table()
 # The paper's scores for SM-PPM and CIConv come from other networks than PØDA's.
 # So its Tables 3 and 8 compare each method's gain over its own source model,
 # and we do the same below. A method's **prior** is what it is told about the
-# target.
+# target. The published gains are for night, and ours are for dusk.
 
 # %% tags=["hide-input"]
 priors = report.published("table_08").set_index("method")
@@ -207,10 +208,11 @@ for method in (
 # <!-- verdicts: no_prompt_night absent here -->
 # Those daytime styles are our **placebo**, because they restyle the features
 # just as PØDA does but know nothing of the target. PØDA's score minus the
-# placebo's is {glue:text}`no_prompt_night`, so the gain that the paper credits
-# to the prompt is absent here. In simulated deep night the order changes. PØDA
-# has the highest mean gain, {glue:text}`poda_deep`, while the daytime styles
-# gain {glue:text}`source_styles_deep`.
+# placebo's is {glue:text}`no_prompt_night`. That interval holds zero, but it
+# rules out even half of the gain that the paper credits to the prompt, so the
+# verdict is "absent here". In simulated deep night the order changes. PØDA has
+# the highest mean gain, {glue:text}`poda_deep`, while the daytime styles gain
+# {glue:text}`source_styles_deep`.
 #
 # **The styles of real dusk frames work best at dusk.** They gain
 # {glue:text}`target_styles_dusk`. They also change the daytime score by only

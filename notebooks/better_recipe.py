@@ -51,7 +51,11 @@ report.use_book_style()
 # the mined style with the image's own, channel by channel:
 #
 # $$
-# \boldsymbol{\mu} = \boldsymbol{\alpha} \odot \boldsymbol{\mu}_t + (1 - \boldsymbol{\alpha}) \odot \mu(\mathbf{f}_s), \qquad \alpha_c \sim \mathcal{U}(0, 1).
+# \begin{aligned}
+# \boldsymbol{\mu} &= \boldsymbol{\alpha} \odot \boldsymbol{\mu}_t +
+# (1 - \boldsymbol{\alpha}) \odot \mu(\mathbf{f}_s), \\
+# \alpha_c &\sim \mathcal{U}(0, 1).
+# \end{aligned}
 # $$ (plus-mixing)
 #
 # Here $\boldsymbol{\mu}_t$ holds the mined style's mean for each channel, and
@@ -120,9 +124,10 @@ report.quote(
 # **By day it loses less, but it still loses.** Its score differs from the
 # control's by {glue:text}`plus_day`, and PØDA's by {glue:text}`plain_day`.
 #
-# **Elsewhere we cannot tell the two apart.** In deep night the recipe differs
-# from PØDA by {glue:text}`plus_deep`. For a {doc}`detector <detection>` in
-# DAWN's real weather, its mAP50 differs by {glue:text}`plus_dawn`.
+# **Elsewhere we cannot tell the two apart.** In deep night the recipe's score
+# differs from PØDA's by {glue:text}`plus_deep`. We also tried both on a
+# {doc}`detector <detection>`, in the real weather of the DAWN data set. There
+# the detection score, mAP50, differs by {glue:text}`plus_dawn`.
 #
 # **A placebo does about as well at dusk.** Among
 # {doc}`the baselines <baselines>` is one that uses the styles of other daytime

@@ -15,8 +15,8 @@
 # text. Does CLIP know what "driving at night" looks like?
 #
 # **Each of our prompts for night and weather is closest to the frames that it
-# describes.** But the margins are small, and no frame comes close to any
-# sentence.
+# describes.** But some of the margins are small, and no frame comes close to
+# any sentence.
 #
 # ## Before you start
 #

@@ -22,8 +22,8 @@
 # You will measure a model's drop in each condition, read a confusion matrix,
 # and find the statistics that PØDA later edits. You need to know what a
 # convolutional network is. The chapter uses the daytime model that the
-# quickstart trains. If you have not run the quickstart, it trains that model
-# itself, in about a minute on two cores.
+# quickstart trains, and takes a minute or two on two cores. If you have not run
+# the quickstart, it needs a little longer to train that model itself.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -81,9 +81,9 @@ report.prediction_grid(
 # With the default parameters, the model fails in different ways. In snow and
 # rain the errors are scattered specks, much like the flakes and streaks that
 # cover the frame. In fog it loses the distant trees. At night a whole region
-# takes one wrong class: nearly all of the sky is labelled as tree. An error as
-# large as that suggests that the network's features have changed across the
-# entire frame.
+# takes one wrong class: most of the sky is labelled as tree. An error as large
+# as that suggests that the network's features have changed across the entire
+# frame.
 #
 # ## The failure, counted
 #
@@ -94,9 +94,10 @@ report.prediction_grid(
 # **mIoU** is the mean of the IoU over all $K$ classes:
 #
 # $$
-# \mathrm{IoU}_k = \frac{M_{kk}}{\sum_j M_{kj} + \sum_i M_{ik} - M_{kk}},
-# \qquad
-# \mathrm{mIoU} = \frac{1}{K}\sum_k \mathrm{IoU}_k .
+# \begin{aligned}
+# \mathrm{IoU}_k &= \frac{M_{kk}}{\sum_j M_{kj} + \sum_i M_{ik} - M_{kk}}, \\
+# \mathrm{mIoU} &= \frac{1}{K}\sum_k \mathrm{IoU}_k .
+# \end{aligned}
 # $$ (eq-miou)
 #
 # The counts are summed over the whole split before we divide. If we averaged
@@ -160,9 +161,10 @@ report.show(
 )
 
 # %% [markdown]
-# Each row sums to a hundred. A dark cell off the diagonal is a mistake that the
-# model makes again and again. A column that is shaded in many rows is a class
-# that the model falls back on. In the default night, that class is tree.
+# Each row sums to a hundred, apart from rounding. A dark cell off the diagonal
+# is a mistake that the model makes again and again. A column that is shaded in
+# many rows is a class that the model falls back on. In the default night, that
+# class is tree.
 #
 # ## Where the shift shows
 #

@@ -61,7 +61,7 @@ for prompt in prompts or [explorer.run.settings["prompt"]]:
 # ## Your prompt
 #
 # Type a prompt, choose the frames to try it on, and press Enter or the button.
-# A new prompt takes about a minute on two cores, and one that you have already
+# A new prompt takes a minute or two on two cores, and one that you have already
 # tried comes back at once.
 
 # %%
@@ -140,5 +140,6 @@ assert max(moved["slowly"], moved["at"]) < moved["night"] / 2
 # ## Re-run
 #
 # ```bash
-# poda-nb run explorer -p prompts '["driving through fire", "a pencil sketch"]' -p condition fire
+# poda-nb run explorer -p condition fire \
+#     -p prompts '["driving through fire", "a pencil sketch"]'
 # ```

@@ -50,7 +50,8 @@ report.use_book_style()
 # and is not told the weather at test time. We borrow only this aim from ULDA,
 # which also aligns regions and pixels with text, and corrects the restyled
 # features. Our models are trained with {doc}`PØDA-plus <better_recipe>`. The
-# setting `more_prompts` adds prompts to the pool.
+# setting `more_prompts` adds prompts to the pool, as this example in the tiny
+# `smoke` profile shows.
 
 # %%
 pooled = Run(
@@ -126,9 +127,9 @@ report.quote(
 
 # %% [markdown]
 # **One model is as good as four.** We compare it with the right specialist in
-# each condition, and average over the four conditions. It differs from the
-# specialists by {glue:text}`one_against_four` points of mIoU, and from the
-# control by {glue:text}`one_against_control`.
+# each condition, and average over the four conditions. Its score differs from
+# the specialists' by {glue:text}`one_against_four` points of mIoU, and from the
+# control's by {glue:text}`one_against_control`.
 #
 # **The specialists have little advantage in their own weather.** At dusk, the
 # rain and snow prompts do nearly as well as the night prompt. In simulated fog,
@@ -216,5 +217,6 @@ assert settings.views.copies == 1
 #
 # ```bash
 # poda-nb run one_model -p conditions night,fire,sandstorm
-# poda-nb adapt --dataset my-folder --prompt "driving at night" --prompt "driving in fog" --out all.safetensors
+# poda-nb adapt --dataset my-folder --prompt "driving at night" \
+#     --prompt "driving in fog" --out all.safetensors
 # ```

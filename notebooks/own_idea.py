@@ -24,7 +24,8 @@
 # You will turn a function into a method, compare it over several seeds, and
 # save the table and the figure for a paper. First read
 # {doc}`the chapter on PIN <pin>`. Nothing here is read from the records, so the
-# first run trains for about ten minutes on two cores.
+# first run trains for five to fifteen minutes on two cores, depending on the
+# processor.
 
 # %% tags=["parameters"]
 chances = [0.5, 1.0]  # how often a layer of a batch is restyled
@@ -61,8 +62,8 @@ split = run.dataset.target(condition)
 # shape, and the next layer goes on from those.
 #
 # Your function should take its random numbers from `generator`. The seed then
-# makes them repeatable. They also leave the run's other random choices alone,
-# so your method sees the same crops as the control.
+# makes them repeatable. Drawing from it also leaves the run's other random
+# choices alone, so your method sees the same crops as the control.
 #
 # ### MixStyle
 #
@@ -72,14 +73,16 @@ split = run.dataset.target(condition)
 # between 0 and 1, into a new mean $\mu'$ and standard deviation $\sigma'$:
 #
 # $$
-# \mu' = \lambda \mu_i + (1 - \lambda) \mu_j, \qquad
-# \sigma' = \lambda \sigma_i + (1 - \lambda) \sigma_j.
+# \begin{aligned}
+# \mu' &= \lambda \mu_i + (1 - \lambda) \mu_j, \\
+# \sigma' &= \lambda \sigma_i + (1 - \lambda) \sigma_j.
+# \end{aligned}
 # $$ (mixstyle)
 #
 # Each image draws its own $\lambda$ from the distribution
 # $\mathrm{Beta}(\alpha, \alpha)$, whose parameter $\alpha$ sets how even the
-# blends are. We use an $\alpha$ of one tenth, which puts most weights near 0 or
-# 1. PIN then gives the image the new style. In the code, `chance` is the
+# blends are. We use an $\alpha$ of one tenth, which puts most weights near zero
+# or one. PIN then gives the image the new style. In the code, `chance` is the
 # probability that a layer is restyled at all.
 
 

@@ -23,6 +23,7 @@
 #
 # You will mine styles towards a photograph, and compare that with text and with
 # copying the photograph's own style. The scores are read from the records.
+# Mining the styles for the plot takes about a minute on two cores.
 
 # %% tags=["parameters"]
 prompt = "driving at night"  # the text that the photograph is compared with
@@ -53,7 +54,10 @@ report.use_book_style()
 # image encoder gives. The loss $\mathcal{L}$ is then
 #
 # $$
-# \mathcal{L} = 1 - \cos\big(E(\text{restyled source}),\; E(\text{photograph})\big).
+# \begin{aligned}
+# \mathcal{L} = 1 - \cos\big(&E(\text{restyled source}), \\
+# &E(\text{photograph})\big).
+# \end{aligned}
 # $$ (photo-loss)
 #
 # Each seed takes a different photograph from the tuning split, which holds
@@ -145,7 +149,7 @@ report.quote(
 # **At dusk a photograph does about as well as the words.** Its score differs
 # from the control's by {glue:text}`photo_gain` points of mIoU, and from the
 # text's by {glue:text}`photo_over_text`. The first of these intervals holds
-# zero, so we cannot be sure that it helps at all.
+# zero, so we cannot be sure that the photograph helps at all.
 #
 # **By day the photograph does better.** It is {glue:text}`photo_over_text_day`
 # ahead of the text, perhaps because a real picture asks for a smaller change of

@@ -73,10 +73,12 @@ def style_of(f):  # N×C×H×W -> two of N×C×1×1
 # target map $\mathbf{f}_t$:
 #
 # $$
-# \mathrm{AdaIN}(\mathbf{f}_s, \mathbf{f}_t) =
-# \sigma(\mathbf{f}_t)\,
-# \frac{\mathbf{f}_s - \mu(\mathbf{f}_s)}{\sigma(\mathbf{f}_s)}
-# + \mu(\mathbf{f}_t).
+# \begin{aligned}
+# &\mathrm{AdaIN}(\mathbf{f}_s, \mathbf{f}_t) \\
+# &\quad = \sigma(\mathbf{f}_t)\,
+# \frac{\mathbf{f}_s - \mu(\mathbf{f}_s)}{\sigma(\mathbf{f}_s)} +
+# \mu(\mathbf{f}_t).
+# \end{aligned}
 # $$ (eq-adain)
 #
 # The fraction gives each channel a mean of zero and a standard deviation of

@@ -154,7 +154,8 @@ report.show(
 #
 # Does a frame that moves towards the prompt also move towards the target's
 # images? We plot each embedding's cosine to the prompt against its cosine to
-# the mean embedding of some target frames. Mining sees only the first of these.
+# the mean embedding of some target frames. Mining sees the prompt, but never
+# those frames.
 
 # %%
 actual = torch.cat([clip.embed_images(f.image[None]) for f in target_frames])

@@ -32,9 +32,9 @@
 #
 # Read the {doc}`quickstart <quickstart>` first. The chapter makes its own
 # folder from the built-in simulated `streets`, so it downloads nothing but
-# CLIP. It runs on a CPU, and `poda-nb list` gives the running time. The last
-# step needs the package's `onnx` extra. Every number here is computed when the
-# chapter runs.
+# CLIP. It takes about five minutes on two CPU cores. The last step needs the
+# package's `onnx` extra. Apart from one check in the last exercise, every
+# number here is computed when the chapter runs.
 #
 # Each command appears after a `$` sign, as you would type it in a terminal, and
 # is followed by what it printed.
@@ -215,8 +215,9 @@ print("prompt:", card.settings["prompt"])
 # %% [markdown]
 # ## Evaluate
 #
-# Without `--split`, `evaluate` scores `val/`. It scores frames that the model
-# was trained on only if you name their split.
+# Without `--split`, `evaluate` scores `val/`. It never scores the training
+# frames unless you ask for them by name. Here we ask for `night/`, and get the
+# IoU of each class in percent.
 
 # %% tags=["hide-input"]
 shell("poda-nb evaluate night.safetensors --dataset my-frames --split night")
@@ -296,8 +297,10 @@ report.picture_grid(
 # Compare the large regions first, because a daytime model's mistakes are
 # easiest to see in the sky, the road and the buildings. With the defaults, the
 # source model takes the night sky for trees, and the adapted model recovers
-# much of it. These overlays are for people to look at. A program should read
-# the files in `masks/`, which hold one class index for each pixel.
+# much of it. An overlay blends the class colours with the frame, so at night
+# they look darker than in the legend. Overlays are for people to look at. A
+# program should read the files in `masks/`, which hold one class index for each
+# pixel.
 #
 # ## Export
 #
