@@ -20,7 +20,7 @@
 # You will build two placebos, and judge PØDA against them. First read
 # {doc}`how to read the evidence <reading_evidence>` and
 # {doc}`how styles are mined <style_mining>`. The default scores are read from
-# the records. Any of the {doc}`nine real shifts <../book/manual/data>` can go
+# the records, and the picture takes about a minute. Any of the {doc}`nine real shifts <../book/manual/data>` can go
 # in `conditions`, but one that has no records takes an hour or more on two
 # cores.
 
@@ -28,7 +28,7 @@
 conditions = ["CamVid dusk"]  # the real shifts, such as "PACS sketch"
 profile = "laptop"
 seeds = 20
-mining_steps = 25  # for the picture alone
+mining_steps = 100  # for the picture alone
 device = "auto"
 recompute = False  # True measures again on this machine
 
@@ -51,7 +51,8 @@ report.use_book_style()
 # come from. Here are three styles for one simulated daytime frame. The first is
 # mined from the right prompt. The second is mined from a **wrong prompt**,
 # which has nothing to do with the target. The third uses **no prompt**: it is
-# simply the style of another daytime frame.
+# simply the style of another daytime frame. We print how far each style moves
+# a channel's mean, on average.
 
 # %%
 run = Run(profile, dataset="streets", device=device)
@@ -64,31 +65,38 @@ means = {
     for name, prompt in prompts.items()
 }
 means["no prompt"] = other
+changes = pd.DataFrame({name: mean - own for name, mean in means.items()})
+moved = changes.abs().mean()
+print(moved.round(2).to_string())
+
+# %% tags=["with-defaults"]
+assert 1 / 2 < moved["wrong prompt"] / moved["PØDA"] < 2
+assert moved["no prompt"] < moved[list(prompts)].min() * 2 / 3
 
 # %% tags=["hide-input"]
 _, panels = plt.subplots(
     1, 3, figsize=(7, 2.6), sharex=True, sharey=True, layout="constrained"
 )
-for axes, (name, mean) in zip(panels, means.items()):
+for axes, (name, change) in zip(panels, changes.items()):
     colour = report.COLOURS["poda" if name == "PØDA" else "other"]
-    axes.scatter(own, mean, s=6, color=colour)
-    axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+    axes.scatter(own, change, s=6, color=colour)
+    axes.axhline(0, color="grey", linestyle=":")
     axes.set(title=name, xlabel="the frame's own mean")
-panels[0].set_ylabel("the style's mean")
+panels[0].set_ylabel("change in the mean")
 report.show(
-    "Each dot is a channel of layer 1. A dot off the dotted line is a channel "
-    "whose mean the style changes.",
-    "Three scatter plots of the channels' means in a style against their "
-    "means in the frame, for PØDA and for each placebo.",
-    pd.DataFrame({"own": own, **means}),
+    "How each style changes the frame's layer 1. Each dot is a channel.",
+    "Three scatter plots of the change in each channel's mean against that "
+    "mean, for PØDA and for each placebo.",
+    changes.assign(own=own),
     "shifts_styles",
 )
 
 # %% [markdown]
-# Mining moves the channels about as far for cheese as for night, and another
-# daytime frame moves them much less. So the two placebos ask different
-# questions. No prompt asks whether mild restyling would have been enough. The
-# wrong prompt asks whether any strong restyling would have done as well.
+# With the defaults, mining moves the channels about as far for cheese as for
+# night, and the style of another daytime frame moves them less. So the two
+# placebos ask different questions. The one with no prompt asks whether mild
+# restyling would have been enough. The wrong prompt asks whether any strong
+# restyling would have done as well.
 #
 # ## The experiment
 #

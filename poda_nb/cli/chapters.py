@@ -45,7 +45,7 @@ def list_chapters() -> None:
     print("Chapters, for `poda-nb run`. Each time counts on the stages of those above it:")
     for name, chapter in all_chapters().items():
         ran = notebook.metadata.get("poda_nb") if (notebook := chapter.committed()) else None
-        timing = f"{ran['seconds']} s, threads: {ran['cores']}" if ran else "not timed"
+        timing = f"{ran['seconds']} s on {ran['cores']} core(s)" if ran else "not timed"
         print(f"\n{name} ({timing})")
         for parameter, default in chapter.defaults.items():
             print(f"    {parameter} = {default!r}")

@@ -139,7 +139,9 @@ class Difference:
             return "not run"
         if self.seeds == 1:
             return signed(self.mean)
-        return f"{signed(self.mean)} [{signed(self.low)}, {signed(self.high)}]"
+        # An end that rounds to zero keeps its sign, which decides the verdict.
+        ends = f"{self.low:+.1f}, {self.high:+.1f}".replace("-", "−")
+        return f"{signed(self.mean)} [{ends}]"
 
 
 def paired(first: "pd.Series[float]", second: "pd.Series[float]") -> Difference:

@@ -234,3 +234,8 @@ def test_both_methods_cost_accuracy_by_day(judged):
     lines = gain_lines(main_verdicts(list(judged.values())))
     for name, _, _, by_day in (lines[0], lines[-1]):
         assert re.fullmatch(r"−.* \[−.*, −.*\]", by_day), name
+
+
+def test_an_interval_shows_on_which_side_of_zero_it_ends():
+    assert str(report.Difference(-0.8, -1.6, -0.04, 5)) == "−0.8 [−1.6, −0.0]"
+    assert str(report.Difference(-0.8, -1.6, 0.04, 5)) == "−0.8 [−1.6, +0.0]"
