@@ -123,6 +123,8 @@ report.picture_grid(
 #
 # The paper scores its models on all four of ACDC's bad conditions together. We
 # score ours on the target, which is CamVid's dusk by default, and also by day.
+# The paper gives no daytime scores for these models, so one panel of the figure
+# is empty.
 
 # %%
 rows = report.with_conditions(results("ablation_warp_placement", **chosen))
@@ -212,7 +214,8 @@ report.picture_grid(
 #
 # CamVid has no true boxes, so all our other runs on it use boxes from masks. To
 # compare the two kinds, we train on `streets`, which has both, and adapt to
-# CamVid by day. The table calls this shift "real".
+# CamVid by day. The table calls this shift "real". Its published scores are for
+# another shift, from Cityscapes to ACDC.
 
 # %% tags=["hide-input"]
 last = rows[rows["dataset"] == rows["dataset"].iloc[-1]]

@@ -193,7 +193,8 @@ report.Table(in_order, intervals.caption)
 # small, medium and large objects are about equally common in the rest. The
 # paper does not say how it chose its frames. We add frames one at a time, and
 # always take the one that leaves the three sizes most even. Every model in this
-# section is scored on the source domain.
+# section is scored on the source domain, and the percentage in its name is the
+# share of the frames that it keeps.
 #
 # All our models take the same number of steps. The authors' code instead
 # shortens the training along with the data, so that a quarter of the frames
@@ -247,11 +248,11 @@ report.quote(
 # {glue:text}`warp_p_512`, is open, because the paper's own lead is too small
 # for us to rule out.
 #
-# **The warp itself helps at dusk.** With the paper's constants it gains
-# {glue:text}`pu_night` there, although it changes the daytime score by
-# {glue:text}`pu_source`. These intervals are far narrower than those of
-# {doc}`our main results <warp_results>`, because the runs with and without the
-# warp start from the same model.
+# **Used only in self-training, the warp helps at dusk.** With the paper's
+# constants it gains {glue:text}`pu_night` there, although it changes the
+# daytime score by {glue:text}`pu_source`. These intervals are far narrower than
+# those of {doc}`our main results <warp_results>`, because the runs with and
+# without the warp start from the same model.
 #
 # <!-- verdicts: warp_share_25 reproduced; warp_share_50 open -->
 # **Keeping a quarter of the frames lowers the score**, as in the paper.

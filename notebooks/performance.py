@@ -19,7 +19,7 @@
 # ## Before you start
 #
 # You will read speed as a ratio, and compare it with a floor that arithmetic
-# sets. The page takes a few seconds, because it only reads the timings in
+# sets. The chapter takes seconds, because it reads its timings from
 # `results/measured/speed.csv`.
 
 # %% tags=["parameters"]
@@ -42,8 +42,9 @@ report.use_book_style()
 # ## How long you wait
 #
 # Some processors can compute in **bfloat16**, a number format of 16 bits, and
-# run the trunk about three times as fast. The times below are from one that
-# cannot. They include starting Python, but not downloading the weights.
+# run the trunk about three times as fast. The table times `poda-nb` commands on
+# a processor that cannot. Its row `book` is the command that builds this site.
+# The times include starting Python, but not downloading the weights.
 
 # %% tags=["hide-input"]
 recorded = report.read_records("speed", prefer_own=False)
@@ -66,7 +67,7 @@ report.Table(
 # | Work | How time is saved |
 # |---|---|
 # | The trunk | Each batch norm is merged into its convolution, and the arithmetic is in 16 bits where the processor allows |
-# | Mining | The map is shrunk once, before the loop, and only the attention pool's one useful output is computed. In the `laptop` profile one gradient also serves two steps, which keeps the loss [close to the authors'](../book/manual/settings.md#agreement-with-the-authors-code) |
+# | Mining | A crop's feature map is shrunk once, before the loop, and only the attention pool's one useful output is computed. In the `laptop` profile one gradient also serves two steps, which keeps the loss [close to that of the authors' code](../book/manual/settings.md#agreement-with-the-authors-code) |
 # | Fine-tuning | Heads train on stored features, and the models of a seed share each layer until their styles differ |
 # | Scoring | A test frame passes through the trunk once, for all the heads |
 # | The warp | Each axis is inverted on its own, at a few dozen points, in place of a grid of half a million |

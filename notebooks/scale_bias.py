@@ -99,8 +99,9 @@ report.picture_grid(
 # %% [markdown]
 # The second row shows the paper's remedy, which we build in the next chapter,
 # {doc}`warping`. The frame keeps its size, so the pixels that objects gain are
-# taken from the road, sky and walls. The histogram below counts the objects of
-# each size, before and after this warp.
+# taken from the road, sky and walls. A box changes colour when it grows into
+# the next size. The histogram below counts the objects of each size, before and
+# after this warp.
 
 # %% tags=["hide-input"]
 plain = torch.cat([view.boxes[0] for view in views])
@@ -149,9 +150,11 @@ report.show(
 # $r$ rounded down to a power of two:
 #
 # $$
-# f = 2^{\max(\lfloor \log_2 r \rfloor,\, 0)}, \qquad
-# r = \frac{\psi_\text{small}}{\psi_\text{medium}} +
-# \frac{\psi_\text{medium}}{\psi_\text{large}}.
+# \begin{aligned}
+# r &= \frac{\psi_\text{small}}{\psi_\text{medium}} +
+# \frac{\psi_\text{medium}}{\psi_\text{large}}, \\
+# f &= 2^{\max(\lfloor \log_2 r \rfloor,\, 0)}.
+# \end{aligned}
 # $$ (expansion)
 #
 # The brackets $\lfloor \cdot \rfloor$ round down, and the maximum keeps $f$
@@ -178,6 +181,10 @@ print(f"small, medium, large: {counts}, so f = {f} and s = {256 / f:g}")
 # {eq}`expansion`.
 #
 # ## Does the bias show in the mistakes?
+#
+# So far we have counted the objects in the pictures' data set. The two tables
+# below are about `dataset`, which is CamVid by default, so their shares differ
+# from those counts.
 #
 # We train two segmenters on daytime frames, one with the warp and one without.
 # The first table shows what share of the training objects has each size, in the

@@ -27,9 +27,9 @@
 # check each against the package. You will then meet three related methods: MIC,
 # HRDA and 2PCNet. You need to know cross-entropy and basic PyTorch.
 #
-# The chapter starts from one small supervised model, which takes a few minutes
-# to train on two cores if it is not stored yet. It explains how self-training
-# works. How much it helps is measured in the chapter {doc}`warp_results`.
+# We start from one small supervised model, which takes a few minutes to train
+# on two cores if it is not stored yet. This chapter explains how self-training
+# works, and {doc}`the next one <warp_results>` measures how much it helps.
 
 # %% tags=["parameters"]
 dataset = "streets"  # or "camvid"
@@ -107,7 +107,7 @@ print("images:", tuple(x_b.shape), " labels:", tuple(y_a.shape))
 # A segmenter gives a score, called a **logit**, to each of $K$ classes at every
 # pixel. The softmax turns a pixel's logits into probabilities. The function
 # below computes the logits for a batch of images. Its `guide` makes a warp from
-# the source frames' boxes, and we will not need one until step 4.
+# the source frames' boxes, and we will not need one until section 4.
 
 
 # %%
@@ -135,7 +135,8 @@ def logits_of(model, images, guide=None):  # N×3×H×W -> N×K×H×W
 # the teacher follows the student closely at first and slowly later.
 #
 # To check our update, we move a copy of the trained model towards an untrained
-# one, at the rate of step 9. The package's `follow` must do the same.
+# one, at the rate for $n = 9$, which is nine tenths. The package's `follow`
+# must do the same.
 
 
 # %%
@@ -202,7 +203,7 @@ report.show(
 # and zero otherwise. The set $I$ holds all the target pixels of the batch,
 # $|I|$ is their number, and the threshold $\tau$ is $0.968$. So $q$ is the
 # share of the pixels about which the teacher is confident. The unsure pixels
-# are not dropped, and every pixel gets the same weight $q$.
+# are not dropped, and every pixel gets this same weight.
 #
 # As in the authors' code, the batch normalisation in the teacher's head uses
 # the statistics of the target batch, rather than those that it stored in
@@ -310,10 +311,11 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# Each mixed image holds both domains side by side. Classes differ greatly in
-# area, so half of them may cover nearly all of a frame, or only a part of it.
-# The pasted regions have exact labels and exact outlines, so some of what the
-# student learns from the image is right even when the teacher is wrong.
+# Each mixed image holds both domains side by side, and any odd colours in it
+# come from `strong_colours`. Classes differ greatly in area, so half of them
+# may cover nearly all of a frame, or only a part of it. The pasted regions have
+# exact labels and exact outlines, so some of what the student learns from the
+# image is right even when the teacher is wrong.
 #
 # ## 4. The loss, with and without the warp
 #

@@ -24,8 +24,8 @@
 # You will meet 2PCNet, a way to self-train a detector, and add the warp to it.
 # Read the {doc}`first chapter on detection <detection>` beforehand, for the
 # data and for the metric, mAP50. The scores are read from the records. The
-# pictures need two detectors trained on `streets`, which takes a few minutes on
-# two cores.
+# pictures need two detectors trained on `streets`, which takes about ten
+# minutes on two cores.
 
 # %% tags=["parameters"]
 priors = ["instance"]  # also static and geometric
@@ -64,9 +64,9 @@ report.use_book_style()
 # weights becomes the teacher. On each target image the teacher then teaches in
 # two phases.
 #
-# 1. The boxes that the teacher is confident of tell the student's proposal
-#    network where there are objects. They are not used to train the exact
-#    positions of a box's corners.
+# 1. The teacher's confident boxes show where there are objects. They train the
+#    student's proposal network, the part that suggests boxes. They are not used
+#    to train the exact positions of a box's corners.
 # 2. The teacher classifies the boxes that the student proposes, and the student
 #    is pulled towards the teacher's answers.
 #
@@ -134,10 +134,10 @@ comparison = report.Comparison(
 comparison.plot()
 
 # %% [markdown]
-# With the default data, the group "source" is CamVid by day. It shows other
-# streets than the dusk does, so compare scores only within a group. The rows
-# named "control" take as many extra steps as self-training does, but see no
-# target images.
+# With the default data, the lower panels show CamVid by day, which the table
+# calls "source". It shows other streets than the dusk does, so compare scores
+# only within a group. The rows named "control" take as many extra steps as
+# self-training does, but see no target images.
 
 # %% tags=["result"]
 comparison.table()
@@ -145,10 +145,11 @@ comparison.table()
 # %% [markdown]
 # ### By overlap, size and class
 #
-# The next table's last columns are for the real bad weather of DAWN, to which
-# none of these models has adapted. They test another claim of the paper, that
-# training through the warp gives features that carry over better to unseen
-# conditions.
+# The next table gives the warp's gain in each of the
+# {doc}`metrics for detection <detection>`. Its last columns are for the real
+# bad weather of DAWN, to which none of these models has adapted, and whose
+# labels have no bicyclists. They test another claim of the paper, that training
+# through the warp gives features that carry over better to unseen conditions.
 
 # %% tags=["hide-input"]
 names = report.detection_metrics(rows)
@@ -176,8 +177,9 @@ report.gains_table(
 #
 # The second picture follows the paper's Figure 8. It uses Grad-CAM, which marks
 # the places in the backbone's last layer that raise the scores of the true
-# objects' classes. A frame or two can illustrate the models, but cannot rank
-# them.
+# objects' classes. In the default scene, much of the heat lies away from the
+# objects, above all without the warp. A frame or two can illustrate the models,
+# but cannot rank them.
 
 # %% tags=["hide-input"]
 steps = {

@@ -22,9 +22,10 @@
 # ## Before you start
 #
 # You will compute Grad-CAM for a segmenter, and compare a map of differences
-# with the noise between seeds. The pictures need two models from the chapter
-# {doc}`warp_results`, which take a few minutes to train if they are not stored
-# yet. The scores are read from the book's records.
+# with the noise between seeds. The pictures need the two self-trained models of
+# {doc}`our main results <warp_results>`, which take about ten minutes to train
+# on two cores if they are not stored yet. The scores are read from the book's
+# records.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric", "instance"]
@@ -95,7 +96,8 @@ report.picture_grid(
 # %% [markdown]
 # Two well-chosen frames could support almost any claim. So we also measure the
 # **focus**, which is the share of a frame's heat that lies on cars. We average
-# it over all the test frames that show a car.
+# it over all the test frames that show a car. This table and the maps below are
+# for self-trained models on `dataset`, which is CamVid by default.
 
 # %% tags=["hide-input", "result"]
 rows = report.with_conditions(results("warp_diagnosis", **chosen))
@@ -159,8 +161,11 @@ report.show(
 
 # %% [markdown]
 # Even if the warp changed nothing, about one cell in twenty would have a dot by
-# chance. If you compare these maps with the paper's, note that it uses red and
-# blue the other way round.
+# chance. In the default maps, the largest gains at dusk are at the bottom
+# right, but they have no dots, so the seeds disagree about them. The largest
+# losses by day are at the bottom left, and they do have dots. If you compare
+# these maps with the paper's, note that it uses red and blue the other way
+# round.
 
 # %% [markdown]
 # ## What we found
@@ -192,8 +197,8 @@ for condition in ("night", "source"):
 
 # %% [markdown]
 # <!-- verdicts: warp_focus open -->
-# **We do not see the heat gather on objects.** The instance warp changes the
-# focus on cars by {glue:text}`focus_night` points at dusk, and by
+# **We do not see the warp draw more heat to cars.** The instance warp changes
+# the focus on cars by {glue:text}`focus_night` points at dusk, and by
 # {glue:text}`focus_source` points by day. The paper leads us to expect a rise,
 # and both means are negative. However, both 95% intervals include zero, so the
 # claim is open.

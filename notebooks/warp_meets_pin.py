@@ -144,11 +144,12 @@ report.quote(
 # PØDA's model changes its score by {glue:text}`meets_start`.
 #
 # **PØDA does not give a clearly better teacher here.** On half-size frames,
-# PØDA itself changes the dusk score by {glue:text}`meets_poda`. That comes from
-# three seeds that share their styles, so it differs from
-# {doc}`the gain with twenty seeds at full size <shifts>`. The last stage also
-# undoes much of what PØDA changed. PØDA lowers the daytime score, but after
-# self-training both starting points score alike by day.
+# PØDA itself differs from the control at dusk by {glue:text}`meets_poda`. That
+# comes from three seeds that share their styles, so it need not match
+# {doc}`the gain with twenty seeds at full size <shifts>`.
+#
+# The last stage also undoes much of what PØDA changed. PØDA lowers the daytime
+# score, but after self-training both starting points score alike by day.
 #
 # **The warp does not help, and it costs a little by day.** When we start from
 # PØDA's model, it changes the dusk score by {glue:text}`meets_warp` and the

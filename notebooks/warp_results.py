@@ -23,7 +23,7 @@
 #
 # You will compare three priors, or rules for where to zoom in, before and after
 # self-training. The scores are read from the records. The pictures need four
-# small models trained on `streets`, which takes a few minutes on two cores.
+# small models trained on `streets`, which takes about ten minutes on two cores.
 
 # %% tags=["parameters"]
 priors = ["static", "geometric", "instance"]
@@ -62,7 +62,10 @@ report.use_book_style()
 # The student's loss in the second stage has two terms:
 #
 # $$
-# \mathcal{L} = \mathcal{L}_\text{sup}\big(y_a, F'_s(x_a)\big) + \mathcal{L}_\text{unsup}\big(F_t(x_b), F_s(x_b)\big).
+# \begin{aligned}
+# \mathcal{L} ={}& \mathcal{L}_\text{sup}\big(y_a, F'_s(x_a)\big) \\
+# &+ \mathcal{L}_\text{unsup}\big(F_t(x_b), F_s(x_b)\big).
+# \end{aligned}
 # $$ (self-training)
 #
 # Here $x_a$ is a source frame and $y_a$ holds its true labels. The supervised
@@ -82,7 +85,8 @@ report.use_book_style()
 #
 # The paper trains a large transformer, MiT-B5, on frames of 1024×512 for 40,000
 # steps. The `laptop` profile trains ResNet-18 on frames of 240×180 for 300
-# steps, and then self-trains for 150 steps on the images of `dusk-tune`.
+# steps, and then self-trains for 150 steps on the images of `dusk-tune`, which
+# are dusk frames that we do not test on.
 #
 # The paper says that it scores the teacher, but its released code scores the
 # student, and so do we. That code also picks the checkpoint with the best score
@@ -110,8 +114,9 @@ comparison.plot()
 
 # %% [markdown]
 # With the default data, the dusk is real, and the fog is simulated on CamVid's
-# daytime frames. In the group "real", the models train on the simulated
-# `streets` and are scored on CamVid by day.
+# daytime frames. In the last pair of panels, which the table calls "real", the
+# models train on the simulated `streets` and are scored on CamVid by day. The
+# table's last column scores each model on its own source domain.
 
 # %% tags=["result"]
 comparison.table()
@@ -244,10 +249,13 @@ report.quote(
 # {glue:text}`self_training` at dusk, and by {glue:text}`self_training_fog` in
 # simulated fog.
 #
+# <!-- verdicts: warp_fog no verdict; warp_real no verdict -->
 # **On simulated data the warp shows no clear gain.** In fog it changes the
 # score by {glue:text}`fog_before` before self-training, and by
-# {glue:text}`warp_fog` afterwards. From `streets` to CamVid, the change after
-# self-training is {glue:text}`warp_real`.
+# {glue:text}`warp_fog` afterwards. From `streets` to CamVid, the warp clearly
+# lowers the score before self-training, and the change afterwards is
+# {glue:text}`warp_real`. Simulated data cannot settle the paper's claims, so
+# these rows get no verdict.
 #
 # ## Limits and summary
 #
@@ -328,9 +336,13 @@ assert gains.min() < 0 and gains.max() > stated.item() / 2
 #
 # ## Re-run
 #
+# The first command measures the instance warp at dusk again. The other three
+# need licensed data. Cityscapes is the source in the paper's Tables 5, 6, 15
+# and 18, GTA5 in Table 9, and Synthia in Table 10.
+#
 # ```bash
 # poda-nb run warp_results -p conditions night -p priors instance -p recompute true
-# poda-nb sweep warp_results --profile paper --dataset cityscapes  # Tables 5, 6, 15, 18
-# poda-nb sweep warp_results --profile paper --dataset gta5-all    # Table 9
-# poda-nb sweep warp_results --profile paper --dataset synthia     # Table 10
+# poda-nb sweep warp_results --profile paper --dataset cityscapes
+# poda-nb sweep warp_results --profile paper --dataset gta5-all
+# poda-nb sweep warp_results --profile paper --dataset synthia
 # ```

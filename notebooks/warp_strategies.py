@@ -118,10 +118,10 @@ report.Comparison(rows, paper, wording, report.UNWARPED).table()
 #
 # ## Cost
 #
-# The paper's Table 11 measures MiT-B5 on an RTX 4090. Our figures come from
-# `poda-nb bench strategies`, with the `laptop` profile on a CPU. The amounts
-# cannot be compared, so the table gives each cost as a multiple of plain
-# DAFormer's.
+# The paper's Table 11 measures its large transformer, MiT-B5, on an RTX 4090
+# GPU. Our figures come from `poda-nb bench strategies`, with the `laptop`
+# profile on a CPU. The amounts cannot be compared, so the table gives each cost
+# as a multiple of plain DAFormer's.
 
 # %% tags=["hide-input"]
 stated = (

@@ -78,7 +78,7 @@ report.use_book_style()
 # $s = 64$ for frames of 1024×512. Since $s$ is measured in pixels, we scale it
 # with the size of our frame, and the code calls the result `scale`.
 #
-# The code below takes two more numbers from the authors' code.
+# The cell below takes two more choices from the authors' code.
 #
 # - The map is smooth, so it need not be computed at every pixel. It has 31 rows
 #   and 51 columns of cells, spread evenly over a frame of any size.
@@ -175,10 +175,10 @@ print("x:", tuple(warp.x.shape), " y:", tuple(warp.y.shape))
 # ## 3. Warp
 #
 # The paper's Equation 1 is $I'(\mathbf{u}) = I(\mathcal{T}^{-1}(\mathbf{u}))$.
-# It says that the pixel at position $\mathbf{u}$ of the warped image $I'$ takes
-# its colour from the position $\mathcal{T}^{-1}(\mathbf{u})$ of the original
-# image $I$. That position usually lies between pixels, so `grid_sample` blends
-# the four nearest ones.
+# Here $I$ is the original image. The equation says that the pixel at position
+# $\mathbf{u}$ of the warped image $I'$ takes its colour from the position
+# $\mathcal{T}^{-1}(\mathbf{u})$ of the original image. That position usually
+# lies between pixels, so `grid_sample` blends the four nearest ones.
 
 # %%
 grid = torch.stack(torch.meshgrid(x.flatten(), y.flatten(), indexing="xy"), 2)
@@ -258,10 +258,11 @@ report.picture_grid(
 )
 
 # %% [markdown]
-# The round trip returns everything to its place. It loses detail where the
-# frame was squeezed, and it adds none where the frame was stretched. So the
-# warp gives the backbone more cells of features for an object, but no new
-# information about that object.
+# The round trip returns everything to its place. Its errors lie along sharp
+# edges, which the blending blurs. It loses the most detail where the frame was
+# squeezed, and it adds none where the frame was stretched. So the warp gives
+# the backbone more cells of features for an object, but no new information
+# about that object.
 #
 # ## Three priors
 #
@@ -307,8 +308,9 @@ report.picture_grid(
 
 # %% [markdown]
 # One frame proves little, so the table below measures how much each prior
-# enlarges objects over all the training frames. Its last row is the score of a
-# segmenter that was trained with that prior.
+# enlarges objects over all the training frames of `dataset`, which is CamVid by
+# default. Its last row is the score of a segmenter that was trained with that
+# prior.
 
 # %% tags=["hide-input", "result"]
 rows = results("warping", **chosen)
