@@ -233,7 +233,8 @@ report.quote(
 # it is ahead in {glue:text}`seeds_ahead` of {glue:text}`seeds` seeds. The
 # verdict on the paper's claim is therefore {glue:text}`helps_night_verdict`.
 # The paper reports a gain of *{glue:text}`helps_night_published`* on the night
-# frames of the ACDC data set.
+# frames of the ACDC data set. {doc}`A larger experiment <shifts>`, with twenty
+# seeds and two placebos, gives the book's verdict.
 #
 # The paper measures its gain from the source model. Measured in that way, ours
 # would be {glue:text}`over_source`. But the control gains

@@ -17,10 +17,10 @@
 # method once. It trains a model by day, turns the words (the **prompt**) into
 # styles, adapts the model with them, and scores it.
 #
-# <!-- verdicts: helps_night open -->
+# <!-- verdicts: helps_night absent here -->
 # **On our simulated night scenes, the prompt raises the score by a wide
 # margin.** It also lowers the score by day. On real photographs of dusk, the
-# gain is too small for us to tell it from chance.
+# gain is small at most, and we get as much with no prompt at all.
 #
 # ## Before you start
 #
@@ -28,7 +28,7 @@
 # chapters explain each stage, so here you need only some Python.
 #
 # The run uses CLIP, OpenAI's model for comparing images with text, which is a
-# 400 MB download. It takes a few minutes at most on two CPU cores. Every stage
+# 400 MB download. It takes three to six minutes on two CPU cores. Every stage
 # is stored, so a second run takes seconds. The default data set, `streets`, is
 # simulated. Set `dataset` to `"camvid"` for
 # {doc}`real photographs <../book/manual/data>`.
@@ -182,12 +182,14 @@ report.quote(seeds=recorded["seed"].nunique())
 
 
 # %% [markdown]
-# <!-- verdicts: helps_night open -->
+# <!-- verdicts: helps_night absent here -->
 # At dusk, PØDA's gain over the control is {glue:text}`helps_night` points. The
 # brackets hold the 95% interval. It includes zero, so these seeds do not show
-# that PØDA helps there. {doc}`The chapter on adapting <adaptation>` looks at
-# this result closely. In a separate experiment with fewer seeds, PØDA-plus
-# gains {glue:text}`better_recipe.ipynb::plus_gain:`.
+# that PØDA helps there, and the placebo with no prompt gains at least as much.
+# {doc}`The chapter on placebos <shifts>` looks at this result closely. In a
+# separate experiment with fewer seeds, PØDA-plus gains
+# {glue:text}`better_recipe.ipynb::plus_gain:`, which is close to that placebo's
+# gain.
 #
 # ## Limits and summary
 #

@@ -20,7 +20,7 @@
 # It reads the book's records, which takes a few seconds.
 
 # %% tags=["parameters"]
-seeds = 10  # how many of the ten recorded seeds to use
+seeds = 20  # how many of the twenty recorded seeds to use
 profile = "laptop"  # only `laptop` has records, so this changes nothing
 
 # %% tags=["hide-input"]
@@ -30,7 +30,6 @@ chosen = poda_nb.parameters()
 
 import matplotlib.pyplot as plt
 import numpy as np
-import pandas as pd
 from poda_nb import report
 from scipy import stats
 
@@ -48,7 +47,7 @@ report.use_book_style()
 # **seed** decides everything that is drawn at random, such as the crops.
 
 # %%
-rows = report.book_records("main")
+rows = report.book_records("shifts", conditions=["CamVid dusk"])
 rows = rows[rows["seed"].isin(seeds)]
 source, control, poda = (
     report.select(rows, method=method, condition="night")
@@ -82,7 +81,7 @@ report.show(
 )
 
 # %% [markdown]
-# With all ten seeds, some lines rise and some fall. A paper that ran one seed
+# With all twenty seeds, some lines rise and some fall. A paper that ran one seed
 # could have reported either. So we take the difference $d$ within each of the
 # $n$ pairs, and give its mean $\bar{d}$ with Student's interval:
 #
@@ -92,7 +91,7 @@ report.show(
 #
 # Here $s$ is the standard deviation of the differences. The factor $t$ is
 # chosen so that 95% of such intervals hold the true mean. It is a little over
-# two for ten seeds, and over four for three seeds.
+# two for twenty seeds, and over four for three seeds.
 
 # %% tags=["result"]
 differences = poda - control
@@ -115,25 +114,15 @@ print(gain)
 # with a wrong prompt mines styles for words such as "playful dolphins in the
 # ocean".
 
-# %% tags=["hide-input"]
-baselines, prompts = map(report.book_records, ("baselines", "ablation_prompts"))
-wrong = [p for p in prompts["prompt"] if report.topic_of(p) == "irrelevant"]
-gains = {
-    "PØDA": report.gain_of(report.book_records("main"), condition="night"),
-    "No prompt": report.gain_of(baselines, "source-styles", condition="night"),
-    "Wrong prompts": report.gain_of(prompts, prompt=wrong, condition="night"),
-}
-table = {
-    "Seeds": {name: own.seeds for name, own in gains.items()},
-    "Measured gain over the control": {n: str(g) for n, g in gains.items()},
-}
-report.Table(
-    pd.DataFrame(table), "Points of mIoU at dusk, from all the records."
-)
+# %%
+for method in ("poda", "no-prompt", "wrong-prompt"):
+    scores = report.select(rows, method=method, condition="night")
+    print(f"{method:12} over the control:", report.paired(scores, control))
 
 # %% [markdown]
-# The placebo with no prompt has the highest mean. So even if PØDA helps at dusk,
-# these records do not show that its prompt is the reason.
+# With all the seeds, the placebo with no prompt has the highest mean. So even
+# if PØDA helps at dusk, these records do not show that its prompt is the reason.
+# {doc}`The chapter on placebos <shifts>` takes this further.
 #
 # ## Verdicts
 #
@@ -158,7 +147,7 @@ def verdict(effect, published):
     return "absent here" if effect.high < published / 2 else "open"
 
 
-(judged,) = report.judge("main")
+judged = report.judge("shifts")[0]
 assert verdict(judged.measured, judged.published) == judged.verdict
 print(f"{judged.measured}, published {judged.published:+.1f}: {judged.verdict}")
 

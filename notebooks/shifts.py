@@ -13,7 +13,10 @@
 # target domain, and that the meaning of the prompt is the reason. This chapter
 # tests the two apart, on real photographs and with twenty seeds.
 #
-# FINDING
+# <!-- verdicts: helps_night absent here; no_prompt_night absent here -->
+# **At real dusk, the gain that the paper reports is absent here, and PØDA does
+# no better than a placebo that has no prompt at all.** That placebo also costs
+# nothing by day, where PØDA loses several points.
 #
 # ## Before you start
 #
@@ -137,7 +140,27 @@ for method in ("poda", "no-prompt", "wrong-prompt"):
 report.quote(resampled=judged[0].resampled)
 
 # %% [markdown]
-# FOUND
+# <!-- verdicts: helps_night absent here -->
+# **PØDA gains little over its control.** The gain is {glue:text}`helps_night`
+# points. That interval holds zero, and rules out even half of the paper's
+# *{glue:text}`helps_night_published`*, so the effect is absent here.
+#
+# <!-- verdicts: no_prompt_night absent here -->
+# **The placebo with no prompt does at least as well.** It gains
+# {glue:text}`no_prompt_dusk` over the control, and PØDA's lead over it is
+# {glue:text}`no_prompt_night`. So restyling layer 1 does help at dusk, but it
+# needs no words to do so.
+#
+# <!-- verdicts: wrong_prompt_night open -->
+# **Whether the right prompt beats a wrong one is still open.** The wrong
+# prompts gain {glue:text}`wrong_prompt_dusk` over the control, and PØDA's lead
+# over them is {glue:text}`wrong_prompt_night`. The table says how many seeds
+# would settle it. We did not add seeds after seeing the scores.
+#
+# **Mined styles cost accuracy by day, whatever their words.** The daytime score
+# changes by {glue:text}`poda_day` with the night prompt, and by
+# {glue:text}`wrong_prompt_day` with a wrong one. With no prompt it changes by
+# {glue:text}`no_prompt_day`.
 #
 # ## Would other test frames have said the same?
 #
@@ -156,11 +179,22 @@ without_a_run = pd.Series(
 print("PØDA's gain without each run:", *without_a_run.map(report.signed))
 
 # %% [markdown]
-# JACK
+# No single run of frames decides the result. With the jackknife's variance
+# added to that of the seeds, PØDA's gain is {glue:text}`resampled`. The table
+# above gives this second interval under each claim.
 #
 # ## Limits and summary
 #
-# LIMITS
+# Only one of the nine shifts has records. Dusk is milder than the night that
+# the prompt describes, and all its frames come from one drive. Our head is far
+# smaller than the paper's, and we mine eight styles where the authors mine
+# thousands. {doc}`More styles <ablation_style_count>` or a darker target may
+# give another answer. The profile was tuned for PØDA's gain on the first half
+# of the same drive, and the control was not tuned apart from it.
+#
+# - A gain over the control does not show that the prompt is the reason.
+# - Try other source frames' styles first. They need no mining.
+# - Five seeds are too few for an effect of this size.
 
 # %% [markdown]
 # ## Exercises

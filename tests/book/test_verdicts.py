@@ -220,11 +220,14 @@ def test_prose_that_departs_from_the_records_is_caught(paragraph, fault):
     assert fault in found
 
 
-def test_the_placebo_gains_about_as_much_as_our_recipe(judged):
+def test_the_placebo_gains_about_as_much_as_our_recipe():
     """The README, the front page and the recipe's chapter all say so."""
     frozen = {"style_mixing": "", "mining_steps": "", "unstyled": "", "condition": "night"}
     plus = report.select(report.book_records("better_recipe"), method="poda-plus", **frozen)
-    lead = report.paired(plus, judged["no_prompt_night"].second)
+    placebo = report.select(
+        report.book_records("baselines"), method="source-styles", condition="night"
+    )
+    lead = report.paired(plus, placebo)
     assert lead.low < 0 < lead.high
     assert abs(lead.mean) < 1
 
