@@ -14,8 +14,9 @@
 # paper's Algorithm 2. It then asks how sure we can be that this helped.
 #
 # <!-- verdicts: helps_night open -->
-# **PØDA helps a great deal in our simulated night, but at real dusk we cannot
-# tell whether it helps.** In both cases it lowers the score by day.
+# **PØDA helps a great deal in our simulated night, but at real dusk this
+# chapter's ten seeds cannot tell whether it helps.** In both cases it lowers
+# the score by day.
 #
 # ## Before you start
 #
@@ -228,7 +229,7 @@ report.quote(
 # ## What we found
 #
 # <!-- verdicts: helps_night open -->
-# **At real dusk we cannot tell whether PØDA helps.** On the test split,
+# **Ten seeds cannot tell whether PØDA helps at dusk.** On the test split,
 # `dusk-test`, its gain over the control is {glue:text}`helps_night` points, and
 # it is ahead in {glue:text}`seeds_ahead` of {glue:text}`seeds` seeds. The
 # verdict on the paper's claim is therefore {glue:text}`helps_night_verdict`.

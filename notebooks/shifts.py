@@ -231,8 +231,8 @@ assert (wrong - control)[best] > (poda - control).mean()
 # ```{exercise} Predict: four groups of five
 # :label: shifts-five-seeds
 #
-# Many papers run five seeds. Split our twenty into four such experiments. Will
-# they agree on PØDA's gain to within a point?
+# Many papers run five seeds. Split our twenty into four such experiments. How
+# much wider will their intervals for PØDA's gain be?
 # ```
 #
 # ```{solution-start} shifts-five-seeds
@@ -241,12 +241,15 @@ assert (wrong - control)[best] > (poda - control).mean()
 
 # %%
 groups = (poda - control).groupby(poda.index // 5)
-for _, differences in groups:
-    print(report.Difference.of(differences))
-assert groups.mean().max() - groups.mean().min() > 1
+fives = [report.Difference.of(differences) for _, differences in groups]
+whole = report.paired(poda, control)
+print(*fives, f"all seeds: {whole}", sep="\n")
+widths = pd.Series([gain.high - gain.low for gain in fives])
+assert widths.mean() > 2 * (whole.high - whole.low)
 
 # %% [markdown]
-# They do not, although nothing differs between them but the seeds.
+# On average they are more than twice as wide. A quarter of the seeds doubles
+# the standard error, and Student's factor grows as well.
 #
 # ```{solution-end}
 # ```

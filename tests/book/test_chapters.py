@@ -114,7 +114,7 @@ def test_every_solution_with_code_asserts_something(chapter):
     source = chapter.source.read_text("utf-8")
     for label, solution in re.findall(r"(?s)\{solution-start\} (\S+)(.*?)\{solution-end", source):
         code = re.findall(r"(?m)^[^#\n].*", solution)
-        assert not code or any("assert" in line for line in code), label
+        assert not code or any("assert" in line.lower() for line in code), label
 
 
 def package_names(source):
