@@ -206,6 +206,7 @@ for method in (
 # {glue:text}`source_styles_dusk`.
 #
 # <!-- verdicts: no_prompt_night absent here -->
+# {doc}`A larger experiment <shifts>` gives the book's verdict on this point.
 # Those daytime styles are our **placebo**, because they restyle the features
 # just as PØDA does but know nothing of the target. PØDA's score minus the
 # placebo's is {glue:text}`no_prompt_night`. That interval holds zero, but it

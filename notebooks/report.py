@@ -41,10 +41,10 @@ real = [j for j in judgements if j not in not_run + simulated]
 #
 # This section describes the committed records, whatever parameters you chose.
 #
-# <!-- verdicts: helps_night absent here; no_prompt_night absent here; wrong_prompt_night open -->
+# <!-- verdicts: helps_night absent here; no_prompt_night reversed; wrong_prompt_night open -->
 # **At dusk, we cannot credit a gain to PØDA's prompt.** With twenty seeds, its
-# gain over the control and its lead over no prompt are both absent here. Its
-# lead over a wrong prompt is open.
+# gain over the control is absent here, and its lead over no prompt is narrowly
+# reversed. Its lead over a wrong prompt is open.
 #
 # <!-- verdicts: detect_rain reproduced; detect_fog open; detect_snow open; detect_sandstorm open; no_prompt_detect_rain not run; wrong_prompt_detect_rain not run -->
 # **It helps a detector in rain.** That gain is narrowly reproduced, and those

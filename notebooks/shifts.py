@@ -13,7 +13,7 @@
 # target domain, and that the meaning of the prompt is the reason. This chapter
 # tests the two apart, on real photographs and with twenty seeds.
 #
-# <!-- verdicts: helps_night absent here; no_prompt_night absent here -->
+# <!-- verdicts: helps_night absent here; no_prompt_night reversed -->
 # **At real dusk, the gain that the paper reports is absent here, and PØDA does
 # no better than a placebo that has no prompt at all.** That placebo also costs
 # nothing by day, where PØDA loses several points.
@@ -145,11 +145,11 @@ report.quote(resampled=judged[0].resampled)
 # points. That interval holds zero, and rules out even half of the paper's
 # *{glue:text}`helps_night_published`*, so the effect is absent here.
 #
-# <!-- verdicts: no_prompt_night absent here -->
-# **The placebo with no prompt does at least as well.** It gains
-# {glue:text}`no_prompt_dusk` over the control, and PØDA's lead over it is
-# {glue:text}`no_prompt_night`. So restyling layer 1 does help at dusk, but it
-# needs no words to do so.
+# <!-- verdicts: no_prompt_night reversed -->
+# **The placebo with no prompt does slightly better than PØDA.** It gains
+# {glue:text}`no_prompt_dusk` over the control. PØDA's score minus the placebo's
+# is {glue:text}`no_prompt_night`, so that claim is narrowly reversed. Restyling
+# layer 1 does help at dusk, but it needs no words to do so.
 #
 # <!-- verdicts: wrong_prompt_night open -->
 # **Whether the right prompt beats a wrong one is still open.** The wrong
@@ -179,9 +179,10 @@ without_a_run = pd.Series(
 print("PØDA's gain without each run:", *without_a_run.map(report.signed))
 
 # %% [markdown]
-# No single run of frames decides the result. With the jackknife's variance
-# added to that of the seeds, PØDA's gain is {glue:text}`resampled`. The table
-# above gives this second interval under each claim.
+# The gain stays small whichever run we leave out. With the jackknife's variance
+# added to that of the seeds, it is {glue:text}`resampled`. The table above
+# gives this second interval under each claim. For PØDA against no prompt it
+# holds zero, so on other frames the two might be level.
 #
 # ## Limits and summary
 #
