@@ -172,7 +172,7 @@ def test_each_plot_of_an_ablation_offers_its_numbers(name):
         (lambda cell, root: cell.update(source="seed = 7"), "its code is not"),
         (lambda cell, root: cell.update(execution_count=None), "never ran"),
         (lambda cell, root: (root / "notebooks/quickstart.py").write_text("#"), "quickstart.py"),
-        (lambda cell, root: (root / "results/measured/main.csv").write_text("#"), "main.csv"),
+        (lambda cell, root: (root / "results/measured/shifts.csv").write_text("#"), "shifts.csv"),
     ],
 )
 def test_spoilt_outputs_are_noticed(clone, spoil, fault):

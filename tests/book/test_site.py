@@ -171,7 +171,7 @@ def test_a_run_becomes_one_page_that_needs_nothing_else(page, site, cli, monkeyp
 def test_a_plots_csv_holds_the_records_that_it_shows(page):
     page.goto("notebooks/ablation_init.html")
     with page.expect_download() as started:
-        page.get_by_role("link", name="Download as CSV").click()
+        page.get_by_role("link", name="Download as CSV").last.click()
     assert started.value.suggested_filename == "ablation_init.csv"
     rows = list(csv.DictReader(io.StringIO(started.value.path().read_text("utf-8-sig"))))
     ours = [r for r in rows if (r["kind"], r["mining_start"]) == ("measured", "random")]
